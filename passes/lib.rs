@@ -1,0 +1,3 @@
+//! What is done to a program.
+
+pub mod lower;
