@@ -1,1 +1,18 @@
-//! What a program is.
+//! What a program is: the SSA core, the dialects, the text format and the reference interpreter.
+//!
+//! This crate does no I/O and knows nothing of MLIR. It is an internal part of `irc-compiler`,
+//! whose library is the supported way in.
+
+pub mod cf;
+pub mod dist;
+mod error;
+pub mod fusion;
+pub mod interp;
+pub mod ir;
+mod name;
+pub mod shape;
+pub mod tensor;
+pub mod text;
+
+pub use error::{Error, ErrorKind, Place, Result, did_you_mean, nearest_names};
+pub use name::{Name, Quoted};

@@ -1,3 +1,14 @@
-//! What is done to a program.
+//! What is done to a program: the pass manager, and one folder a pass.
+//!
+//! This crate is an internal part of `irc-compiler`, whose library is the supported way in.
 
+pub mod canonicalize;
+pub mod completion;
+mod context;
+pub mod fusion;
+pub mod grad;
 pub mod lower;
+pub mod partition;
+pub mod shapes;
+
+pub use context::{Context, Reason, Topic};

@@ -1,1 +1,4 @@
-//! irc.
+//! A tensor compiler.
+
+mod engine;
+mod mapped;

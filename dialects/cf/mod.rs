@@ -1,0 +1,5 @@
+//! The control-flow dialect: branches and loops over regions.
+
+use crate::ir::OpDef;
+
+pub(crate) const OPERATIONS: &[&OpDef] = &[];

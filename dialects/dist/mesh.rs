@@ -1,0 +1,95 @@
+//! Meshes: ranks arranged in a grid with named axes.
+
+use std::fmt;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use crate::shape::Dim;
+use crate::{Name, Result, did_you_mean, ensure, error};
+
+/// A position among a mesh's axes.
+pub type Axis = usize;
+
+/// A grid of ranks, numbered in row-major order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mesh(&'static Grid);
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Grid {
+    name: Name,
+    axes: Vec<(Name, i64)>,
+    coords: Vec<Name>,
+}
+
+impl Mesh {
+    pub const MAX_AXES: usize = 8;
+    pub const MAX_RANKS: i64 = 1 << 20;
+
+    /// The mesh at `position` among its function's. Coordinates of all but the first are written `coord(mesh.axis)`.
+    pub fn new(name: &str, axes: &[(&str, i64)], position: usize) -> Result<Self> {
+        static GRIDS: LazyLock<Mutex<FxHashSet<&'static Grid>>> = LazyLock::new(Mutex::default);
+        ensure!((1..=Self::MAX_AXES).contains(&axes.len()), Unsupported, "a mesh has 1 to {} axes", Self::MAX_AXES);
+        for word in axes.iter().map(|axis| axis.0).chain([name]) {
+            ensure!(crate::text::is_symbol_name(word), Invalid, "`{word}` cannot name a mesh or an axis");
+        }
+        for (at, &(axis, size)) in axes.iter().enumerate() {
+            ensure!(size >= 1, Invalid, "the mesh axis `{axis}` must have a size of 1 or more, not {size}");
+            ensure!(axes[..at].iter().all(|other| other.0 != axis), Invalid, "the mesh has two axes `{axis}`");
+        }
+        let ranks = axes.iter().fold(1i64, |ranks, axis| ranks.saturating_mul(axis.1));
+        ensure!(ranks <= Self::MAX_RANKS, Unsupported, "a mesh has at most {} ranks", Self::MAX_RANKS);
+        let coord = |axis: &str| if position == 0 { axis.into() } else { Name::new(&format!("{name}.{axis}")) };
+        let grid = Grid {
+            name: name.into(),
+            axes: axes.iter().map(|&(axis, size)| (axis.into(), size)).collect(),
+            coords: axes.iter().map(|axis| coord(axis.0)).collect(),
+        };
+        let mut grids = GRIDS.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Self(grids.get(&grid).copied().unwrap_or_else(|| {
+            let stored: &'static Grid = Box::leak(Box::new(grid));
+            grids.insert(stored);
+            stored
+        })))
+    }
+
+    pub fn name(self) -> Name {
+        self.0.name
+    }
+
+    /// The name and size of each axis, major first.
+    pub fn axes(self) -> &'static [(Name, i64)] {
+        &self.0.axes
+    }
+
+    pub fn axis(self, name: &str) -> Result<Axis> {
+        let names = || self.axes().iter().map(|axis| axis.0.as_str());
+        let unknown = || error!(Invalid, "the mesh `{}` has no axis `{name}`{}", self.name(), did_you_mean(name, names()));
+        names().position(|axis| axis == name).ok_or_else(unknown)
+    }
+
+    pub fn size(self, axis: Axis) -> i64 {
+        self.0.axes[axis].1
+    }
+
+    pub fn ranks(self) -> usize {
+        self.axes().iter().map(|axis| axis.1 as usize).product()
+    }
+
+    /// The name under which a run binds a rank's position along an axis.
+    pub fn coord_name(self, axis: Axis) -> Name {
+        self.0.coords[axis]
+    }
+
+    /// A rank's position along an axis.
+    pub fn coord(self, axis: Axis) -> Dim {
+        Dim::coord(self.coord_name(axis), self.size(axis))
+    }
+}
+
+impl fmt::Display for Mesh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes: Vec<String> = self.axes().iter().map(|(name, size)| format!("{name} = {size}")).collect();
+        write!(f, "mesh {} = [{}]", self.name(), axes.join(", "))
+    }
+}

@@ -1,0 +1,330 @@
+//! Builds functions. Every operation is checked and typed as it is added, so there is no untyped IR.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::function::{describe, expand};
+use super::{
+    Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, Scalar, Semantics, Type, Value,
+    ValueData, Values, Weight,
+};
+use crate::dist::Mesh;
+use crate::shape::{Constraint, Dim, Shape};
+use crate::{Result, attrs, bail, did_you_mean, ensure, tensor};
+
+/// A value, or a number that takes the element type of the operands beside it.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Operand {
+    Value(Value),
+    Number(Scalar),
+}
+
+impl From<Value> for Operand {
+    fn from(value: Value) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl From<Scalar> for Operand {
+    fn from(number: Scalar) -> Self {
+        Self::Number(number)
+    }
+}
+
+/// All that the result types of an operation without regions depend on.
+type Signature = (&'static OpDef, Vec<(ElementType, Shape)>, Attrs);
+
+pub struct Builder {
+    function: Function,
+    /// The regions under construction, innermost last.
+    open: Vec<Block>,
+    origin: Origin,
+    expands_composites: bool,
+    /// Models repeat their layers, so most operations have been typed before.
+    inferred: FxHashMap<Signature, Vec<Type>>,
+}
+
+impl Builder {
+    /// How deep regions may nest.
+    pub const MAX_DEPTH: usize = 64;
+
+    pub fn new(name: &str) -> Self {
+        Self::resume(Function { name: name.to_owned(), ..Function::default() })
+    }
+
+    /// Appends to an existing function.
+    pub fn resume(function: Function) -> Self {
+        let origin = Origin { operation: "", value: "".into(), offset: None };
+        Self { function, open: Vec::new(), origin, expands_composites: false, inferred: FxHashMap::default() }
+    }
+
+    pub(super) fn expanding(function: Function) -> Self {
+        Self { expands_composites: true, ..Self::resume(function) }
+    }
+
+    /// Whether a composite is added as its insides from now on.
+    pub fn expand_composites(&mut self, expands: bool) {
+        self.expands_composites = expands;
+    }
+
+    /// What has been built so far, less any open region.
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+
+    /// For changes that need no checks, such as names, layouts and global types.
+    pub fn function_mut(&mut self) -> &mut Function {
+        &mut self.function
+    }
+
+    pub fn finish(self) -> Function {
+        self.function
+    }
+
+    pub fn ty(&self, value: Value) -> &Type {
+        self.function.ty(value)
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        self.ty(value).shape.clone()
+    }
+
+    pub fn rank(&self, value: Value) -> usize {
+        self.ty(value).rank()
+    }
+
+    pub fn element(&self, value: Value) -> ElementType {
+        self.ty(value).element
+    }
+
+    pub fn simplify(&self, dim: Dim) -> Dim {
+        self.function.facts.simplify(dim)
+    }
+
+    /// Says what the next operations stand for. Their results borrow its value's name.
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.origin = origin;
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    pub fn set_name(&mut self, value: Value, name: impl Into<Arc<str>>) {
+        let data = self.function.value_mut(value);
+        (data.name, data.derived) = (name.into(), false);
+    }
+
+    pub fn mesh(&mut self, name: &str, axes: &[(&str, i64)]) -> Result<Mesh> {
+        let taken = self.function.meshes.iter().any(|mesh| mesh.name().as_str() == name);
+        ensure!(!taken, Invalid, "there is already a mesh `{name}`");
+        let mesh = Mesh::new(name, axes, self.function.meshes.len())?;
+        self.function.meshes.push(mesh);
+        Ok(mesh)
+    }
+
+    /// Adds a fact. It simplifies what is built afterwards; [`Function::retyped`] applies it to the rest.
+    pub fn assume(&mut self, constraint: Constraint) -> Result<()> {
+        self.inferred.clear();
+        Arc::make_mut(&mut self.function.facts).assume(constraint)
+    }
+
+    /// A type as this function keeps it: simplified by its facts, and within the limits.
+    pub fn checked(&self, ty: &Type) -> Result<Type> {
+        ensure!(ty.rank() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", ty.rank(), Type::MAX_RANK);
+        let ty = ty.map_dims(|dim| self.simplify(dim));
+        for dim in &ty.shape {
+            ensure!(dim.is_valid(), Invalid, "a dim overflows, divides by zero or is too long an expression");
+            ensure!(dim.as_constant().is_none_or(|size| size >= 0), Invalid, "a dim cannot be {dim}");
+        }
+        let mut known = ty.shape.iter().filter_map(|dim| dim.as_constant()).filter(|size| *size > 0);
+        ensure!(known.try_fold(8i64, i64::checked_mul).is_some(), Unsupported, "{ty} has too many elements");
+        Ok(ty)
+    }
+
+    fn fresh(&mut self, ty: Type, literal: Option<Scalar>) -> Value {
+        self.function.add_value(ValueData { ty, name: self.origin.value.clone(), derived: true, literal })
+    }
+
+    pub fn argument(&mut self, name: &str, ty: Type) -> Result<Value> {
+        let value = self.fresh(self.checked(&ty)?, None);
+        self.set_name(value, name);
+        self.function.params.push(Param { value, global: None, weight: None });
+        Ok(value)
+    }
+
+    pub fn weight(&mut self, name: &str, ty: Type, weight: Weight) -> Result<Value> {
+        let value = self.argument(name, ty)?;
+        self.function.params.last_mut().expect("just added").weight = Some(weight);
+        Ok(value)
+    }
+
+    pub fn output(&mut self, name: &str, value: Value) -> Result<()> {
+        let value = self.materialised(value)?;
+        self.function.outputs.push(Output { name: name.into(), value, global: None });
+        Ok(())
+    }
+
+    pub fn literal(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
+        let number = number.into().map_dims(|dim| self.simplify(dim)).fitted(element)?;
+        ensure!(!matches!(number, Scalar::Int(dim) if !dim.is_valid()), Invalid, "a number overflows or divides by zero");
+        Ok(self.fresh(Type::scalar(element), Some(number)))
+    }
+
+    /// The value, or for a literal an operation that makes it: a literal cannot be returned or yielded.
+    pub fn materialised(&mut self, value: Value) -> Result<Value> {
+        match self.function.value(value).literal {
+            Some(number) => {
+                let attrs = attrs![shape = [0; 0], value = number, dtype = self.element(value)];
+                self.apply(&tensor::FULL, &[], attrs)
+            }
+            None => Ok(value),
+        }
+    }
+
+    /// Starts a region, and gives its parameters. Operations go into it until [`Self::end_region`].
+    pub fn begin_region(&mut self, params: &[Type]) -> Result<Values> {
+        ensure!(self.open.len() < Self::MAX_DEPTH, Unsupported, "regions nest more than {} deep", Self::MAX_DEPTH);
+        let params: Values = params.iter().map(|ty| Ok(self.fresh(self.checked(ty)?, None))).collect::<Result<_>>()?;
+        self.open.push(Block { params: params.clone(), ..Block::default() });
+        Ok(params)
+    }
+
+    pub fn end_region(&mut self, results: &[Value]) -> Result<Block> {
+        let results = results.iter().map(|&result| self.materialised(result)).collect::<Result<_>>()?;
+        let Some(block) = self.open.pop() else { bail!(Internal, "no region is open") };
+        Ok(Block { results, ..block })
+    }
+
+    /// Turns the bare numbers among an operation's operands into literals.
+    pub fn resolve(&mut self, def: &OpDef, operands: &[Operand]) -> Result<Values> {
+        let mut values = Values::new();
+        for (position, operand) in operands.iter().enumerate() {
+            values.push(match *operand {
+                Operand::Value(value) => value,
+                Operand::Number(number) => {
+                    let others = operands.iter().map(|other| match other {
+                        Operand::Value(value) => Some(self.element(*value)),
+                        Operand::Number(_) => None,
+                    });
+                    self.literal(number, def.number_type(position, others))?
+                }
+            });
+        }
+        Ok(values)
+    }
+
+    /// Adds an operation with one result.
+    pub fn apply(&mut self, def: &'static OpDef, operands: &[Operand], attrs: Attrs) -> Result<Value> {
+        let operands = self.resolve(def, operands)?;
+        self.emit_one(def, &operands, attrs)
+    }
+
+    /// As [`Self::apply`], for operands that are all values.
+    pub fn emit_one(&mut self, def: &'static OpDef, operands: &[Value], attrs: Attrs) -> Result<Value> {
+        match self.emit(def, operands, attrs)?[..] {
+            [result] => Ok(result),
+            ref results => bail!(Invalid, "`{}` has {} results here, not one", def.name, results.len()),
+        }
+    }
+
+    /// Adds an operation without regions.
+    pub fn emit(&mut self, def: &'static OpDef, operands: &[Value], attrs: Attrs) -> Result<Values> {
+        self.emit_with(def, operands, attrs, Vec::new(), &[])
+    }
+
+    /// Adds any operation. Results have no layout; `declared` serves operations that cannot infer their types.
+    pub fn emit_with(
+        &mut self,
+        def: &'static OpDef,
+        operands: &[Value],
+        mut attrs: Attrs,
+        regions: Vec<Block>,
+        declared: &[Type],
+    ) -> Result<Values> {
+        if self.function.facts.constraints().len() > 0 {
+            attrs = attrs.map_dims(|dim| self.simplify(dim));
+        }
+        check_form(def, operands.len(), &attrs, regions.len())?;
+        if let (Semantics::Composite(decompose), true) = (def.semantics, self.expands_composites) {
+            return decompose(self, &Call { operands, attrs: &attrs });
+        }
+        let types = self.infer(def, operands, &attrs, &regions, declared)?;
+        let results: Values = types.into_iter().map(|ty| self.fresh(ty, None)).collect();
+        let mut origin = self.origin.clone();
+        if origin.operation.is_empty() {
+            origin.operation = def.name;
+        }
+        self.push(Op { def, operands: operands.into(), results: results.clone(), attrs, regions, origin });
+        Ok(results)
+    }
+
+    /// Appends an operation as it is, with no checks. Its values must be this function's.
+    pub fn push(&mut self, op: Op) {
+        self.open.last_mut().map_or(&mut self.function.ops, |block| &mut block.ops).push(op);
+    }
+
+    fn infer(
+        &mut self,
+        def: &'static OpDef,
+        operands: &[Value],
+        attrs: &Attrs,
+        regions: &[Block],
+        declared: &[Type],
+    ) -> Result<Vec<Type>> {
+        let types: SmallVec<[&Type; 4]> = operands.iter().map(|&operand| self.function.ty(operand)).collect();
+        let facts = &self.function.facts;
+        if let Semantics::Opaque { infer, .. } = def.semantics {
+            let types_of = |values: &Values| values.iter().map(|&value| self.ty(value).clone()).collect();
+            let regions: Vec<_> = regions.iter().map(|r| (types_of(&r.params), types_of(&r.results))).collect();
+            let results = infer(&OpView { operands: &types, attrs, facts, regions: &regions, declared })?;
+            return results.iter().map(|ty| self.checked(&ty.with_dist(None))).collect();
+        }
+        let signature = (def, types.iter().map(|ty| (ty.element, ty.shape.clone())).collect(), attrs.clone());
+        if let Some(known) = self.inferred.get(&signature) {
+            return Ok(known.clone());
+        }
+        let mut valid = true;
+        let _ = attrs.map_dims(|dim| {
+            valid &= dim.is_valid();
+            dim
+        });
+        ensure!(valid, Invalid, "an attribute overflows, divides by zero or is too long an expression");
+        let results = match describe(def, &types, attrs, facts)? {
+            Some(description) => {
+                let result = self.checked(&description.ty)?;
+                for need in description.requires {
+                    let shapes = || types.iter().map(|ty| ty.with_dist(None).to_string()).collect::<Vec<_>>().join(" with ");
+                    if facts.decide(&need) == Some(false) {
+                        facts.refuse_contradiction(&need.asked_by(if types.is_empty() { "it".into() } else { shapes() }))?;
+                    }
+                }
+                vec![result]
+            }
+            None => {
+                let operands = operands.iter().map(|&operand| self.function.value(operand));
+                let insides = expand(def, operands, attrs, facts, &self.origin)?;
+                insides.outputs.iter().map(|output| insides.ty(output.value).clone()).collect()
+            }
+        };
+        drop(types);
+        self.inferred.insert(signature, results.clone());
+        Ok(results)
+    }
+}
+
+fn check_form(def: &OpDef, operands: usize, attrs: &Attrs, regions: usize) -> Result<()> {
+    let (name, least) = (def.name, def.arity.start());
+    if !def.arity.contains(&operands) {
+        let or_more = if def.arity.end() > least { " or more" } else { "" };
+        bail!(Invalid, "`{name}` takes {least}{or_more} operands, not {operands}");
+    }
+    ensure!(regions == def.regions, Invalid, "`{name}` takes {} regions, not {regions}", def.regions);
+    if let Some((key, _)) = attrs.iter().find(|(key, _)| !def.attrs.contains(key)) {
+        bail!(Invalid, "`{name}` has no attribute `{key}`{}", did_you_mean(key, def.attrs.iter().copied()));
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! What defines an operation.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
+
+use super::{Attrs, Builder, Description, ElementType, Type, Value, Values};
+use crate::Result;
+use crate::interp::{Evaluation, Tensor};
+use crate::shape::Facts;
+
+/// An operation as its definition sees it: types and attributes, with no values.
+pub struct OpView<'a> {
+    pub operands: &'a [&'a Type],
+    pub attrs: &'a Attrs,
+    pub facts: &'a Facts,
+    /// The types of each region's parameters and results.
+    pub regions: &'a [(Vec<Type>, Vec<Type>)],
+    /// The result types that were written, if any. Only an operation that cannot infer them reads them.
+    pub declared: &'a [Type],
+}
+
+/// A use of a composite, to be replaced by its insides.
+pub struct Call<'a> {
+    pub operands: &'a [Value],
+    pub attrs: &'a Attrs,
+}
+
+/// A request for the gradient of one floating-point operand of an operation with one result.
+pub struct Backward<'a> {
+    pub operands: &'a [Value],
+    pub attrs: &'a Attrs,
+    pub result: Value,
+    /// The gradient of the result.
+    pub cotangent: Value,
+    /// The operand whose gradient is wanted.
+    pub position: usize,
+}
+
+/// Plain array code for the reference interpreter.
+pub type Evaluate = fn(&mut Evaluation<'_>) -> Result<Vec<Tensor>>;
+pub type Decompose = fn(&mut Builder, &Call<'_>) -> Result<Values>;
+/// Builds an operand's gradient; None where it is zero everywhere. It may keep dims that the operand
+/// was broadcast along, which the caller sums away.
+pub type Gradient = fn(&mut Builder, &Backward<'_>) -> Result<Option<Value>>;
+
+/// Where an operation's meaning comes from.
+#[derive(Clone, Copy)]
+pub enum Semantics {
+    /// A loop nest with one result. The evaluation shares nothing with the description, so each checks the other.
+    Primitive { describe: fn(&OpView<'_>) -> Result<Description>, evaluate: Evaluate },
+    /// Other operations.
+    Composite(Decompose),
+    /// Something that is not a loop nest: constants, collectives, control flow, sorting. Compiled programs call
+    /// `evaluate` too. Symbols listed in an attribute `defines` are bound from the shapes that it produces.
+    Opaque { infer: fn(&OpView<'_>) -> Result<Vec<Type>>, evaluate: Evaluate },
+}
+
+/// The definition of an operation. Definitions are statics, and compare by address.
+pub struct OpDef {
+    pub name: &'static str,
+    pub arity: RangeInclusive<usize>,
+    /// The attributes that it accepts. One named `shape` is always the result's shape.
+    pub attrs: &'static [&'static str],
+    /// An operand whose element type is not the others', and the type of a number written there.
+    pub odd_operand: Option<(usize, ElementType)>,
+    pub regions: usize,
+    pub semantics: Semantics,
+    /// A composite without one is differentiated through its insides.
+    pub gradient: Option<Gradient>,
+}
+
+impl OpDef {
+    pub const fn new(name: &'static str, operands: usize, attrs: &'static [&'static str], semantics: Semantics) -> Self {
+        Self { name, arity: operands..=operands, attrs, odd_operand: None, regions: 0, semantics, gradient: None }
+    }
+
+    pub const fn primitive(
+        name: &'static str,
+        operands: usize,
+        attrs: &'static [&'static str],
+        describe: fn(&OpView<'_>) -> Result<Description>,
+        evaluate: Evaluate,
+    ) -> Self {
+        Self::new(name, operands, attrs, Semantics::Primitive { describe, evaluate })
+    }
+
+    pub const fn composite(name: &'static str, operands: usize, attrs: &'static [&'static str], body: Decompose) -> Self {
+        Self::new(name, operands, attrs, Semantics::Composite(body))
+    }
+
+    /// Accepts any number of operands beyond the least.
+    #[must_use]
+    pub const fn variadic(self) -> Self {
+        Self { arity: *self.arity.start()..=usize::MAX, ..self }
+    }
+
+    #[must_use]
+    pub const fn with_odd_operand(self, position: usize, element: ElementType) -> Self {
+        Self { odd_operand: Some((position, element)), ..self }
+    }
+
+    #[must_use]
+    pub const fn with_regions(self, regions: usize) -> Self {
+        Self { regions, ..self }
+    }
+
+    #[must_use]
+    pub const fn with_gradient(self, gradient: Gradient) -> Self {
+        Self { gradient: Some(gradient), ..self }
+    }
+
+    pub fn is_primitive(&self) -> bool {
+        matches!(self.semantics, Semantics::Primitive { .. })
+    }
+
+    pub fn is_composite(&self) -> bool {
+        matches!(self.semantics, Semantics::Composite(_))
+    }
+
+    /// The element type of a bare number at `position`, given those of the operands that are not bare numbers.
+    pub fn number_type(&self, position: usize, others: impl IntoIterator<Item = Option<ElementType>>) -> ElementType {
+        match self.odd_operand {
+            Some((odd, element)) if odd == position => element,
+            odd => {
+                let mut peers = others.into_iter().enumerate().filter(|(at, _)| odd.is_none_or(|odd| odd.0 != *at));
+                peers.find_map(|(_, element)| element).unwrap_or(ElementType::F32)
+            }
+        }
+    }
+}
+
+impl PartialEq for OpDef {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for OpDef {}
+
+impl Hash for OpDef {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+impl fmt::Debug for OpDef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

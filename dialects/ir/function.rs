@@ -1,0 +1,249 @@
+//! A program: one function of operations in SSA form, with nested regions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Attrs, Builder, Call, Description, OpDef, OpView, Scalar, Semantics, Type};
+use crate::dist::Mesh;
+use crate::interp::Tensor;
+use crate::shape::{Constraint, Facts};
+use crate::{Error, Name, Quoted, Result, bail};
+
+/// A value of one function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(pub(super) u32);
+
+pub type Values = SmallVec<[Value; 4]>;
+
+impl Value {
+    /// The value's position in [`Function::values`], for side tables.
+    #[doc(hidden)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ValueData {
+    pub ty: Type,
+    /// Not unique: the printer tells equal names apart.
+    pub name: Arc<str>,
+    /// Whether the name is borrowed from the value that this one helps to compute.
+    pub derived: bool,
+    /// A number written in place of an operand. No operation defines it, and every region sees it.
+    pub literal: Option<Scalar>,
+}
+
+/// The operation of the user's program that an operation stands for.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub operation: &'static str,
+    pub value: Arc<str>,
+    /// Its byte offset in the source text.
+    pub offset: Option<usize>,
+}
+
+impl Origin {
+    /// Names this operation in an error and points at it.
+    pub fn blame(&self, error: Error) -> Error {
+        error.context(self).at(self.offset)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.value {
+            "" => f.write_str(self.operation),
+            value => write!(f, "{} %{}", self.operation, Quoted(value)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Op {
+    pub def: &'static OpDef,
+    pub operands: Values,
+    pub results: Values,
+    pub attrs: Attrs,
+    pub regions: Vec<Block>,
+    pub origin: Origin,
+}
+
+/// A region. Its operations see the values of the blocks around it.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub params: Values,
+    pub ops: Vec<Op>,
+    pub results: Values,
+}
+
+/// A named constant. Its data are always the global tensor.
+#[derive(Clone, Debug)]
+pub struct Weight {
+    /// None only between parsing a text and mapping its files.
+    pub data: Option<Tensor>,
+    /// The file and byte offset where the raw little-endian data lie. Without it, the text lists the elements.
+    pub file: Option<(Arc<str>, u64)>,
+}
+
+/// An argument or a weight.
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub value: Value,
+    /// After `partition`, the global type and layout of which the value is one rank's part.
+    pub global: Option<Type>,
+    pub weight: Option<Weight>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: Arc<str>,
+    pub value: Value,
+    /// As [`Param::global`].
+    pub global: Option<Type>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub name: String,
+    pub meshes: Vec<Mesh>,
+    pub params: Vec<Param>,
+    pub facts: Arc<Facts>,
+    pub ops: Vec<Op>,
+    pub outputs: Vec<Output>,
+    pub values: Vec<ValueData>,
+}
+
+/// Calls `visit` on each operation and then on those in its regions.
+fn walk<'a>(ops: &'a [Op], visit: &mut impl FnMut(&'a Op)) {
+    for op in ops {
+        visit(op);
+        op.regions.iter().for_each(|region| walk(&region.ops, visit));
+    }
+}
+
+impl Op {
+    /// The first result.
+    pub fn result(&self) -> Value {
+        self.results[0]
+    }
+
+    /// Calls `visit` on every value that the operation or its regions read, whoever defines it.
+    pub fn for_each_use(&self, mut visit: impl FnMut(Value)) {
+        walk(std::slice::from_ref(self), &mut |op| {
+            let yielded = op.regions.iter().flat_map(|region| &region.results);
+            op.operands.iter().chain(yielded).copied().for_each(&mut visit);
+        });
+    }
+
+    /// The symbols that this operation binds from the data it produces.
+    pub fn defined_symbols(&self) -> SmallVec<[Name; 4]> {
+        let listed = self.attrs.get("defines").and_then(|_| self.attrs.dims("defines").ok());
+        listed.into_iter().flatten().filter_map(|dim| dim.as_symbol()).collect()
+    }
+}
+
+impl Function {
+    pub fn ty(&self, value: Value) -> &Type {
+        &self.values[value.index()].ty
+    }
+
+    pub fn value(&self, value: Value) -> &ValueData {
+        &self.values[value.index()]
+    }
+
+    pub fn value_mut(&mut self, value: Value) -> &mut ValueData {
+        &mut self.values[value.index()]
+    }
+
+    pub fn add_value(&mut self, data: ValueData) -> Value {
+        self.values.push(data);
+        Value(self.values.len() as u32 - 1)
+    }
+
+    /// The parameters that a caller supplies, which weights are not.
+    pub fn arguments(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().filter(|param| param.weight.is_none())
+    }
+
+    /// A parameter's type as callers see it.
+    pub fn global_type<'a>(&'a self, param: &'a Param) -> &'a Type {
+        param.global.as_ref().unwrap_or_else(|| self.ty(param.value))
+    }
+
+    /// Whether this is the program of one rank, with local shapes.
+    pub fn is_partitioned(&self) -> bool {
+        self.outputs.iter().any(|output| output.global.is_some())
+    }
+
+    /// Calls `visit` on every operation, those in regions too.
+    pub fn walk<'a>(&'a self, mut visit: impl FnMut(&'a Op)) {
+        walk(&self.ops, &mut visit);
+    }
+
+    pub fn operand_types(&self, op: &Op) -> SmallVec<[&Type; 4]> {
+        op.operands.iter().map(|&operand| self.ty(operand)).collect()
+    }
+
+    /// The description of a primitive; None for other operations. This is not cheap: keep what you need again.
+    pub fn describe(&self, op: &Op) -> Result<Option<Description>> {
+        describe(op.def, &self.operand_types(op), &op.attrs, &self.facts).map_err(|error| op.origin.blame(error))
+    }
+
+    /// A composite's insides, all primitive or opaque, as a function of its operands. Literals stay literals.
+    pub fn expand(&self, op: &Op) -> Result<Self> {
+        let operands = op.operands.iter().map(|&operand| self.value(operand));
+        expand(op.def, operands, &op.attrs, &self.facts, &op.origin)
+    }
+
+    /// What an operation needs of the sizes and the facts do not prove. Regions are not looked into.
+    pub fn requirements(&self, op: &Op) -> Result<Vec<Constraint>> {
+        let mut open = Vec::new();
+        if op.def.is_composite() {
+            let insides = self.expand(op)?;
+            for inner in &insides.ops {
+                open.extend(insides.requirements(inner)?);
+            }
+        } else if let Some(description) = self.describe(op)? {
+            let undecided = description.requires.into_iter().filter(|need| self.facts.decide(need) != Some(true));
+            open.extend(undecided.map(|need| need.asked_by(op.origin.to_string())));
+        }
+        Ok(open)
+    }
+}
+
+pub(super) fn describe(def: &OpDef, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
+    let Semantics::Primitive { describe, .. } = def.semantics else { return Ok(None) };
+    let mut description = describe(&OpView { operands, attrs, facts, regions: &[], declared: &[] })?;
+    if facts.constraints().len() > 0 {
+        description.factors.iter_mut().for_each(|factor| factor.size = facts.simplify(factor.size));
+        description.ty = description.ty.map_dims(|dim| facts.simplify(dim));
+    }
+    let sizes = description.factors.iter().map(|factor| factor.size).filter(|size| !size.is_non_negative());
+    let bounds: Vec<_> = sizes.map(|size| Constraint::new(size, crate::shape::Relation::AtLeast, 0)).collect();
+    description.requires.extend(bounds);
+    Ok(Some(description))
+}
+
+pub(super) fn expand<'a>(
+    def: &OpDef,
+    operands: impl Iterator<Item = &'a ValueData>,
+    attrs: &Attrs,
+    facts: &Arc<Facts>,
+    origin: &Origin,
+) -> Result<Function> {
+    let Semantics::Composite(decompose) = def.semantics else { bail!(Internal, "`{}` is not a composite", def.name) };
+    let mut builder = Builder::expanding(Function { facts: facts.clone(), ..Function::default() });
+    builder.set_origin(origin.clone());
+    let mut inputs = Values::new();
+    for operand in operands {
+        let param = builder.argument(&operand.name, operand.ty.with_dist(None))?;
+        inputs.push(operand.literal.map_or(Ok(param), |number| builder.literal(number, operand.ty.element))?);
+    }
+    for result in decompose(&mut builder, &Call { operands: &inputs, attrs })? {
+        builder.output(&origin.value, result)?;
+    }
+    Ok(builder.finish())
+}

@@ -1,0 +1,157 @@
+//! Rebuilds a function operation by operation, which is how most passes work.
+
+use super::{Block, Builder, Function, Op, Output, Param, Type, Value, Values};
+use crate::shape::Facts;
+use crate::{Result, error};
+
+/// A builder for the new function, and the map from old values to new ones.
+pub struct Rewriter<'a> {
+    pub source: &'a Function,
+    pub builder: Builder,
+    map: Vec<Option<Value>>,
+}
+
+impl<'a> Rewriter<'a> {
+    /// Starts a function with the source's name, meshes, facts and parameters.
+    pub fn new(source: &'a Function) -> Result<Self> {
+        let mut rewriter = Self::without_params(source);
+        rewriter.copy_params()?;
+        Ok(rewriter)
+    }
+
+    /// As [`Self::new`], with other facts.
+    pub fn with_facts(source: &'a Function, facts: Facts) -> Result<Self> {
+        let mut rewriter = Self::without_params(source);
+        rewriter.builder.function_mut().facts = facts.into();
+        rewriter.copy_params()?;
+        Ok(rewriter)
+    }
+
+    /// As [`Self::new`], leaving the parameters to the caller.
+    pub fn without_params(source: &'a Function) -> Self {
+        let (name, meshes, facts) = (source.name.clone(), source.meshes.clone(), source.facts.clone());
+        let builder = Builder::resume(Function { name, meshes, facts, ..Function::default() });
+        Self { source, builder, map: vec![None; source.values.len()] }
+    }
+
+    fn copy_params(&mut self) -> Result<()> {
+        self.source.params.iter().try_for_each(|param| self.copy_param(param).map(drop))
+    }
+
+    pub fn copy_param(&mut self, param: &Param) -> Result<Value> {
+        let old = self.source.value(param.value);
+        let value = self.builder.argument(&old.name, old.ty.clone())?;
+        let global = self.checked(param.global.as_ref())?;
+        *self.builder.function_mut().params.last_mut().expect("just added") = Param { value, global, ..param.clone() };
+        self.set(param.value, value);
+        Ok(value)
+    }
+
+    fn checked(&self, ty: Option<&Type>) -> Result<Option<Type>> {
+        ty.map(|ty| self.builder.checked(ty)).transpose()
+    }
+
+    /// The new value that stands for an old one.
+    pub fn get(&mut self, old: Value) -> Result<Value> {
+        let data = self.source.value(old);
+        match (self.map[old.index()], data.literal) {
+            (Some(new), _) => Ok(new),
+            (None, Some(number)) => self.builder.literal(number, data.ty.element),
+            (None, None) => Err(error!(Internal, "%{} is used before it is defined", data.name)),
+        }
+    }
+
+    pub fn get_all(&mut self, old: &[Value]) -> Result<Values> {
+        old.iter().map(|&value| self.get(value)).collect()
+    }
+
+    /// Lets `new` stand for `old`, and changes neither.
+    pub fn set(&mut self, old: Value, new: Value) {
+        self.map[old.index()] = Some(new);
+    }
+
+    /// As [`Self::set`]; a new value with no name or layout of its own also takes the old one's.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let data = self.source.value(old);
+        let dist = data.ty.dist.as_ref().map(|layout| layout.map_dims(|dim| self.builder.simplify(dim)));
+        let target = self.builder.function_mut().value_mut(new);
+        if target.derived && target.literal.is_none() {
+            (target.name, target.derived) = (data.name.clone(), data.derived);
+            target.ty.dist = target.ty.dist.take().or(dist);
+        }
+        self.set(old, new);
+    }
+
+    /// Makes the next operations stand for `op`, with names borrowed from its result.
+    pub fn stand_for(&mut self, op: &Op) {
+        self.builder.set_origin(op.origin.clone());
+    }
+
+    /// Copies an operation, inferring its types anew, and gives its new results.
+    pub fn copy(&mut self, op: &'a Op) -> Result<Values> {
+        self.copy_with(op, &mut |rewriter, inner| rewriter.copy(inner).map(drop))
+    }
+
+    /// As [`Self::copy`], where `visit` handles each operation of its regions.
+    pub fn copy_with(&mut self, op: &'a Op, visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>) -> Result<Values> {
+        let regions = op.regions.iter().map(|region| self.copy_region(region, visit)).collect::<Result<_>>()?;
+        self.stand_for(op);
+        let operands = self.get_all(&op.operands)?;
+        let declared = match op.def.semantics {
+            super::Semantics::Opaque { .. } => self.types_of(&op.results)?,
+            _ => Vec::new(),
+        };
+        let results = self.builder.emit_with(op.def, &operands, op.attrs.clone(), regions, &declared);
+        let results = results.map_err(|error| op.origin.blame(error))?;
+        op.results.iter().zip(&results).for_each(|(&old, &new)| self.replace(old, new));
+        Ok(results)
+    }
+
+    fn types_of(&self, old: &[Value]) -> Result<Vec<Type>> {
+        old.iter().map(|&value| self.builder.checked(self.source.ty(value))).collect()
+    }
+
+    pub fn copy_region(
+        &mut self,
+        region: &'a Block,
+        visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>,
+    ) -> Result<Block> {
+        let params = self.builder.begin_region(&self.types_of(&region.params)?)?;
+        region.params.iter().zip(params).for_each(|(&old, new)| self.replace(old, new));
+        region.ops.iter().try_for_each(|op| visit(self, op))?;
+        let results = self.get_all(&region.results)?;
+        self.builder.end_region(&results)
+    }
+
+    /// Copies the outputs and gives the new function.
+    pub fn finish(mut self) -> Result<Function> {
+        for output in &self.source.outputs {
+            let value = self.get(output.value)?;
+            let (value, global) = (self.builder.materialised(value)?, self.checked(output.global.as_ref())?);
+            self.builder.function_mut().outputs.push(Output { name: output.name.clone(), value, global });
+        }
+        Ok(self.builder.finish())
+    }
+
+    /// Copies all operations and finishes.
+    pub fn copy_rest(mut self) -> Result<Function> {
+        for op in &self.source.ops {
+            self.copy(op)?;
+        }
+        self.finish()
+    }
+}
+
+impl Function {
+    /// The same function with every type inferred anew under its facts.
+    pub fn retyped(&self) -> Result<Self> {
+        Rewriter::new(self)?.copy_rest()
+    }
+
+    /// The same function with each composite replaced by its insides.
+    pub fn without_composites(&self) -> Result<Self> {
+        let mut rewriter = Rewriter::new(self)?;
+        rewriter.builder.expand_composites(true);
+        rewriter.copy_rest()
+    }
+}

@@ -1,0 +1,87 @@
+//! `min`, `max` and `bcast`: associative choices, kept as a sorted chain with no needless member.
+
+use smallvec::SmallVec;
+
+use super::prove::remembered;
+use super::{Atom, Dim};
+
+type Members = SmallVec<[Dim; 4]>;
+
+impl Dim {
+    /// The smaller of two expressions.
+    #[must_use]
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        choose(Atom::Min, self, other.into(), |kept, dropped| kept.is_at_most(dropped))
+    }
+
+    /// The larger of two expressions.
+    #[must_use]
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        choose(Atom::Max, self, other.into(), |kept, dropped| dropped.is_at_most(kept))
+    }
+
+    /// What two sizes broadcast to. That they can is a separate constraint.
+    #[must_use]
+    pub fn bcast(self, other: Self) -> Self {
+        let cannot_be_one = |dim: Self| dim == Self::ZERO || Self::constant(2).is_at_most(dim);
+        choose(Atom::Bcast, self, other, |kept, dropped| {
+            let prefers_dropped = dropped.as_constant().is_some() && kept.as_constant().is_none();
+            dropped == Self::ONE || (cannot_be_one(kept) && !prefers_dropped) || kept.provably_equals(dropped)
+        })
+    }
+
+    /// The expression, brought within `low..=high`, where `low <= high`.
+    #[must_use]
+    pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.max(low).min(high)
+    }
+
+    /// 1 where the expression is negative and 0 elsewhere.
+    #[doc(hidden)]
+    pub fn negative_flag(self) -> Self {
+        if self.is_non_negative() {
+            Self::ZERO
+        } else if self.is_at_most(Self::constant(-1)) {
+            Self::ONE
+        } else {
+            (-self).clamp(0, 1)
+        }
+    }
+}
+
+fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: impl Fn(Dim, Dim) -> bool) -> Dim {
+    if !a.is_valid() || !b.is_valid() {
+        return Dim::INVALID;
+    }
+    if a == b {
+        return a;
+    }
+    if a.as_constant().is_some() && b.as_constant().is_some() {
+        return if beats(a, b) { a } else { b };
+    }
+    remembered(join(a, b), || {
+        let mut members = Members::new();
+        flatten(join, a, &mut members);
+        flatten(join, b, &mut members);
+        members.sort_by(|x, y| x.weight().cmp(&y.weight()).then_with(|| x.written_order(*y)));
+        let mut kept = Members::new();
+        for member in members {
+            if !kept.iter().any(|&other| beats(other, member)) {
+                kept.retain(|other| !beats(member, *other));
+                kept.push(member);
+            }
+        }
+        kept.sort_by(|x, y| x.written_order(*y));
+        kept.into_iter().reduce(|chain, member| join(chain, member).into()).unwrap_or(a)
+    })
+}
+
+fn flatten(join: fn(Dim, Dim) -> Atom, dim: Dim, members: &mut Members) {
+    match dim.as_atom().and_then(|atom| atom.operands().filter(|&(a, b)| join(a, b) == atom)) {
+        Some((a, b)) => {
+            flatten(join, a, members);
+            flatten(join, b, members);
+        }
+        None => members.push(dim),
+    }
+}

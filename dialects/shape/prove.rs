@@ -1,0 +1,177 @@
+//! Proofs that an expression is never negative, by replacing its atoms with their bounds.
+//!
+//! A proof that fails, or runs out of budget, only means "not known".
+
+use std::cell::RefCell;
+use std::hash::Hash;
+use std::thread::LocalKey;
+
+use rustc_hash::FxHashMap;
+
+use super::dim::Terms;
+use super::{Atom, Dim};
+
+/// Expressions that one proof may look at.
+const BUDGET: u32 = 200;
+
+type Memory<K, V> = RefCell<FxHashMap<K, V>>;
+
+fn recall<K: Hash + Eq, V: Copy>(memory: &'static LocalKey<Memory<K, V>>, key: K, compute: impl FnOnce() -> V) -> V {
+    memory.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
+        let value = compute();
+        memory.with_borrow_mut(|known| known.insert(key, value));
+        value
+    })
+}
+
+/// The simplified form of `atom`. Programs repeat the same few sizes, so each is worked out once.
+pub(super) fn remembered(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
+    thread_local!(static SIMPLIFIED: Memory<Atom, Dim> = Memory::default());
+    recall(&SIMPLIFIED, atom, simplify)
+}
+
+impl Dim {
+    /// Whether the expression is provably 0 or more, for all values of its symbols.
+    #[doc(hidden)]
+    pub fn is_non_negative(self) -> bool {
+        thread_local!(static PROVED: Memory<Dim, bool> = Memory::default());
+        match self.as_constant() {
+            Some(value) => value >= 0,
+            None => recall(&PROVED, self, || self.is_non_negative_given(&|_| false)),
+        }
+    }
+
+    /// Whether `self <= other` is provable.
+    #[doc(hidden)]
+    pub fn is_at_most(self, other: Self) -> bool {
+        match (self.as_constant(), other.as_constant()) {
+            (Some(a), Some(b)) => a <= b,
+            _ => other.plain_sum(-self).is_non_negative(),
+        }
+    }
+
+    /// Whether the two are provably equal, even if written differently.
+    #[doc(hidden)]
+    pub fn provably_equals(self, other: Self) -> bool {
+        self == other || (self.is_at_most(other) && other.is_at_most(self))
+    }
+
+    /// As [`Self::is_non_negative`], where `given` accepts further expressions as not negative.
+    pub(super) fn is_non_negative_given(self, given: &dyn Fn(Self) -> bool) -> bool {
+        Proof { budget: BUDGET, given }.holds(self)
+    }
+}
+
+fn atom_is_non_negative(atom: Atom) -> bool {
+    match atom {
+        Atom::Symbol(_) | Atom::Coord(..) | Atom::Index(..) => true,
+        Atom::Mod(_, b) => b.is_non_negative(),
+        Atom::Max(a, b) => a.is_non_negative() || b.is_non_negative(),
+        Atom::FloorDiv(a, b) | Atom::Min(a, b) | Atom::Bcast(a, b) => a.is_non_negative() && b.is_non_negative(),
+    }
+}
+
+/// The same expression with each loop variable and coordinate at its largest, for one that grows with them.
+fn largest(dim: Dim) -> Option<Dim> {
+    let grows = dim.terms().iter().all(|term| {
+        term.coefficient > 0 && term.atoms.iter().all(|atom| atom.operands().is_none() || !varies((*atom).into()))
+            && term.atoms.iter().all(|atom| atom_is_non_negative(*atom))
+    });
+    grows.then(|| {
+        dim.map_atoms(&mut |atom| match atom {
+            Atom::Index(_, extent) => extent - 1,
+            Atom::Coord(_, size) => Dim::constant(size - 1),
+            _ => atom.into(),
+        })
+    })
+}
+
+fn varies(dim: Dim) -> bool {
+    dim.mentions(&mut |atom| matches!(atom, Atom::Index(..) | Atom::Coord(..)))
+}
+
+struct Proof<'a> {
+    budget: u32,
+    given: &'a dyn Fn(Dim) -> bool,
+}
+
+impl Proof<'_> {
+    fn holds(&mut self, goal: Dim) -> bool {
+        if let Some(value) = goal.as_constant() {
+            return value >= 0;
+        }
+        if !goal.is_valid() || self.budget == 0 {
+            return false;
+        }
+        self.budget -= 1;
+        let plainly = goal.constant_term() >= 0
+            && goal.terms().iter().all(|t| t.coefficient > 0 && t.atoms.iter().all(|a| atom_is_non_negative(*a)));
+        if plainly || (self.given)(goal) {
+            return true;
+        }
+        // The longest atom goes first, since its bounds may cancel against the shorter ones.
+        let mut atoms: Vec<Atom> = goal.terms().iter().flat_map(|term| term.atoms.iter().copied()).collect();
+        atoms.retain(|atom| !matches!(atom, Atom::Symbol(_)));
+        atoms.sort_by_key(|&atom| std::cmp::Reverse((Dim::from(atom).weight(), atom)));
+        atoms.dedup();
+        atoms.into_iter().take(2).any(|atom| self.eliminates(goal, atom))
+    }
+
+    fn eliminates(&mut self, goal: Dim, atom: Atom) -> bool {
+        let Some((slope, rest)) = linear_in(goal, atom) else { return false };
+        let at = |value: Dim| slope.plain_product(value).plain_sum(rest);
+        let (rises, falls) = (slope.is_non_negative(), (-slope).is_non_negative());
+        let between = |proof: &mut Self, low: Dim, high: Dim| {
+            (falls || proof.holds(at(low))) && (rises || proof.holds(at(high)))
+        };
+        match atom {
+            Atom::Symbol(_) => false,
+            Atom::Coord(_, size) => between(self, Dim::ZERO, Dim::constant(size - 1)),
+            Atom::Index(_, extent) => between(self, Dim::ZERO, extent - 1),
+            Atom::Mod(a, b) => {
+                b.is_non_negative()
+                    && (between(self, Dim::ZERO, b - 1) || (a.is_non_negative() && falls && self.holds(at(a))))
+            }
+            Atom::Min(a, b) if falls => self.holds(at(a)) || self.holds(at(b)),
+            Atom::Max(a, b) if rises => self.holds(at(a)) || self.holds(at(b)),
+            // In each case the atom is the operand that the other does not beat, which may itself be the goal.
+            Atom::Min(a, b) => self.holds_where(at(a), b.plain_sum(-a)) && self.holds_where(at(b), a.plain_sum(-b)),
+            Atom::Max(a, b) => self.holds_where(at(a), a.plain_sum(-b)) && self.holds_where(at(b), b.plain_sum(-a)),
+            Atom::Bcast(a, b) => self.holds(at(a)) && self.holds(at(b)),
+            Atom::FloorDiv(a, b) => {
+                // Scaled by the divisor, the goal may fall short by less than one whole step.
+                let scaled = |a: Dim| slope.plain_product(a).plain_sum(b.plain_product(rest)).plain_sum(b - 1);
+                b.is_non_negative()
+                    && ((falls || self.holds(scaled(a.plain_sum(Dim::ONE - b)))) && (rises || self.holds(scaled(a)))
+                        || (a.is_non_negative() && between(self, Dim::ZERO, quotient_limit(a, b))))
+            }
+        }
+    }
+
+    fn holds_where(&mut self, goal: Dim, known_non_negative: Dim) -> bool {
+        self.holds(goal) || self.holds(goal.plain_sum(-known_non_negative))
+    }
+}
+
+/// An upper bound of `a // b`, for operands that are not negative.
+fn quotient_limit(a: Dim, b: Dim) -> Dim {
+    largest(a).and_then(|top| (top + 1).exact_div(b)).map_or(a, |count| count - 1)
+}
+
+/// `dim` as `slope * atom + rest`, unless a term holds the atom twice.
+fn linear_in(dim: Dim, atom: Atom) -> Option<(Dim, Dim)> {
+    let (mut slope, mut rest) = (Terms::new(), Terms::new());
+    for mut term in dim.all_terms() {
+        match term.atoms.iter().position(|other| *other == atom) {
+            Some(position) => {
+                term.atoms.remove(position);
+                if term.atoms.contains(&atom) {
+                    return None;
+                }
+                slope.push(term);
+            }
+            None => rest.push(term),
+        }
+    }
+    Some((Dim::collect_terms(slope), Dim::collect_terms(rest)))
+}

@@ -1,0 +1,5 @@
+//! Operations that only imported models need.
+
+use crate::ir::OpDef;
+
+pub(super) const OPERATIONS: &[&OpDef] = &[];

@@ -1,0 +1,10 @@
+//! The `canonicalize` pass.
+
+use irc_dialects::Result;
+use irc_dialects::ir::Function;
+
+use crate::Context;
+
+pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
+    Ok(function.clone())
+}
