@@ -13,13 +13,18 @@ use crate::{Quoted, Result, ensure};
 
 impl Function {
     pub fn verify(&self) -> Result<()> {
+        self.verify_structure()?;
+        let mut rewriter = Rewriter::new(self)?;
+        self.ops.iter().try_for_each(|op| verify_types(&mut rewriter, op))
+    }
+
+    /// All but the result types, which are right by construction in a function fresh from a builder.
+    pub fn verify_structure(&self) -> Result<()> {
         self.verify_signature()?;
         let mut scopes = Scopes { function: self, state: vec![State::Undefined; self.values.len()] };
         self.params.iter().try_for_each(|param| scopes.define(param.value))?;
         scopes.block(&self.ops)?;
-        self.outputs.iter().try_for_each(|output| scopes.read(output.value))?;
-        let mut rewriter = Rewriter::new(self)?;
-        self.ops.iter().try_for_each(|op| verify_types(&mut rewriter, op))
+        self.outputs.iter().try_for_each(|output| scopes.read(output.value))
     }
 
     fn verify_signature(&self) -> Result<()> {

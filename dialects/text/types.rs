@@ -1,0 +1,127 @@
+//! Reads meshes, types with their layouts, and attribute values.
+
+use std::sync::Arc;
+
+use super::Cursor;
+use crate::dist::{Axes, DimLayout, Layout, Mesh, Part};
+use crate::ir::{Attr, ElementType, Reducer, Type};
+use crate::shape::Dim;
+use crate::{Result, did_you_mean, error};
+
+/// Axis names with their offsets. The mesh that they belong to is named only after them.
+type AxisNames<'a> = Vec<(&'a str, usize)>;
+
+/// A dim as written: its factors with their axes, which are None for `@?`.
+type Factors<'a> = Vec<(Dim, Option<AxisNames<'a>>)>;
+
+impl<'a> Cursor<'a> {
+    /// What follows the keyword `mesh`.
+    pub(super) fn mesh_declaration(&mut self) -> Result<(&'a str, Vec<(&'a str, i64)>)> {
+        let name = self.word("the mesh's name")?;
+        self.expect("=")?;
+        let axes = self.list("[", "]", |cursor| {
+            let axis = cursor.word("an axis, such as `dp = 2`")?;
+            cursor.expect("=")?;
+            Ok((axis, cursor.integer()?))
+        })?;
+        Ok((name, axes))
+    }
+
+    pub(super) fn mesh_named(&self, name: &str) -> Result<Mesh> {
+        let names = self.meshes.iter().map(|mesh| mesh.name().as_str());
+        let found = self.meshes.iter().find(|mesh| mesh.name().as_str() == name);
+        found.copied().ok_or_else(|| error!(Invalid, "unknown mesh `{name}`{}", did_you_mean(name, names)))
+    }
+
+    pub(super) fn element_type(&mut self) -> Result<ElementType> {
+        let (start, name) = (self.offset, self.word("a type, such as `f32[B, 4]`")?);
+        ElementType::from_name(name).ok_or_else(|| {
+            let known = ElementType::ALL.map(ElementType::name).join(" ");
+            error!(Syntax, "unknown element type `{name}`; the types are {known}").at(start)
+        })
+    }
+
+    pub(super) fn ty(&mut self) -> Result<Type> {
+        let (start, element) = (self.offset, self.element_type()?);
+        let dims = self.list("[", "]", |cursor| match cursor.peek("{") {
+            true => cursor.list("{", "}", Self::split_factor),
+            false => Ok(vec![cursor.split_factor()?]),
+        })?;
+        let ty = Type::new(element, dims.iter().map(|factors| factors.iter().map(|part| part.0).product::<Dim>()));
+        if self.eat_keyword("on") {
+            return Ok(ty.with_dist(Some(Arc::new(self.layout(&dims).map_err(|error| error.at(start))?))));
+        }
+        let splits = dims.iter().flatten().any(|(_, axes)| axes.as_ref().is_none_or(|axes| !axes.is_empty()));
+        if splits || self.peek_word() == "partial" {
+            return Err(error!(Syntax, "a split or partial type must say `on MESH` after its dims").at(start));
+        }
+        Ok(ty)
+    }
+
+    fn split_factor(&mut self) -> Result<(Dim, Option<AxisNames<'a>>)> {
+        let size = if self.eat("?") { self.unknown() } else { self.dim()? };
+        if !self.eat("@") {
+            return Ok((size, Some(Vec::new())));
+        }
+        if self.eat("?") {
+            return Ok((size, None));
+        }
+        Ok((size, Some(if self.peek("(") { self.list("(", ")", Self::axis_name)? } else { vec![self.axis_name()?] })))
+    }
+
+    /// A new symbol for a `?`. Its underscores keep it apart from all that the source spells out.
+    fn unknown(&mut self) -> Dim {
+        let prefix = match self.unknowns.first().and_then(|first| first.as_symbol()) {
+            Some(first) => first.as_str().trim_end_matches('0').to_owned(),
+            None => {
+                let longest = self.source.split("dim").skip(1).map(|rest| rest.len() - rest.trim_start_matches('_').len());
+                format!("dim{}", "_".repeat(longest.max().map_or(0, |length| length + 1)))
+            }
+        };
+        self.unknowns.push(Dim::symbol(&format!("{prefix}{}", self.unknowns.len())));
+        self.unknowns[self.unknowns.len() - 1]
+    }
+
+    fn axis_name(&mut self) -> Result<(&'a str, usize)> {
+        let start = self.offset;
+        Ok((self.word("a mesh axis")?, start))
+    }
+
+    fn layout(&mut self, written: &[Factors<'a>]) -> Result<Layout> {
+        let (start, name) = (self.offset, self.word("a mesh's name")?);
+        let mesh = self.mesh_named(name).map_err(|error| error.at(start))?;
+        let resolve = |names: &AxisNames<'_>| -> Result<Axes> {
+            names.iter().map(|&(name, offset)| mesh.axis(name).map_err(|error| error.at(offset))).collect()
+        };
+        let part = |(size, axes): &(Dim, Option<AxisNames<'_>>)| match axes {
+            Some(axes) => Ok(Part { size: *size, axes: resolve(axes)? }),
+            None => Err(error!(Syntax, "`@?` goes on a whole dim, not on one of its factors")),
+        };
+        let dims = written.iter().map(|factors| match &factors[..] {
+            [(_, None)] => Ok(DimLayout::Open),
+            _ if factors.iter().all(|factor| factor.1.as_ref().is_some_and(Vec::is_empty)) => {
+                Ok(DimLayout::Parts(Default::default()))
+            }
+            _ => Ok(DimLayout::Parts(factors.iter().map(part).collect::<Result<_>>()?)),
+        });
+        let (dims, mut partial) = (dims.collect::<Result<_>>()?, Vec::new());
+        while self.eat_keyword("partial") {
+            let reducer = Reducer::from_name(self.peek_word());
+            let reducer = reducer.ok_or_else(|| self.expected("one of sum, max, min, prod, avg, any and all"))?;
+            self.advance(reducer.name().len());
+            partial.extend(resolve(&self.list("(", ")", Self::axis_name)?)?.into_iter().map(|axis| (reducer, axis)));
+        }
+        Ok(Layout::new(mesh, dims, partial))
+    }
+
+    pub(super) fn attr(&mut self) -> Result<Attr> {
+        Ok(match self.peek_word() {
+            "" if self.peek("\"") => self.string()?.into(),
+            "" if self.peek("[") => self.list("[", "]", Self::attr)?.into(),
+            "true" | "false" => (self.word("a flag")? == "true").into(),
+            word if ElementType::from_name(word).is_none() => self.scalar()?.into(),
+            _ if self.after_word().starts_with('[') => self.ty()?.into(),
+            _ => self.element_type()?.into(),
+        })
+    }
+}
