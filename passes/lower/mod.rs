@@ -1,1 +1,17 @@
-//! Lowering to MLIR.
+//! Lowering: from fused groups to machine code.
+//!
+//! A group's schedule is written in the [`kernel`] IR, which knows of the machine only its [`Target`]. [`program()`]
+//! orders the kernels into steps, `mlir` translates them to MLIR, and `jit` compiles and loads them.
+
+#[cfg(feature = "mlir")]
+pub mod jit;
+pub mod kernel;
+pub mod launch;
+#[cfg(feature = "mlir")]
+mod mlir;
+pub mod program;
+mod target;
+
+#[cfg(feature = "mlir")]
+pub use self::mlir::text as mlir_text;
+pub use self::target::{Cpu, Target};

@@ -1,0 +1,93 @@
+//! From kernels to machine code in this process.
+
+mod llvm;
+
+use std::cmp::Reverse;
+use std::ffi::CString;
+
+use irc_dialects::{Result, ensure};
+use rayon::prelude::*;
+
+use self::llvm::{Linker, LlvmModule};
+use super::Cpu;
+use super::kernel::Kernel;
+use super::launch::KernelFn;
+use super::mlir::{self, kernel_name};
+use super::program::Program;
+
+/// Each module costs a few milliseconds whatever it holds, so small kernels share one.
+const MODULES_PER_THREAD: usize = 3;
+
+/// Object files that define a kernel for each number below `kernels`.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct MachineCode {
+    pub cpu: Cpu,
+    kernels: usize,
+    objects: Vec<Vec<u8>>,
+}
+
+impl MachineCode {
+    /// Compiles on all cores.
+    pub fn compile(kernels: &[Kernel], cpu: Cpu) -> Result<MachineCode> {
+        let threads = rayon::current_num_threads();
+        let modules =
+            if kernels.len() > 2 * MODULES_PER_THREAD * threads { MODULES_PER_THREAD * threads } else { threads };
+        let compile = |context: &mut melior::Context, numbers: Vec<usize>| {
+            translate(context, numbers.into_iter().map(|number| (number, &kernels[number])))?.into_object(cpu)
+        };
+        let objects = balance(kernels, modules).into_par_iter().map_init(mlir::new_context, compile);
+        Ok(MachineCode { cpu, kernels: kernels.len(), objects: objects.collect::<Result<_>>()? })
+    }
+
+    pub fn load(&self) -> Result<Library> {
+        let (cpu, host) = (self.cpu, Cpu::host());
+        ensure!(cpu <= host, Unsupported, "the code is compiled for {cpu}, but this processor runs {host} at most");
+        let linker = Linker::new()?;
+        self.objects.iter().try_for_each(|object| linker.add(object))?;
+        let find = |number| {
+            let address = linker.address_of(&CString::new(kernel_name(number)).expect("a name has no NUL"))?;
+            // SAFETY: every kernel is a function of this type.
+            Ok(unsafe { std::mem::transmute::<usize, KernelFn>(address) })
+        };
+        Ok(Library { functions: (0..self.kernels).map(find).collect::<Result<_>>()?, _linker: linker })
+    }
+}
+
+/// Kernels that can be called.
+pub struct Library {
+    functions: Vec<KernelFn>,
+    _linker: Linker,
+}
+
+impl Library {
+    /// The function lives only as long as the library.
+    pub fn function(&self, number: usize) -> KernelFn {
+        self.functions[number]
+    }
+}
+
+/// The kernels as LLVM IR.
+pub fn llvm_text(program: &Program) -> Result<String> {
+    Ok(translate(&mlir::new_context(), program.kernels.iter().enumerate())?.text())
+}
+
+fn translate<'k>(context: &melior::Context, kernels: impl Iterator<Item = (usize, &'k Kernel)>) -> Result<LlvmModule> {
+    let mut module = mlir::new_module(context);
+    mlir::add_kernels(context, &module, kernels);
+    mlir::convert_to_llvm(context, &mut module)?;
+    LlvmModule::translate(&module)
+}
+
+/// Deals the kernels, largest first, to whichever module has least so far.
+fn balance(kernels: &[Kernel], modules: usize) -> Vec<Vec<usize>> {
+    let mut order: Vec<usize> = (0..kernels.len()).collect();
+    order.sort_by_key(|&number| Reverse(kernels[number].size()));
+    let mut modules = vec![(0, Vec::new()); modules.min(kernels.len())];
+    for number in order {
+        if let Some((size, numbers)) = modules.iter_mut().min_by_key(|(size, _)| *size) {
+            *size += kernels[number].size();
+            numbers.push(number);
+        }
+    }
+    modules.into_iter().map(|(_, numbers)| numbers).collect()
+}

@@ -1,0 +1,74 @@
+//! Code for [`Dim`]s, which are the index algebra as well as the sizes.
+
+use irc_dialects::ir::ElementType;
+use irc_dialects::shape::Atom;
+use irc_dialects::shape::Dim;
+
+use super::{Builder, Ty, Val};
+use crate::lower::launch::Slot;
+
+/// Keeps the builder's loop variables apart from any that a schedule numbers itself.
+const FIRST_INDEX: u32 = 1 << 30;
+
+fn has_index(dim: Dim) -> bool {
+    dim.mentions(&mut |atom| matches!(atom, Atom::Index(..)))
+}
+
+impl Builder {
+    /// A new loop variable that stands for `value`, which must lie in `0..extent`. It may be a vector.
+    pub fn new_index(&self, value: Val, extent: Dim) -> Dim {
+        let index = Dim::index(FIRST_INDEX + self.state.borrow().indices.len() as u32, extent);
+        self.bind_index(index, value);
+        index
+    }
+
+    /// Gives a [`Dim::index`] the value that it has from here on.
+    pub fn bind_index(&self, index: Dim, value: Val) {
+        if let Some(Atom::Index(id, _)) = index.as_atom() {
+            self.state.borrow_mut().indices.insert(id, value);
+        }
+    }
+
+    /// The `i64` value of an expression. Parts without a loop variable are worked out by the runtime, before the call.
+    pub fn dim(&self, dim: Dim) -> Val {
+        if !has_index(dim) {
+            return self.size(dim);
+        }
+        let mut terms = Vec::new();
+        let mut fixed = Dim::ZERO;
+        for term in dim.terms() {
+            let (varying, sizes): (Vec<Atom>, _) = term.atoms.iter().partition(|&&atom| has_index(atom.into()));
+            let factor = sizes.into_iter().map(Dim::from).product::<Dim>() * term.coefficient;
+            if varying.is_empty() {
+                fixed = fixed + factor;
+            } else {
+                terms.push(
+                    varying.into_iter().fold(self.size(factor), |product, atom| self.mul(product, self.atom(atom))),
+                );
+            }
+        }
+        // Outermost first, so that partial sums are hoisted; the constant last, so that it folds into an address.
+        terms.sort_by_key(|&term| (term.lanes(), self.state.borrow().depth(term)));
+        self.add(terms.into_iter().fold(self.size(fixed), |sum, term| self.add(sum, term)), dim.constant_term())
+    }
+
+    pub(super) fn size(&self, size: Dim) -> Val {
+        assert!(size.is_valid(), "an index is too complicated or too large");
+        size.as_constant().map_or_else(|| self.slot(Slot::Size(size), Ty::INDEX), |value| self.index(value))
+    }
+
+    fn atom(&self, atom: Atom) -> Val {
+        let is_natural = |a: Dim, b: Dim| a.is_non_negative() && b.is_non_negative();
+        match atom {
+            Atom::Index(id, _) => *self.state.borrow().indices.get(&id).expect("a loop variable has no value"),
+            Atom::Symbol(_) | Atom::Coord(..) => self.size(atom.into()),
+            Atom::FloorDiv(a, b) if is_natural(a, b) => self.div_index(a, b),
+            Atom::Mod(a, b) if is_natural(a, b) => self.rem_index(a, b),
+            Atom::FloorDiv(a, b) => self.floor_div(a, b),
+            Atom::Mod(a, b) => self.floor_mod(a, b),
+            Atom::Min(a, b) => self.min(a, b),
+            Atom::Max(a, b) => self.max(a, b),
+            Atom::Bcast(a, b) => self.select(self.equal(a, self.integer(1, ElementType::I64)), b, a),
+        }
+    }
+}

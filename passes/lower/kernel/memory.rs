@@ -1,0 +1,121 @@
+//! Buffers, loads and stores. Indices count elements, and nothing needs to be aligned.
+
+use irc_dialects::ir::ElementType;
+use irc_dialects::shape::Dim;
+
+use super::builder::Placement;
+use super::convert::memory_type;
+use super::{Builder, Code, Operand, Parameter, Ty, Val};
+use crate::lower::launch::{Buffer, Slot};
+
+const CACHE_LINE: i64 = 64;
+
+/// The address of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pointer {
+    address: Val,
+    pub element: ElementType,
+    /// Loads of memory that the kernel does not write are shared.
+    is_read_only: bool,
+}
+
+impl Pointer {
+    pub(super) fn writable(address: Val, element: ElementType) -> Pointer {
+        Pointer { address, element, is_read_only: false }
+    }
+}
+
+impl Builder {
+    pub fn buffer(&self, buffer: Buffer, element: ElementType) -> Pointer {
+        let address = self.slot(Slot::Buffer(buffer), Ty::ADDRESS);
+        Pointer { address, element, is_read_only: matches!(buffer, Buffer::Input(_)) }
+    }
+
+    /// A new array on the stack, aligned to 64 bytes. For a few kilobytes at most.
+    pub fn stack(&self, element: ElementType, length: usize) -> Pointer {
+        Pointer::writable(self.emit(Code::Stack(length * element.bytes()), &[], Ty::ADDRESS, Placement::Entry), element)
+    }
+
+    /// A new array that is private to the thread, aligned to 64 bytes and padded to a multiple of them. Its contents
+    /// do not last from one call of the kernel to the next.
+    pub fn scratch(&self, element: ElementType, length: Dim) -> Pointer {
+        let start = self.state.borrow().scratch_bytes;
+        let lines = (length * element.bytes()).ceil_div(CACHE_LINE);
+        self.state.borrow_mut().scratch_bytes = start + lines * CACHE_LINE;
+        let operands = [self.parameter(Parameter::Scratch, Ty::ADDRESS), self.size(start)];
+        Pointer::writable(self.emit(Code::Offset(ElementType::I8), &operands, Ty::ADDRESS, Placement::Entry), element)
+    }
+
+    /// The address of element `index`. Splitting an index this way lets its invariant part be hoisted.
+    pub fn offset(&self, pointer: Pointer, index: impl Operand) -> Pointer {
+        let index = index.value(self, index.own_element().unwrap_or(ElementType::I64));
+        let step = |address: Val, index: Val| match self.as_integer(index) {
+            Some(0) if index.lanes() == 1 => address,
+            _ => {
+                let ty = Ty { lanes: address.ty.lanes.max(index.ty.lanes), ..Ty::ADDRESS };
+                self.pure(Code::Offset(memory_type(pointer.element)), &[address, index], ty)
+            }
+        };
+        let address = match self.split_constant(index).filter(|_| index.ty == Ty::INDEX) {
+            Some((base, constant)) => step(step(pointer.address, base), self.index(constant)),
+            None => step(pointer.address, index),
+        };
+        Pointer { address, ..pointer }
+    }
+
+    /// Reads `lanes` elements on from a scalar index, or one at each lane of a vector of `i64` or `i32` indices.
+    /// Lanes outside the mask are not read, and give zero.
+    pub fn load(&self, pointer: Pointer, index: impl Operand, lanes: usize, mask: Option<Val>) -> Val {
+        let placement = if pointer.is_read_only { Placement::Shared } else { Placement::Here };
+        self.read(self.offset(pointer, index), lanes, mask, placement)
+    }
+
+    /// A load that is hoisted like arithmetic, and so may happen even if the loops around it run no turn.
+    pub fn load_invariant(&self, pointer: Pointer, index: impl Operand, lanes: usize) -> Val {
+        self.read(self.offset(pointer, index), lanes, None, Placement::Hoisted)
+    }
+
+    /// The counterpart of [`load`](Self::load). Where indices repeat, the highest lane wins.
+    pub fn store(&self, pointer: Pointer, index: impl Operand, value: Val, mask: Option<Val>) {
+        let address = self.offset(pointer, index).address;
+        let lanes = value.lanes().max(address.lanes()).max(mask.map_or(1, Val::lanes));
+        let bits = self.splat(self.encode(value, pointer.element), lanes);
+        let store = |operands: &[Val]| _ = self.emit(Code::Store, operands, Ty::NOTHING, Placement::Here);
+        match self.needed_mask(mask, address, lanes) {
+            None => store(&[bits, address]),
+            Some(mask) if lanes == 1 => self.when(mask, || store(&[bits, address])),
+            Some(mask) => store(&[bits, address, mask]),
+        }
+    }
+
+    /// Stores a vector past the caches. The address must be a multiple of the vector's size.
+    pub fn store_streaming(&self, pointer: Pointer, index: impl Operand, value: Val) {
+        let operands = [self.encode(value, pointer.element), self.offset(pointer, index).address];
+        self.emit(Code::StreamingStore, &operands, Ty::NOTHING, Placement::Here);
+    }
+
+    /// Asks for an element that is needed soon (`near`) or later. The index may be out of bounds.
+    pub fn prefetch(&self, pointer: Pointer, index: impl Operand, near: bool) {
+        self.emit(Code::Prefetch { near }, &[self.offset(pointer, index).address], Ty::NOTHING, Placement::Here);
+    }
+
+    fn read(&self, pointer: Pointer, lanes: usize, mask: Option<Val>, placement: Placement) -> Val {
+        let (address, stored) = (pointer.address, memory_type(pointer.element));
+        let lanes = lanes.max(address.lanes());
+        let load = |operands: &[Val]| self.emit(Code::Load, operands, Ty::new(stored, lanes), placement);
+        let zero = || self.splat(self.integer(0, stored), lanes);
+        let bits = match self.needed_mask(mask, address, lanes) {
+            None => load(&[address]),
+            Some(mask) if lanes == 1 => self.if_else(self.any(mask), || vec![load(&[address])], || vec![zero()])[0],
+            Some(mask) => load(&[address, mask, zero()]),
+        };
+        self.decode(bits, pointer.element)
+    }
+
+    /// A gather or a scatter always takes a mask; other accesses are cheaper without one.
+    fn needed_mask(&self, mask: Option<Val>, address: Val, lanes: usize) -> Option<Val> {
+        let mask = mask.filter(|&mask| self.as_integer(mask) != Some(1));
+        let mask = mask.or_else(|| (address.lanes() > 1).then(|| self.integer(1, ElementType::Bool)))?;
+        Some(if lanes == 1 { mask } else { self.splat(mask, lanes) })
+    }
+}

@@ -1,0 +1,305 @@
+//! Translates the kernel IR, one instruction to one operation.
+
+use indexmap::IndexMap;
+use irc_dialects::ir::ElementType;
+use melior::Context;
+use melior::dialect::llvm;
+use melior::ir::attribute::{
+    DenseElementsAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, FlatSymbolRefAttribute, FloatAttribute,
+    IntegerAttribute, TypeAttribute,
+};
+use melior::ir::r#type::IntegerType;
+use melior::ir::{Attribute, Module, Region, Type, Value};
+
+use super::Cursor;
+use crate::lower::kernel::{Binary, Block, Code, Comparison, Instruction, Kernel, Statement, Ty, Unary, Val};
+
+/// Stands among the constant indices of a `getelementptr` for one that is an operand.
+const DYNAMIC_INDEX: i32 = i32::MIN;
+
+pub fn kernel_name(number: usize) -> String {
+    format!("kernel{number}")
+}
+
+/// Adds a function for each numbered kernel, and declares the library functions that they call.
+pub fn add_kernels<'c, 'k>(
+    context: &'c Context,
+    module: &Module<'c>,
+    kernels: impl IntoIterator<Item = (usize, &'k Kernel)>,
+) {
+    let body = module.body();
+    let at = Cursor { context, block: &body };
+    let mut called = IndexMap::new();
+    for (number, kernel) in kernels {
+        let (address, index) = (llvm::r#type::pointer(context, 0), element_type(context, ElementType::I64));
+        let signature = [address, index, index, address, address];
+        let region = at.region(&signature, |at, parameters| {
+            let values = vec![None; kernel.instructions.len()];
+            Translation { context, kernel, parameters, values, called: &mut called }.block(
+                at,
+                &kernel.body,
+                "func.return",
+            );
+        });
+        at.function(&kernel_name(number), &signature, &[], Some(region));
+    }
+    for (name, parameters) in called {
+        at.function(name, &parameters, &parameters[..1], None);
+    }
+}
+
+pub(super) fn element_type(context: &Context, element: ElementType) -> Type<'_> {
+    match element {
+        ElementType::F64 => Type::float64(context),
+        ElementType::F32 => Type::float32(context),
+        ElementType::F16 => Type::float16(context),
+        ElementType::Bf16 => Type::bfloat16(context),
+        _ => IntegerType::new(context, bits(element)).into(),
+    }
+}
+
+fn bits(element: ElementType) -> u32 {
+    if element == ElementType::Bool { 1 } else { 8 * element.bytes() as u32 }
+}
+
+fn is_unsigned(element: ElementType) -> bool {
+    matches!(element, ElementType::U8 | ElementType::Bool)
+}
+
+struct Translation<'c, 'a> {
+    context: &'c Context,
+    kernel: &'a Kernel,
+    parameters: &'a [Value<'c, 'c>],
+    values: Vec<Option<Value<'c, 'c>>>,
+    called: &'a mut IndexMap<&'static str, Vec<Type<'c>>>,
+}
+
+impl<'c> Translation<'c, '_> {
+    fn block(&mut self, at: Cursor<'c, '_>, block: &Block, terminator: &str) {
+        for statement in &block.statements {
+            let (name, operands, regions, results) = match statement {
+                Statement::Instruction(value) => {
+                    self.values[value.index()] = self.instruction(at, &self.kernel.instructions[value.index()]);
+                    continue;
+                }
+                Statement::For { operands, body, results } => {
+                    ("scf.for", self.operands(operands), vec![self.region(at, body)], results)
+                }
+                Statement::If { condition, branches, results } => {
+                    let regions = branches.iter().map(|branch| self.region(at, branch)).collect();
+                    ("scf.if", self.operands(&[*condition]), regions, results)
+                }
+            };
+            self.define(results, &at.operation(name, &operands, &[], &self.types(results), regions));
+        }
+        at.effect(terminator, &self.operands(&block.yields), &[]);
+    }
+
+    fn region(&mut self, at: Cursor<'c, '_>, block: &Block) -> Region<'c> {
+        at.region(&self.types(&block.arguments), |at, arguments| {
+            self.define(&block.arguments, arguments);
+            self.block(at, block, "scf.yield");
+        })
+    }
+
+    fn define(&mut self, values: &[Val], translated: &[Value<'c, 'c>]) {
+        for (value, &translated) in values.iter().zip(translated) {
+            self.values[value.index()] = Some(translated);
+        }
+    }
+
+    fn operands(&self, values: &[Val]) -> Vec<Value<'c, 'c>> {
+        values.iter().map(|value| self.values[value.index()].expect("the builder checks scopes")).collect()
+    }
+
+    fn types(&self, values: &[Val]) -> Vec<Type<'c>> {
+        values.iter().map(|value| self.ty(value.ty)).collect()
+    }
+
+    fn ty(&self, ty: Ty) -> Type<'c> {
+        let element =
+            if ty.is_address { llvm::r#type::pointer(self.context, 0) } else { element_type(self.context, ty.element) };
+        if ty.lanes > 1 { Type::vector(&[ty.lanes.into()], element) } else { element }
+    }
+
+    fn scalar(&self, element: ElementType, bits: i64) -> Attribute<'c> {
+        let ty = element_type(self.context, element);
+        if element.is_float() {
+            FloatAttribute::new(self.context, ty, f64::from_bits(bits as u64)).into()
+        } else {
+            IntegerAttribute::new(ty, bits).into()
+        }
+    }
+
+    fn constant(&self, at: Cursor<'c, '_>, ty: Ty, lanes: impl Iterator<Item = i64>) -> Value<'c, 'c> {
+        let scalars: Vec<Attribute> = lanes.map(|bits| self.scalar(ty.element, bits)).collect();
+        let value = match ty.lanes {
+            1 => scalars[0],
+            _ => DenseElementsAttribute::new(self.ty(ty), &scalars).expect("a vector is a shaped type").into(),
+        };
+        at.value("arith.constant", &[], &[("value", value)], self.ty(ty))
+    }
+
+    fn address(
+        &self,
+        at: Cursor<'c, '_>,
+        operands: &[Value<'c, 'c>],
+        element: ElementType,
+        index: i32,
+        ty: Ty,
+    ) -> Value<'c, 'c> {
+        let attributes = [
+            ("elem_type", TypeAttribute::new(element_type(self.context, element)).into()),
+            ("rawConstantIndices", DenseI32ArrayAttribute::new(self.context, &[index]).into()),
+        ];
+        at.value("llvm.getelementptr", operands, &attributes, self.ty(ty))
+    }
+
+    fn instruction(&mut self, at: Cursor<'c, '_>, instruction: &Instruction) -> Option<Value<'c, 'c>> {
+        let operands = self.operands(&instruction.operands);
+        let ty = instruction.ty;
+        let from = instruction.operands.first().map_or(ty, |operand| operand.ty);
+        let array = |values: &[i64]| Attribute::from(DenseI64ArrayAttribute::new(self.context, values));
+        let aligned = |element, bytes: usize| ("alignment", self.scalar(element, bytes as i64));
+        let (name, attributes) = match &instruction.code {
+            Code::Constant(bits) => return Some(self.constant(at, ty, std::iter::once(*bits))),
+            Code::Iota => return Some(self.constant(at, ty, 0..ty.lanes.into())),
+            Code::Parameter(parameter) => return Some(self.parameters[*parameter as usize]),
+            Code::Slot(number) => {
+                let address = self.address(at, &operands, ElementType::I64, *number as i32, from);
+                return Some(at.value("llvm.load", &[address], &[], self.ty(ty)));
+            }
+            Code::Offset(element) => return Some(self.address(at, &operands, *element, DYNAMIC_INDEX, ty)),
+            Code::Stack(bytes) => {
+                let count = self.constant(at, Ty::new(ElementType::I64, 1), std::iter::once(*bytes as i64));
+                let byte = TypeAttribute::new(element_type(self.context, ElementType::I8)).into();
+                return Some(at.value(
+                    "llvm.alloca",
+                    &[count],
+                    &[("elem_type", byte), aligned(ElementType::I64, 64)],
+                    self.ty(ty),
+                ));
+            }
+            Code::Bound => unreachable!("a bound value is no statement"),
+            Code::Binary(operation) => (binary_name(*operation, ty.element), vec![]),
+            Code::Unary(operation) => (unary_name(*operation), vec![]),
+            Code::Compare(comparison) => {
+                let name = if from.element.is_float() { "arith.cmpf" } else { "arith.cmpi" };
+                (name, vec![("predicate", self.scalar(ElementType::I64, predicate(*comparison, from.element)))])
+            }
+            Code::MulAdd => ("llvm.intr.fmuladd", vec![]),
+            Code::Select => ("arith.select", vec![]),
+            Code::Convert => match conversion_name(from.element, ty.element) {
+                Some(name) => (name, vec![]),
+                None => return Some(operands[0]),
+            },
+            Code::Bitcast => (if from.lanes == ty.lanes { "arith.bitcast" } else { "llvm.bitcast" }, vec![]),
+            Code::Splat => ("vector.broadcast", vec![]),
+            Code::Extract(lane) => ("vector.extract", vec![("static_position", array(&[*lane as i64]))]),
+            Code::Insert(lane) => ("vector.insert", vec![("static_position", array(&[*lane as i64]))]),
+            Code::Shuffle(picks) => {
+                ("vector.shuffle", vec![("mask", array(&picks.iter().map(|&lane| lane.into()).collect::<Vec<_>>()))])
+            }
+            Code::Call(function) => {
+                let parameters = self.types(&instruction.operands);
+                self.called.insert(function, parameters);
+                ("func.call", vec![("callee", FlatSymbolRefAttribute::new(self.context, function).into())])
+            }
+            Code::Load => match instruction.operands[..] {
+                [_] => ("llvm.load", vec![aligned(ElementType::I64, 1)]),
+                _ if from.lanes == 1 => ("llvm.intr.masked.load", vec![aligned(ElementType::I32, 1)]),
+                _ => ("llvm.intr.masked.gather", vec![aligned(ElementType::I32, 1)]),
+            },
+            Code::Store => match instruction.operands[..] {
+                [_, address, _] if address.lanes() == 1 => {
+                    ("llvm.intr.masked.store", vec![aligned(ElementType::I32, 1)])
+                }
+                [_, _, _] => ("llvm.intr.masked.scatter", vec![aligned(ElementType::I32, 1)]),
+                _ => ("llvm.store", vec![aligned(ElementType::I64, 1)]),
+            },
+            Code::StreamingStore => {
+                let bytes = from.element.bytes() * usize::from(from.lanes);
+                ("llvm.store", vec![aligned(ElementType::I64, bytes), ("nontemporal", Attribute::unit(self.context))])
+            }
+            Code::Prefetch { near } => {
+                let attributes = [("rw", 0), ("hint", if *near { 3 } else { 2 }), ("cache", 1)];
+                (
+                    "llvm.intr.prefetch",
+                    attributes.map(|(name, value)| (name, self.scalar(ElementType::I32, value))).into(),
+                )
+            }
+        };
+        if ty.lanes == 0 {
+            at.effect(name, &operands, &attributes);
+            return None;
+        }
+        Some(at.value(name, &operands, &attributes, self.ty(ty)))
+    }
+}
+
+fn binary_name(operation: Binary, element: ElementType) -> &'static str {
+    match (operation, element.is_float(), is_unsigned(element)) {
+        (Binary::Add, true, _) => "arith.addf",
+        (Binary::Sub, true, _) => "arith.subf",
+        (Binary::Mul, true, _) => "arith.mulf",
+        (Binary::Div, true, _) => "arith.divf",
+        (Binary::Rem, true, _) => "arith.remf",
+        (Binary::Add, ..) => "arith.addi",
+        (Binary::Sub, ..) => "arith.subi",
+        (Binary::Mul, ..) => "arith.muli",
+        (Binary::Div, _, true) | (Binary::DivUnsigned, ..) => "arith.divui",
+        (Binary::Rem, _, true) | (Binary::RemUnsigned, ..) => "arith.remui",
+        (Binary::Div, ..) => "arith.divsi",
+        (Binary::Rem, ..) => "arith.remsi",
+        (Binary::And, ..) => "arith.andi",
+        (Binary::Or, ..) => "arith.ori",
+        (Binary::Xor, ..) => "arith.xori",
+        (Binary::ShiftLeft, ..) => "arith.shli",
+        (Binary::ShiftRight, _, true) | (Binary::ShiftRightUnsigned, ..) => "arith.shrui",
+        (Binary::ShiftRight, ..) => "arith.shrsi",
+    }
+}
+
+fn unary_name(operation: Unary) -> &'static str {
+    match operation {
+        Unary::Neg => "arith.negf",
+        Unary::Abs => "math.absf",
+        Unary::Sqrt => "math.sqrt",
+        Unary::Floor => "math.floor",
+        Unary::Ceil => "math.ceil",
+        Unary::RoundEven => "math.roundeven",
+    }
+}
+
+/// `None` where only the reading of the bits changes.
+fn conversion_name(from: ElementType, to: ElementType) -> Option<&'static str> {
+    let widens = bits(to) > bits(from);
+    Some(match (from.is_float(), to.is_float()) {
+        (true, true) if widens => "arith.extf",
+        (true, true) => "arith.truncf",
+        (true, false) if is_unsigned(to) => "arith.fptoui",
+        (true, false) => "arith.fptosi",
+        (false, true) if is_unsigned(from) => "arith.uitofp",
+        (false, true) => "arith.sitofp",
+        _ if bits(to) == bits(from) => return None,
+        _ if !widens => "arith.trunci",
+        _ if is_unsigned(from) => "arith.extui",
+        _ => "arith.extsi",
+    })
+}
+
+fn predicate(comparison: Comparison, element: ElementType) -> i64 {
+    use melior::dialect::arith::{CmpfPredicate as Float, CmpiPredicate as Integer};
+    match (comparison, element.is_float(), is_unsigned(element)) {
+        (Comparison::Equal, true, _) => Float::Oeq as i64,
+        (Comparison::NotEqual, true, _) => Float::Une as i64,
+        (Comparison::Less, true, _) => Float::Olt as i64,
+        (Comparison::LessEqual, true, _) => Float::Ole as i64,
+        (Comparison::Equal, ..) => Integer::Eq as i64,
+        (Comparison::NotEqual, ..) => Integer::Ne as i64,
+        (Comparison::Less, _, true) | (Comparison::LessUnsigned, ..) => Integer::Ult as i64,
+        (Comparison::LessEqual, _, true) => Integer::Ule as i64,
+        (Comparison::Less, ..) => Integer::Slt as i64,
+        (Comparison::LessEqual, ..) => Integer::Sle as i64,
+    }
+}

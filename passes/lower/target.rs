@@ -1,0 +1,88 @@
+//! What a schedule may know about the machine.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// A family of processors that share a vector width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Cpu {
+    /// Only what every processor of the host's architecture has.
+    Portable,
+    /// x86-64-v3.
+    Avx2,
+    /// x86-64-v4.
+    Avx512,
+}
+
+impl Cpu {
+    /// The widest family that this processor runs.
+    pub fn host() -> Cpu {
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! has {
+                ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+            }
+            if has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "movbe") {
+                let wide = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
+                return if wide { Cpu::Avx512 } else { Cpu::Avx2 };
+            }
+        }
+        Cpu::Portable
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Cpu::Portable => "portable",
+            Cpu::Avx2 => "avx2",
+            Cpu::Avx512 => "avx512",
+        })
+    }
+}
+
+impl FromStr for Cpu {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Cpu, String> {
+        match name {
+            "native" => Ok(Cpu::host()),
+            "portable" => Ok(Cpu::Portable),
+            "avx2" => Ok(Cpu::Avx2),
+            "avx512" => Ok(Cpu::Avx512),
+            _ => Err(format!("unknown CPU `{name}`; choose native, avx512, avx2 or portable")),
+        }
+    }
+}
+
+/// The machine that kernels are scheduled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub cpu: Cpu,
+    /// How many threads to cut work for. Kernels are right on any number.
+    pub threads: usize,
+}
+
+impl Target {
+    pub fn host() -> Target {
+        Target { cpu: Cpu::host(), threads: std::thread::available_parallelism().map_or(1, usize::from) }
+    }
+
+    /// How many `f32` a vector register holds.
+    pub fn lanes(self) -> usize {
+        match self.cpu {
+            Cpu::Portable => 4,
+            Cpu::Avx2 => 8,
+            Cpu::Avx512 => 16,
+        }
+    }
+
+    pub fn vector_registers(self) -> usize {
+        if self.cpu == Cpu::Avx512 { 32 } else { 16 }
+    }
+
+    /// Whether one instruction converts between `f16` and `f32`.
+    pub fn converts_f16(self) -> bool {
+        self.cpu != Cpu::Portable
+    }
+}
