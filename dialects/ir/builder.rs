@@ -45,6 +45,7 @@ pub struct Builder {
     expands_composites: bool,
     /// Models repeat their layers, so most operations have been typed before.
     inferred: FxHashMap<Signature, Vec<Type>>,
+    fresh_symbols: usize,
 }
 
 impl Builder {
@@ -58,7 +59,7 @@ impl Builder {
     /// Appends to an existing function.
     pub fn resume(function: Function) -> Self {
         let origin = Origin { operation: "", value: "".into(), offset: None };
-        Self { function, open: Vec::new(), origin, expands_composites: false, inferred: FxHashMap::default() }
+        Self { function, open: Vec::new(), origin, expands_composites: false, inferred: FxHashMap::default(), fresh_symbols: 0 }
     }
 
     pub(super) fn expanding(function: Function) -> Self {
@@ -130,6 +131,18 @@ impl Builder {
     pub fn assume(&mut self, constraint: Constraint) -> Result<()> {
         self.inferred.clear();
         Arc::make_mut(&mut self.function.facts).assume(constraint)
+    }
+
+    /// A symbol for a size that depends on data, which no parameter uses and this builder has not given before.
+    pub fn fresh_symbol(&mut self) -> Dim {
+        loop {
+            let name = crate::Name::new(&format!("N{}", self.fresh_symbols));
+            self.fresh_symbols += 1;
+            let mut dims = self.function.params.iter().flat_map(|param| &self.ty(param.value).shape);
+            if !dims.any(|dim| dim.symbols().contains(&name)) && self.function.facts.about(&[name]).next().is_none() {
+                return Dim::symbol(name.as_str());
+            }
+        }
     }
 
     /// A type as this function keeps it: simplified by its facts, and within the limits.

@@ -69,6 +69,11 @@ impl Bindings {
         shape.iter().map(|&dim| self.size(dim)).collect()
     }
 
+    /// Whether the constraint holds; None if a side has no value.
+    pub fn holds(&self, constraint: &Constraint) -> Option<bool> {
+        Some(constraint.relation.holds(self.try_evaluate(constraint.left)?, self.try_evaluate(constraint.right)?))
+    }
+
     /// An error that names the constraint's origin and the sizes, unless it holds.
     pub fn check(&self, constraint: &Constraint) -> Result<()> {
         let Constraint { left, right, relation, .. } = *constraint;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Dim;
+use crate::Name;
 
 /// How a constraint's left side stands to its right side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +60,13 @@ impl Constraint {
     #[must_use]
     pub fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
         Self { left: change(self.left), right: change(self.right), ..self.clone() }
+    }
+
+    /// The symbols of both sides, each once.
+    pub fn symbols(&self) -> Vec<Name> {
+        let mut symbols = self.left.symbols().into_vec();
+        symbols.extend(self.right.symbols().into_iter().filter(|symbol| !self.left.symbols().contains(symbol)));
+        symbols
     }
 
     /// Who asks for what, as in "matmul %y needs K == 3".

@@ -8,12 +8,14 @@ mod division;
 mod extremum;
 mod facts;
 mod prove;
+mod solve;
 
 pub use bindings::Bindings;
 pub use constraint::{Constraint, Relation};
 pub use dim::{Atom, Dim, Term};
 pub use display::List;
 pub use facts::Facts;
+pub use solve::Given;
 
 /// The dims of a tensor, major first.
 pub type Shape = smallvec::SmallVec<[Dim; 4]>;

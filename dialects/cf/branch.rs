@@ -1,0 +1,57 @@
+//! `cf.if(condition) { ... yield a } { ... yield b }`: runs one of two regions.
+
+use indexmap::IndexSet;
+
+use super::{Joins, check_condition, defined, defining, is_true, same_kind};
+use crate::interp::{Evaluation, Tensor};
+use crate::ir::{Block, Builder, ElementType, OpDef, OpView, Semantics, Type, Value, Values};
+use crate::{Result, ensure, error};
+
+pub static IF: OpDef = OpDef::new("cf.if", 1, &["defines"], Semantics::Opaque { infer, evaluate })
+    .with_odd_operand(0, ElementType::Bool)
+    .with_regions(2);
+
+/// Where no type is written, the dims that differ take the symbols of `defines` in order.
+fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
+    check_condition(op.operands[0])?;
+    let ((first_params, first), (second_params, second)) = (&op.regions[0], &op.regions[1]);
+    ensure!(first_params.is_empty() && second_params.is_empty(), Invalid, "a branch takes no parameters");
+    ensure!(first.len() == second.len(), Invalid, "the branches yield {} and {} values", first.len(), second.len());
+    ensure!(!first.is_empty(), Invalid, "the branches yield nothing");
+    let (symbols, mut joins) = (defined(op.attrs)?, Joins::default());
+    let mut results = Vec::new();
+    for (position, (a, b)) in first.iter().zip(second).enumerate() {
+        let clash = || format!("the branches yield {} and {}", a.with_dist(None), b.with_dist(None));
+        ensure!(same_kind(a, b), Invalid, "{}", clash());
+        let mut result = a.with_dist(None);
+        for (axis, dim) in result.shape.iter_mut().enumerate() {
+            let sources = (*dim, b.shape[axis]);
+            let written = op.declared.get(position).and_then(|ty| ty.shape.get(axis)).copied();
+            let symbol = match written.filter(|dim| symbols.contains(dim)) {
+                Some(symbol) => symbol,
+                None if op.facts.equal(sources.0, sources.1) => continue,
+                None => (joins.symbol_of(sources).or_else(|| symbols.iter().copied().find(|free| !joins.uses(*free))))
+                    .ok_or_else(|| error!(Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash()))?,
+            };
+            *dim = joins.record(sources, symbol)?;
+        }
+        results.push(result);
+    }
+    joins.check_all_used(&symbols)?;
+    Ok(results)
+}
+
+fn evaluate(op: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    (op.regions)(usize::from(!is_true(&op.operands[0])), &[])
+}
+
+impl Builder {
+    /// Adds a `cf.if` over two finished regions. Dims that they disagree on get fresh symbols.
+    pub fn if_else(&mut self, condition: Value, then: Block, otherwise: Block) -> Result<Values> {
+        let yielded = then.results.iter().zip(&otherwise.results);
+        let dims = yielded.flat_map(|(&a, &b)| self.shape(a).into_iter().zip(self.shape(b)));
+        let differing: IndexSet<_> = dims.filter(|&(a, b)| !self.function().facts.equal(a, b)).collect();
+        let attrs = defining(differing.iter().map(|_| self.fresh_symbol()).collect());
+        self.emit_with(&IF, &[condition], attrs, vec![then, otherwise], &[])
+    }
+}
