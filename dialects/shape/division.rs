@@ -18,7 +18,7 @@ pub(super) fn modulo(a: i64, b: i64) -> Option<i64> {
     Some(if remainder != 0 && (remainder < 0) != (b < 0) { remainder + b } else { remainder })
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
+pub(super) fn gcd(a: i64, b: i64) -> i64 {
     let (mut a, mut b) = (a.unsigned_abs(), b.unsigned_abs());
     while b != 0 {
         (a, b) = (b, a % b);
@@ -27,13 +27,13 @@ fn gcd(a: i64, b: i64) -> i64 {
 }
 
 impl Term {
-    fn exact_div(&self, divisor: &Self) -> Option<Self> {
+    pub(super) fn exact_div(&self, divisor: &Self) -> Option<Self> {
         let mut atoms = self.atoms.clone();
         for atom in &divisor.atoms {
             atoms.remove(atoms.iter().position(|other| other == atom)?);
         }
-        (self.coefficient.checked_rem(divisor.coefficient)? == 0)
-            .then(|| Self { atoms, coefficient: self.coefficient / divisor.coefficient })
+        let coefficient = self.coefficient.checked_div(divisor.coefficient)?;
+        (self.coefficient % divisor.coefficient == 0).then_some(Self { atoms, coefficient })
     }
 
     fn gcd(&self, other: &Self) -> Self {

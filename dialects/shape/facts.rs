@@ -1,9 +1,40 @@
 //! What a function assumes of its symbols, and what follows from that.
 
+use std::sync::{Mutex, PoisonError};
+
 use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxHashMap;
 
 use super::{Atom, Constraint, Dim, Relation};
-use crate::{Name, Result, bail, ensure};
+use crate::{Error, Name, Result, ensure, error};
+
+/// Answers that hold until the facts change. A copy starts empty.
+#[derive(Debug)]
+struct Answers<V>(Mutex<FxHashMap<Dim, V>>);
+
+impl<V> Default for Answers<V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<V> Clone for Answers<V> {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl<V: Copy> Answers<V> {
+    fn get(&self, question: Dim, work_out: impl FnOnce() -> V) -> V {
+        let table = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = table().get(&question).copied();
+        known.unwrap_or_else(|| {
+            let answer = work_out();
+            table().insert(question, answer);
+            answer
+        })
+    }
+}
 
 /// A set of constraints that every run is checked against, so that the compiler may rely on them.
 #[derive(Clone, Debug, Default)]
@@ -11,13 +42,20 @@ pub struct Facts {
     constraints: IndexSet<Constraint>,
     /// Symbols that an equality determines. No replacement mentions a replaced symbol.
     replaced: IndexMap<Name, Dim>,
-    non_negative: IndexSet<Dim>,
+    non_negative: Vec<Dim>,
     /// Pairs of a multiple and its divisor.
     multiples: IndexSet<(Dim, Dim)>,
     stretches: IndexSet<(Dim, Dim)>,
+    /// Expressions that are never 0.
+    non_zero: IndexSet<Dim>,
+    simplified: Answers<Dim>,
+    proved: Answers<bool>,
 }
 
 impl Facts {
+    /// The most constraints that a function may have.
+    pub const MAX_COUNT: usize = 1_000;
+
     /// The constraints as they were given.
     pub fn constraints(&self) -> impl ExactSizeIterator<Item = &Constraint> {
         self.constraints.iter()
@@ -29,27 +67,66 @@ impl Facts {
         if self.constraints.contains(&constraint) {
             return Ok(());
         }
-        self.refuse_contradiction(&constraint)?;
-        let replaced = self.replaced.len();
-        self.learn(&constraint);
-        self.constraints.insert(constraint);
-        if self.replaced.len() > replaced {
-            self.relearn();
+        ensure!(self.constraints.len() < Self::MAX_COUNT, Unsupported, "more than {} assumptions", Self::MAX_COUNT);
+        if self.admit(&constraint) {
+            return Ok(());
         }
-        Ok(())
+        self.constraints.shift_remove(&constraint);
+        *self = Self::of(self.constraints.iter()).unwrap_or_default();
+        Err(self.contradiction(&constraint))
+    }
+
+    /// Adds a constraint, unless it turns out to contradict the others, which leaves the facts unusable.
+    fn admit(&mut self, constraint: &Constraint) -> bool {
+        let replaced = self.replaced.len();
+        self.constraints.insert(constraint.clone());
+        self.learn(constraint) && (self.replaced.len() == replaced || self.relearn())
+    }
+
+    fn of<'a>(constraints: impl IntoIterator<Item = &'a Constraint>) -> Option<Self> {
+        let mut facts = Self::default();
+        constraints.into_iter().all(|constraint| facts.admit(constraint)).then_some(facts)
     }
 
     /// An error if the constraint cannot hold beside these facts.
     pub fn refuse_contradiction(&self, constraint: &Constraint) -> Result<()> {
-        if self.decide(constraint) != Some(false) {
-            return Ok(());
+        if self.decide(constraint) == Some(false) { Err(self.contradiction(constraint)) } else { Ok(()) }
+    }
+
+    /// Names the fewest facts that the constraint clashes with.
+    fn contradiction(&self, constraint: &Constraint) -> Error {
+        let mut causes = self.connected_to(constraint.symbols());
+        if causes.len() <= 32 {
+            for position in (0..causes.len()).rev() {
+                let left_out = causes.remove(position);
+                if Self::of(causes.iter().copied().chain([constraint])).is_some() {
+                    causes.insert(position, left_out);
+                }
+            }
         }
-        let symbols = (constraint.left.symbols().into_iter()).chain(constraint.right.symbols()).collect::<Vec<_>>();
-        let causes: Vec<String> = self.about(&symbols).map(Constraint::demand).collect();
-        if causes.is_empty() {
-            bail!(Invalid, "{}, which cannot hold", constraint.demand());
+        let demands = |facts: &[&Constraint]| facts.iter().take(8).map(|fact| fact.demand()).collect::<Vec<_>>().join(" and ");
+        if !causes.is_empty() {
+            return error!(Invalid, "{}, but {}", constraint.demand(), demands(&causes));
         }
-        bail!(Invalid, "{}, but {}", constraint.demand(), causes.join(" and "))
+        // A side may be what is left of a symbol that an equality replaced.
+        let sides = [constraint.left, constraint.right];
+        let replaced: Vec<Name> = self.replaced.iter().filter(|entry| sides.contains(entry.1)).map(|entry| *entry.0).collect();
+        let equalities: Vec<_> = self.about(&replaced).filter(|fact| fact.relation == Relation::Equal).collect();
+        let hint = if equalities.is_empty() { String::new() } else { format!(" ({})", demands(&equalities)) };
+        error!(Invalid, "{}, which cannot hold{hint}", constraint.demand())
+    }
+
+    /// The constraints that share symbols with these, directly or through each other.
+    fn connected_to(&self, mut symbols: Vec<Name>) -> Vec<&Constraint> {
+        loop {
+            let touches = |fact: &&Constraint| fact.symbols().iter().any(|symbol| symbols.contains(symbol));
+            let connected: Vec<&Constraint> = self.constraints.iter().filter(touches).collect();
+            let reached: IndexSet<Name> = symbols.iter().copied().chain(connected.iter().flat_map(|fact| fact.symbols())).collect();
+            if reached.len() == symbols.len() {
+                return connected;
+            }
+            symbols = reached.into_iter().collect();
+        }
     }
 
     /// The constraints that mention any of the symbols.
@@ -63,7 +140,7 @@ impl Facts {
         let (left, right) = (self.simplify(constraint.left), self.simplify(constraint.right));
         let equal = |a: Dim, b: Dim| match self.equal(a, b) {
             true => Some(true),
-            false => (self.at_most(a + 1, b) || self.at_most(b + 1, a)).then_some(false),
+            false => self.differ(a, b).then_some(false),
         };
         let at_most = |a: Dim, b: Dim| match self.at_most(a, b) {
             true => Some(true),
@@ -87,10 +164,18 @@ impl Facts {
         a == b || (self.at_most(a, b) && self.at_most(b, a))
     }
 
+    fn differ(&self, a: Dim, b: Dim) -> bool {
+        let gap = a - b;
+        let stated = self.non_zero.contains(&gap) || self.non_zero.contains(&-gap);
+        stated || gap.skips_zero() || self.at_most(a + 1, b) || self.at_most(b + 1, a)
+    }
+
     /// Whether `a <= b` is provable, for simplified dims.
     pub fn at_most(&self, a: Dim, b: Dim) -> bool {
-        let follows = |goal: Dim| self.non_negative.iter().any(|&fact| (goal - fact).is_non_negative());
-        a.is_at_most(b) || (!self.non_negative.is_empty() && (b - a).is_non_negative_given(&follows))
+        let follows = |goal: Dim| {
+            !goal.terms().is_empty() && self.proved.get(goal, || goal.is_non_negative_given(&self.non_negative))
+        };
+        a.is_at_most(b) || (!self.non_negative.is_empty() && follows(b - a))
     }
 
     /// Whether `divisor` provably divides `dim`.
@@ -106,7 +191,12 @@ impl Facts {
         if self.constraints.is_empty() || dim.terms().is_empty() {
             return dim;
         }
-        self.cancel_exact_quotients(dim.map_atoms(&mut |atom| self.simplify_atom(atom)))
+        self.simplified.get(dim, || {
+            // One rewrite can make room for another. Those that follow only shorten, so they end.
+            let step = |dim: Dim| self.cancel_exact_quotients(dim.map_atoms(&mut |atom| self.simplify_atom(atom)));
+            let shorter = |&dim: &Dim| Some(step(dim)).filter(|next| next.is_valid() && next.weight() < dim.weight());
+            std::iter::successors(Some(step(dim)), shorter).last().unwrap_or(dim)
+        })
     }
 
     fn simplify_atom(&self, atom: Atom) -> Dim {
@@ -145,26 +235,38 @@ impl Facts {
         terms.sum::<Dim>() + dim.constant_term()
     }
 
-    fn learn(&mut self, constraint: &Constraint) {
+    /// Draws the consequences of a constraint. False if it cannot hold.
+    fn learn(&mut self, constraint: &Constraint) -> bool {
         let (left, right) = (self.simplify(constraint.left), self.simplify(constraint.right));
-        let mut bound = |dim: Dim| {
-            if !dim.is_non_negative() {
-                self.non_negative.insert(dim);
-            }
-        };
+        let verdict = self.decide(constraint);
         match constraint.relation {
-            Relation::AtMost => bound(right - left),
-            Relation::AtLeast => bound(left - right),
-            Relation::NotEqual if left.is_at_most(right) => bound(right - left - 1),
-            Relation::NotEqual if right.is_at_most(left) => bound(left - right - 1),
-            Relation::NotEqual => {}
-            Relation::Stretches => drop(self.stretches.insert((left, right))),
+            _ if verdict == Some(false) || !left.is_valid() || !right.is_valid() => return false,
+            // A proof that two sides are equal does not yet make them one expression.
             Relation::Equal => self.learn_zero(left - right),
+            _ if verdict == Some(true) => return true,
+            Relation::AtMost => self.learn_order(left, right),
+            Relation::AtLeast => self.learn_order(right, left),
+            Relation::NotEqual if self.at_most(left, right) => self.learn_order(left + 1, right),
+            Relation::NotEqual if self.at_most(right, left) => self.learn_order(right + 1, left),
+            Relation::NotEqual => drop(self.non_zero.insert(left - right)),
+            Relation::Stretches if self.differ(left, Dim::ONE) => self.learn_zero(left - right),
+            Relation::Stretches if self.differ(left, right) || right == Dim::ONE => self.learn_zero(left - 1),
+            Relation::Stretches => drop(self.stretches.insert((left, right))),
+        }
+        (self.simplified, self.proved) = Default::default();
+        true
+    }
+
+    fn learn_order(&mut self, small: Dim, large: Dim) {
+        if self.at_most(large, small) {
+            self.learn_zero(large - small);
+        } else if (large - small).is_valid() {
+            self.non_negative.push(large - small);
         }
     }
 
     fn learn_zero(&mut self, zero: Dim) {
-        if zero == Dim::ZERO {
+        if zero.terms().is_empty() {
             return;
         }
         let mut divisibility = None;
@@ -187,18 +289,16 @@ impl Facts {
         }
     }
 
-    /// Restates everything in terms of the symbols that are left.
-    fn relearn(&mut self) {
+    /// Restates everything in terms of the symbols that are left. False if that shows a contradiction.
+    fn relearn(&mut self) -> bool {
         loop {
-            let replaced = self.replaced.len();
-            self.non_negative.clear();
-            self.multiples.clear();
-            self.stretches.clear();
-            for constraint in self.constraints.clone() {
-                self.learn(&constraint);
+            let (constraints, replaced) = (self.constraints.clone(), self.replaced.len());
+            *self = Self { constraints: constraints.clone(), replaced: std::mem::take(&mut self.replaced), ..Self::default() };
+            if !constraints.iter().all(|constraint| self.learn(constraint)) {
+                return false;
             }
             if self.replaced.len() == replaced {
-                return;
+                return true;
             }
         }
     }

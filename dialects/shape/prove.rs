@@ -9,10 +9,13 @@ use std::thread::LocalKey;
 use rustc_hash::FxHashMap;
 
 use super::dim::Terms;
-use super::{Atom, Dim};
+use super::division::gcd;
+use super::{Atom, Dim, Term};
 
 /// Expressions that one proof may look at.
 const BUDGET: u32 = 200;
+/// Facts that one chain of reasoning may use.
+const MOST_FACTS: usize = 3;
 
 type Memory<K, V> = RefCell<FxHashMap<K, V>>;
 
@@ -37,7 +40,7 @@ impl Dim {
         thread_local!(static PROVED: Memory<Dim, bool> = Memory::default());
         match self.as_constant() {
             Some(value) => value >= 0,
-            None => recall(&PROVED, self, || self.is_non_negative_given(&|_| false)),
+            None => recall(&PROVED, self, || self.is_non_negative_given(&[])),
         }
     }
 
@@ -56,9 +59,15 @@ impl Dim {
         self == other || (self.is_at_most(other) && other.is_at_most(self))
     }
 
-    /// As [`Self::is_non_negative`], where `given` accepts further expressions as not negative.
-    pub(super) fn is_non_negative_given(self, given: &dyn Fn(Self) -> bool) -> bool {
-        Proof { budget: BUDGET, given }.holds(self)
+    /// As [`Self::is_non_negative`], where the `given` expressions are known not to be negative.
+    pub(super) fn is_non_negative_given(self, given: &[Self]) -> bool {
+        (0..=given.len().min(1) * MOST_FACTS).any(|steps| Proof { budget: BUDGET, given, steps }.holds(self))
+    }
+
+    /// Whether the expression is provably never 0, because its terms share a factor that its constant lacks.
+    pub(super) fn skips_zero(self) -> bool {
+        let step = self.terms().iter().fold(0, |step, term| gcd(step, term.coefficient));
+        step > 1 && self.constant_term() % step != 0
     }
 }
 
@@ -92,7 +101,9 @@ fn varies(dim: Dim) -> bool {
 
 struct Proof<'a> {
     budget: u32,
-    given: &'a dyn Fn(Dim) -> bool,
+    given: &'a [Dim],
+    /// How many more facts may be used.
+    steps: usize,
 }
 
 impl Proof<'_> {
@@ -106,7 +117,7 @@ impl Proof<'_> {
         self.budget -= 1;
         let plainly = goal.constant_term() >= 0
             && goal.terms().iter().all(|t| t.coefficient > 0 && t.atoms.iter().all(|a| atom_is_non_negative(*a)));
-        if plainly || (self.given)(goal) {
+        if plainly || self.follows_from_a_fact(goal) {
             return true;
         }
         // The longest atom goes first, since its bounds may cancel against the shorter ones.
@@ -115,6 +126,20 @@ impl Proof<'_> {
         atoms.sort_by_key(|&atom| std::cmp::Reverse((Dim::from(atom).weight(), atom)));
         atoms.dedup();
         atoms.into_iter().take(2).any(|atom| self.eliminates(goal, atom))
+    }
+
+    fn follows_from_a_fact(&mut self, goal: Dim) -> bool {
+        if self.steps == 0 {
+            return false;
+        }
+        self.steps -= 1;
+        let given = self.given;
+        let proved = given.iter().any(|&fact| {
+            let mut pairs = goal.terms().iter().flat_map(|ours| fact.terms().iter().map(move |theirs| (ours, theirs)));
+            pairs.any(|(ours, theirs)| self.budget > 0 && cancelled(goal, ours, fact, theirs).is_some_and(|rest| self.holds(rest)))
+        });
+        self.steps += 1;
+        proved
     }
 
     fn eliminates(&mut self, goal: Dim, atom: Atom) -> bool {
@@ -151,6 +176,18 @@ impl Proof<'_> {
     fn holds_where(&mut self, goal: Dim, known_non_negative: Dim) -> bool {
         self.holds(goal) || self.holds(goal.plain_sum(-known_non_negative))
     }
+}
+
+/// What is left to prove of `goal` once a positive multiple of `fact` has cancelled its term `ours`.
+fn cancelled(goal: Dim, ours: &Term, fact: Dim, theirs: &Term) -> Option<Dim> {
+    if (ours.coefficient < 0) != (theirs.coefficient < 0) {
+        return None;
+    }
+    let unit = Term { atoms: theirs.atoms.clone(), coefficient: theirs.coefficient.signum() };
+    let multiplier = ours.exact_div(&unit).filter(|term| term.atoms.iter().all(|atom| atom_is_non_negative(*atom)))?;
+    // Scaled, the goal may fall short by less than one whole step.
+    let scale = Dim::constant(theirs.coefficient.abs());
+    Some(goal.plain_product(scale).plain_sum(scale - 1).plain_sum(-fact.plain_product(multiplier.into())))
 }
 
 /// An upper bound of `a // b`, for operands that are not negative.
