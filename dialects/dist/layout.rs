@@ -3,28 +3,28 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::{Axis, Mesh};
+use super::parts::{canonical, keeping};
+use super::{Axes, Axis, Mesh, Part, Parts};
 use crate::ir::{Reducer, Type};
-use crate::shape::{Dim, Facts, List};
+use crate::shape::{Dim, Facts, List, Shape};
 use crate::{Result, ensure};
-
-pub type Axes = SmallVec<[Axis; 2]>;
-
-/// One factor of a dim. It is cut into blocks by its first axis, each block by the next, and so on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Part {
-    pub size: Dim,
-    pub axes: Axes,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DimLayout {
     /// `@?`: completion chooses.
     Open,
     /// The dim's factors, major first. A dim that is not split has none.
-    Parts(SmallVec<[Part; 1]>),
+    Parts(Parts),
+}
+
+impl DimLayout {
+    /// The dim's factors; none if it is open or not split.
+    pub fn parts(&self) -> &[Part] {
+        match self {
+            Self::Open => &[],
+            Self::Parts(parts) => parts,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,8 +37,66 @@ pub struct Layout {
 
 impl Layout {
     /// A layout as a user wrote it, in canonical form.
-    pub fn new(mesh: Mesh, dims: Vec<DimLayout>, partial: Vec<(Reducer, Axis)>) -> Self {
+    pub fn new(mesh: Mesh, mut dims: Vec<DimLayout>, mut partial: Vec<(Reducer, Axis)>) -> Self {
+        for dim in &mut dims {
+            if let DimLayout::Parts(parts) = dim {
+                *parts = canonical(mesh, std::mem::take(parts));
+            }
+        }
+        partial.sort_unstable();
         Self { mesh, dims, partial }
+    }
+
+    /// The whole tensor on every rank.
+    pub fn replicated(mesh: Mesh, rank: usize) -> Self {
+        Self { mesh, dims: vec![DimLayout::Parts(Parts::new()); rank], partial: Vec::new() }
+    }
+
+    /// The axes that cut some dim, in the order of the dims.
+    pub fn split_axes(&self) -> Axes {
+        self.dims.iter().flat_map(DimLayout::parts).flat_map(|part| part.axes.iter().copied()).collect()
+    }
+
+    pub fn partial_axes(&self) -> Axes {
+        self.partial.iter().map(|entry| entry.1).collect()
+    }
+
+    pub fn uses(&self, axis: Axis) -> bool {
+        self.split_axes().contains(&axis) || self.partial_axes().contains(&axis)
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.partial.is_empty() && self.dims.iter().all(|dim| dim.parts().is_empty())
+    }
+
+    /// The layout with its dims cut by only some of their axes.
+    #[must_use]
+    pub fn split_only_by(&self, keeps: impl Fn(Axis) -> bool) -> Self {
+        let dims = self.dims.iter().map(|dim| DimLayout::Parts(keeping(dim.parts(), self.mesh, &keeps)));
+        Self { dims: dims.collect(), partial: self.partial.clone(), mesh: self.mesh }
+    }
+
+    #[must_use]
+    pub fn with_partial(&self, partial: Vec<(Reducer, Axis)>) -> Self {
+        Self::new(self.mesh, self.dims.clone(), partial)
+    }
+
+    /// The shape of one rank's block of a tensor, in terms of its coordinates.
+    pub fn local_shape(&self, shape: &[Dim], facts: &Facts) -> Shape {
+        self.block_shape(shape, |part| facts.simplify(part.block(self.mesh, facts).1))
+    }
+
+    /// The shape of a block that is short in no dim.
+    pub fn full_block_shape(&self, shape: &[Dim]) -> Shape {
+        self.block_shape(shape, |part| part.full_block(self.mesh))
+    }
+
+    fn block_shape(&self, shape: &[Dim], length: impl Fn(&Part) -> Dim) -> Shape {
+        let size = |(dim, &size): (&DimLayout, &Dim)| match dim.parts() {
+            [] => size,
+            parts => parts.iter().map(&length).product(),
+        };
+        self.dims.iter().zip(shape).map(size).collect()
     }
 
     #[must_use]
@@ -92,5 +150,27 @@ impl Layout {
             }
             Ok(())
         })
+    }
+}
+
+impl Type {
+    /// The layout of a type that is known to have one.
+    pub(super) fn layout(&self) -> &Layout {
+        self.dist.as_deref().expect("the types of a transfer have layouts")
+    }
+
+    /// The type of one rank's block.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn local(&self, facts: &Facts) -> Self {
+        let shape = self.dist.as_ref().map_or(self.shape.clone(), |layout| layout.local_shape(&self.shape, facts));
+        Self::new(self.element, shape)
+    }
+
+    /// The bytes of a block that is short in no dim.
+    #[doc(hidden)]
+    pub fn block_bytes(&self) -> Dim {
+        let block = |layout: &Arc<Layout>| Self::new(self.element, layout.full_block_shape(&self.shape)).bytes();
+        self.dist.as_ref().map_or_else(|| self.bytes(), block)
     }
 }

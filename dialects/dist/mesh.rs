@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
-use crate::shape::Dim;
+use crate::shape::{Bindings, Dim};
 use crate::{Name, Result, did_you_mean, ensure, error};
 
 /// A position among a mesh's axes.
@@ -64,7 +64,8 @@ impl Mesh {
 
     pub fn axis(self, name: &str) -> Result<Axis> {
         let names = || self.axes().iter().map(|axis| axis.0.as_str());
-        let unknown = || error!(Invalid, "the mesh `{}` has no axis `{name}`{}", self.name(), did_you_mean(name, names()));
+        let unknown =
+            || error!(Invalid, "the mesh `{}` has no axis `{name}`{}", self.name(), did_you_mean(name, names()));
         names().position(|axis| axis == name).ok_or_else(unknown)
     }
 
@@ -74,6 +75,48 @@ impl Mesh {
 
     pub fn ranks(self) -> usize {
         self.axes().iter().map(|axis| axis.1 as usize).product()
+    }
+
+    /// How many ranks differ from one rank only along these axes, itself included.
+    pub fn group_size(self, axes: &[Axis]) -> i64 {
+        axes.iter().map(|&axis| self.size(axis)).product()
+    }
+
+    /// How far apart neighbours along an axis are numbered.
+    pub fn stride(self, axis: Axis) -> usize {
+        self.axes()[axis + 1..].iter().map(|axis| axis.1 as usize).product()
+    }
+
+    /// A rank's position along an axis. Ranks beyond the mesh form further copies of it.
+    pub fn position(self, rank: usize, axis: Axis) -> usize {
+        rank / self.stride(axis) % self.size(axis) as usize
+    }
+
+    /// The ranks that differ from `rank` only along these axes, in rising order.
+    pub fn group(self, rank: usize, axes: &[Axis]) -> Vec<usize> {
+        let mut members = vec![rank];
+        for axis in (0..self.axes().len()).filter(|axis| axes.contains(axis)) {
+            let (stride, own) = (self.stride(axis), self.position(rank, axis));
+            let line = |member: usize| (0..self.size(axis) as usize).map(move |at| member + at * stride - own * stride);
+            members = members.into_iter().flat_map(line).collect();
+        }
+        members
+    }
+
+    /// How many ranks run a program with these meshes: the least number that each mesh's size divides.
+    pub fn world_size(meshes: &[Self]) -> Result<usize> {
+        meshes.iter().try_fold(1, |world, mesh| {
+            let multiples = (1..=Self::MAX_RANKS as usize / world).map(|copies| copies * world);
+            let common = multiples.into_iter().find(|ranks| ranks % mesh.ranks() == 0);
+            common.ok_or_else(|| error!(Unsupported, "the meshes together need more than {} ranks", Self::MAX_RANKS))
+        })
+    }
+
+    /// Binds the coordinates of a rank.
+    pub fn bind_coords(self, rank: usize, bindings: &mut Bindings) {
+        for axis in 0..self.axes().len() {
+            bindings.set_coord(self.coord_name(axis), self.position(rank, axis) as i64);
+        }
     }
 
     /// The name under which a run binds a rank's position along an axis.

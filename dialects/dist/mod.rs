@@ -1,15 +1,30 @@
 //! The dist dialect: meshes, layouts and collectives.
 
+mod blocks;
+mod collectives;
+mod combine;
 mod communicator;
+mod exchange;
 mod layout;
 mod mesh;
+mod parts;
 mod reshard;
+mod shards;
+mod traffic;
+mod transfer;
 
+pub use collectives::Collective;
+use collectives::{ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, LOCAL_SLICE, PERMUTE, REDUCE_SCATTER};
 pub use communicator::{Alone, Communicator};
-pub use layout::{Axes, DimLayout, Layout, Part};
+pub use layout::{DimLayout, Layout};
 pub use mesh::{Axis, Mesh};
+pub use parts::{Axes, Part, Parts, aligned, canonical, deal, keeping, spelled_out};
 pub use reshard::RESHARD;
+pub use shards::{assemble, holders, shard};
+pub use traffic::{NOMINAL_SIZE, nominal};
+pub use transfer::{Halo, Shift, Source, Transfer, beyond_prefix};
 
 use crate::ir::OpDef;
 
-pub(crate) const OPERATIONS: &[&OpDef] = &[&RESHARD];
+pub(crate) const OPERATIONS: &[&OpDef] =
+    &[&RESHARD, &ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE];

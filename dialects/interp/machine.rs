@@ -57,7 +57,15 @@ impl Machine<'_> {
         bind_defined_symbols(symbols, &data.ty, &tensor, &mut self.bindings)?;
         let expected = self.bindings.sizes(&data.ty.shape)?;
         let fits = tensor.element() == data.ty.element && tensor.shape() == &expected[..];
-        ensure!(fits, Run, "%{} came out as {}, but its type {} means {}", data.name, tensor.ty(), data.ty, List(&expected));
+        ensure!(
+            fits,
+            Run,
+            "%{} came out as {}, but its type {} means {}",
+            data.name,
+            tensor.ty(),
+            data.ty,
+            List(&expected)
+        );
         self.values[value.index()] = Some(tensor);
         Ok(())
     }
@@ -81,9 +89,10 @@ impl Machine<'_> {
         let result_types: Vec<Type> = op.results.iter().map(|&result| self.function.ty(result).clone()).collect();
         if op.def.is_primitive() {
             // Evaluations work in 8-byte elements. Asking for the room first makes a shortage an error.
-            let room = self.bindings.sizes(&result_types[0].shape).and_then(|shape| {
-                reserved::<[u64; 2]>(byte_size(crate::ir::ElementType::U8, &shape)?)
-            });
+            let room = self
+                .bindings
+                .sizes(&result_types[0].shape)
+                .and_then(|shape| reserved::<[u64; 2]>(byte_size(crate::ir::ElementType::U8, &shape)?));
             room.map_err(|error| op.origin.blame(error))?;
         }
         let (bindings, communicator, symbols) = (self.bindings.clone(), self.communicator, op.defined_symbols());
@@ -96,7 +105,8 @@ impl Machine<'_> {
             region.results.iter().map(|&result| self.read(result)).collect()
         };
         let (attrs, result_types, bindings) = (&op.attrs, &result_types[..], &bindings);
-        let mut evaluation = Evaluation { operands, attrs, result_types, bindings, communicator, regions: &mut regions };
+        let mut evaluation =
+            Evaluation { operands, attrs, result_types, bindings, communicator, regions: &mut regions };
         // An error from inside a region already names its own operation.
         evaluate(&mut evaluation).map_err(|error| if op.regions.is_empty() { op.origin.blame(error) } else { error })
     }

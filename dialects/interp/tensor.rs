@@ -96,10 +96,20 @@ impl Tensor {
     }
 
     #[doc(hidden)]
-    pub fn from_storage(element: ElementType, shape: &[usize], storage: Arc<dyn Storage>, offset: usize) -> Result<Self> {
+    pub fn from_storage(
+        element: ElementType,
+        shape: &[usize],
+        storage: Arc<dyn Storage>,
+        offset: usize,
+    ) -> Result<Self> {
         let (bytes, available) = (byte_size(element, shape)?, storage.bytes().len());
         let fits = offset <= available && bytes <= available - offset;
-        ensure!(fits, Input, "{element}{} needs {bytes} bytes at offset {offset}, but the data end at {available}", List(shape));
+        ensure!(
+            fits,
+            Input,
+            "{element}{} needs {bytes} bytes at offset {offset}, but the data end at {available}",
+            List(shape)
+        );
         Ok(Self { element, shape: shape.into(), storage, range: offset..offset + bytes })
     }
 

@@ -245,7 +245,12 @@ impl Attrs {
 
     /// A flag, false when absent.
     pub fn flag(&self, key: &str) -> Result<bool> {
-        self.read(key, Some(false), "true or false", |attr| if let Attr::Bool(flag) = attr { Some(*flag) } else { None })
+        self.read(
+            key,
+            Some(false),
+            "true or false",
+            |attr| if let Attr::Bool(flag) = attr { Some(*flag) } else { None },
+        )
     }
 
     pub fn scalar(&self, key: &str, default: Option<Scalar>) -> Result<Scalar> {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::function::{describe, expand};
 use super::{
-    Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, Scalar, Semantics, Type, Value,
-    ValueData, Values, Weight,
+    Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, Scalar, Semantics, Type,
+    Value, ValueData, Values, Weight,
 };
 use crate::dist::Mesh;
 use crate::shape::{Constraint, Dim, Shape};
@@ -59,7 +59,14 @@ impl Builder {
     /// Appends to an existing function.
     pub fn resume(function: Function) -> Self {
         let origin = Origin { operation: "", value: "".into(), offset: None };
-        Self { function, open: Vec::new(), origin, expands_composites: false, inferred: FxHashMap::default(), fresh_symbols: 0 }
+        Self {
+            function,
+            open: Vec::new(),
+            origin,
+            expands_composites: false,
+            inferred: FxHashMap::default(),
+            fresh_symbols: 0,
+        }
     }
 
     pub(super) fn expanding(function: Function) -> Self {
@@ -183,7 +190,11 @@ impl Builder {
 
     pub fn literal(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
         let number = number.into().map_dims(|dim| self.simplify(dim)).fitted(element)?;
-        ensure!(!matches!(number, Scalar::Int(dim) if !dim.is_valid()), Invalid, "a number overflows or divides by zero");
+        ensure!(
+            !matches!(number, Scalar::Int(dim) if !dim.is_valid()),
+            Invalid,
+            "a number overflows or divides by zero"
+        );
         Ok(self.fresh(Type::scalar(element), Some(number)))
     }
 
@@ -310,9 +321,14 @@ impl Builder {
             Some(description) => {
                 let result = self.checked(&description.ty)?;
                 for need in description.requires {
-                    let shapes = || types.iter().map(|ty| ty.with_dist(None).to_string()).collect::<Vec<_>>().join(" with ");
+                    let shapes =
+                        || types.iter().map(|ty| ty.with_dist(None).to_string()).collect::<Vec<_>>().join(" with ");
                     if facts.decide(&need) == Some(false) {
-                        facts.refuse_contradiction(&need.asked_by(if types.is_empty() { "it".into() } else { shapes() }))?;
+                        facts.refuse_contradiction(&need.asked_by(if types.is_empty() {
+                            "it".into()
+                        } else {
+                            shapes()
+                        }))?;
                     }
                 }
                 vec![result]

@@ -71,7 +71,12 @@ pub struct OpDef {
 }
 
 impl OpDef {
-    pub const fn new(name: &'static str, operands: usize, attrs: &'static [&'static str], semantics: Semantics) -> Self {
+    pub const fn new(
+        name: &'static str,
+        operands: usize,
+        attrs: &'static [&'static str],
+        semantics: Semantics,
+    ) -> Self {
         Self { name, arity: operands..=operands, attrs, odd_operand: None, regions: 0, semantics, gradient: None }
     }
 
@@ -85,7 +90,12 @@ impl OpDef {
         Self::new(name, operands, attrs, Semantics::Primitive { describe, evaluate })
     }
 
-    pub const fn composite(name: &'static str, operands: usize, attrs: &'static [&'static str], body: Decompose) -> Self {
+    pub const fn composite(
+        name: &'static str,
+        operands: usize,
+        attrs: &'static [&'static str],
+        body: Decompose,
+    ) -> Self {
         Self::new(name, operands, attrs, Semantics::Composite(body))
     }
 

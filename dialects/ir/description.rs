@@ -42,7 +42,10 @@ pub enum Index {
     Data(usize),
     /// The position is `mod(flat // stride, size of the dim)`, where `flat` is the row-major number of the
     /// factors: the part of a reshape whose two sides have no factors in common.
-    Digit { factors: SmallVec<[FactorId; 4]>, stride: Dim },
+    Digit {
+        factors: SmallVec<[FactorId; 4]>,
+        stride: Dim,
+    },
 }
 
 /// The position `offset + sum of factor * step`.

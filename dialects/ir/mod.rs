@@ -15,7 +15,8 @@ pub use attr::{Attr, Attrs, Scalar};
 pub use builder::{Builder, Operand};
 pub use definition::{Backward, Call, Decompose, Evaluate, Gradient, OpDef, OpView, Semantics};
 pub use description::{
-    Access, BinaryOp, Combine, Description, Expr, Factor, FactorId, FactorKind, Index, Outside, Reducer, UnaryOp, Window,
+    Access, BinaryOp, Combine, Description, Expr, Factor, FactorId, FactorKind, Index, Outside, Reducer, UnaryOp,
+    Window,
 };
 pub use element::ElementType;
 pub use function::{Block, Function, Op, Origin, Output, Param, Value, ValueData, Values, Weight};

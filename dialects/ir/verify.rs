@@ -103,7 +103,10 @@ impl Scopes<'_> {
                     self.state[value.index()] = State::OutOfScope;
                 }
             }
-            op.results.iter().try_for_each(|&result| self.define(result)).map_err(|error| error.at(op.origin.offset))?;
+            op.results
+                .iter()
+                .try_for_each(|&result| self.define(result))
+                .map_err(|error| error.at(op.origin.offset))?;
         }
         Ok(())
     }

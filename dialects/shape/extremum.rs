@@ -23,7 +23,8 @@ impl Dim {
     /// What two sizes broadcast to. That they can is a separate constraint.
     #[must_use]
     pub fn bcast(self, other: Self) -> Self {
-        let cannot_be_one = |dim: Self| dim == Self::ZERO || Self::constant(2).is_at_most(dim) || (dim - 1).skips_zero();
+        let cannot_be_one =
+            |dim: Self| dim == Self::ZERO || Self::constant(2).is_at_most(dim) || (dim - 1).skips_zero();
         choose(Atom::Bcast, self, other, |kept, dropped| {
             let prefers_dropped = dropped.as_constant().is_some() && kept.as_constant().is_none();
             dropped == Self::ONE || (cannot_be_one(kept) && !prefers_dropped) || kept.provably_equals(dropped)

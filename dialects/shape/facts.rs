@@ -104,13 +104,15 @@ impl Facts {
                 }
             }
         }
-        let demands = |facts: &[&Constraint]| facts.iter().take(8).map(|fact| fact.demand()).collect::<Vec<_>>().join(" and ");
+        let demands =
+            |facts: &[&Constraint]| facts.iter().take(8).map(|fact| fact.demand()).collect::<Vec<_>>().join(" and ");
         if !causes.is_empty() {
             return error!(Invalid, "{}, but {}", constraint.demand(), demands(&causes));
         }
         // A side may be what is left of a symbol that an equality replaced.
         let sides = [constraint.left, constraint.right];
-        let replaced: Vec<Name> = self.replaced.iter().filter(|entry| sides.contains(entry.1)).map(|entry| *entry.0).collect();
+        let replaced: Vec<Name> =
+            self.replaced.iter().filter(|entry| sides.contains(entry.1)).map(|entry| *entry.0).collect();
         let equalities: Vec<_> = self.about(&replaced).filter(|fact| fact.relation == Relation::Equal).collect();
         let hint = if equalities.is_empty() { String::new() } else { format!(" ({})", demands(&equalities)) };
         error!(Invalid, "{}, which cannot hold{hint}", constraint.demand())
@@ -121,7 +123,8 @@ impl Facts {
         loop {
             let touches = |fact: &&Constraint| fact.symbols().iter().any(|symbol| symbols.contains(symbol));
             let connected: Vec<&Constraint> = self.constraints.iter().filter(touches).collect();
-            let reached: IndexSet<Name> = symbols.iter().copied().chain(connected.iter().flat_map(|fact| fact.symbols())).collect();
+            let reached: IndexSet<Name> =
+                symbols.iter().copied().chain(connected.iter().flat_map(|fact| fact.symbols())).collect();
             if reached.len() == symbols.len() {
                 return connected;
             }
@@ -293,7 +296,11 @@ impl Facts {
     fn relearn(&mut self) -> bool {
         loop {
             let (constraints, replaced) = (self.constraints.clone(), self.replaced.len());
-            *self = Self { constraints: constraints.clone(), replaced: std::mem::take(&mut self.replaced), ..Self::default() };
+            *self = Self {
+                constraints: constraints.clone(),
+                replaced: std::mem::take(&mut self.replaced),
+                ..Self::default()
+            };
             if !constraints.iter().all(|constraint| self.learn(constraint)) {
                 return false;
             }

@@ -83,7 +83,8 @@ fn atom_is_non_negative(atom: Atom) -> bool {
 /// The same expression with each loop variable and coordinate at its largest, for one that grows with them.
 fn largest(dim: Dim) -> Option<Dim> {
     let grows = dim.terms().iter().all(|term| {
-        term.coefficient > 0 && term.atoms.iter().all(|atom| atom.operands().is_none() || !varies((*atom).into()))
+        term.coefficient > 0
+            && term.atoms.iter().all(|atom| atom.operands().is_none() || !varies((*atom).into()))
             && term.atoms.iter().all(|atom| atom_is_non_negative(*atom))
     });
     grows.then(|| {
@@ -136,7 +137,9 @@ impl Proof<'_> {
         let given = self.given;
         let proved = given.iter().any(|&fact| {
             let mut pairs = goal.terms().iter().flat_map(|ours| fact.terms().iter().map(move |theirs| (ours, theirs)));
-            pairs.any(|(ours, theirs)| self.budget > 0 && cancelled(goal, ours, fact, theirs).is_some_and(|rest| self.holds(rest)))
+            pairs.any(|(ours, theirs)| {
+                self.budget > 0 && cancelled(goal, ours, fact, theirs).is_some_and(|rest| self.holds(rest))
+            })
         });
         self.steps += 1;
         proved
@@ -146,9 +149,8 @@ impl Proof<'_> {
         let Some((slope, rest)) = linear_in(goal, atom) else { return false };
         let at = |value: Dim| slope.plain_product(value).plain_sum(rest);
         let (rises, falls) = (slope.is_non_negative(), (-slope).is_non_negative());
-        let between = |proof: &mut Self, low: Dim, high: Dim| {
-            (falls || proof.holds(at(low))) && (rises || proof.holds(at(high)))
-        };
+        let between =
+            |proof: &mut Self, low: Dim, high: Dim| (falls || proof.holds(at(low))) && (rises || proof.holds(at(high)));
         match atom {
             Atom::Symbol(_) => false,
             Atom::Coord(_, size) => between(self, Dim::ZERO, Dim::constant(size - 1)),

@@ -17,7 +17,13 @@ impl Bindings {
         let mut solver = Solver { arguments, clues: Vec::new(), sources: Vec::new(), bindings: Self::default() };
         for (argument, &(name, dims, sizes)) in arguments.iter().enumerate() {
             let (name, rank) = (Quoted(name), dims.len());
-            ensure!(sizes.len() == rank, Input, "%{name} has the shape {}, not {rank} dims {}", List(sizes), List(dims));
+            ensure!(
+                sizes.len() == rank,
+                Input,
+                "%{name} has the shape {}, not {rank} dims {}",
+                List(sizes),
+                List(dims)
+            );
             solver.clues.extend(dims.iter().zip(sizes).enumerate().map(|(axis, (&dim, &size))| Clue {
                 constraint: Constraint::equal(dim, size),
                 place: Some((argument, axis)),
@@ -70,7 +76,8 @@ impl Solver<'_> {
         let known = self.sources.len();
         for position in 0..self.clues.len() {
             let Constraint { left, relation, right, .. } = self.clues[position].constraint;
-            if let (Some(symbol), Relation::Equal, Some(value @ 0..)) = (left.as_symbol(), relation, right.as_constant())
+            if let (Some(symbol), Relation::Equal, Some(value @ 0..)) =
+                (left.as_symbol(), relation, right.as_constant())
                 && self.bindings.symbol(symbol).is_none()
             {
                 self.bind(symbol, value, position);

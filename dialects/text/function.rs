@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::Cursor;
 use crate::interp::Tensor;
 use crate::ir::{
-    self, Attr, Attrs, Block, Builder, ElementType, Function, OpDef, Operand, Origin, Output, Scalar, Type, Value, Weight,
+    self, Attr, Attrs, Block, Builder, ElementType, Function, OpDef, Operand, Origin, Output, Scalar, Type, Value,
+    Weight,
 };
 use crate::shape::{Bindings, Constraint, Dim};
 use crate::{Quoted, Result, bail, did_you_mean, ensure, error};
@@ -232,7 +233,8 @@ impl<'a> Reader<'a> {
         let params = if self.cursor.peek("|") { self.cursor.list("|", "|", typed_name)? } else { Vec::new() };
         let (names, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
         let values = self.builder.begin_region(&types)?;
-        let mut defined = names.iter().zip(values).map(|(name, value)| self.define(name, value)).collect::<Result<Vec<_>>>()?;
+        let mut defined =
+            names.iter().zip(values).map(|(name, value)| self.define(name, value)).collect::<Result<Vec<_>>>()?;
         defined.extend(self.statements("yield")?);
         let (mut results, mut more) = (Vec::new(), !self.cursor.eat("}"));
         while more {
@@ -257,7 +259,8 @@ impl<'a> Reader<'a> {
         }
         let pairs = || stated.shape.iter().copied().zip(inferred.shape.iter().copied());
         for (written, actual) in pairs().filter(|(written, actual)| written != actual && !unknowns.contains(written)) {
-            let agreement = Constraint::equal(actual, written).asked_by(format!("the type of %{}", Quoted(&origin.value)));
+            let agreement =
+                Constraint::equal(actual, written).asked_by(format!("the type of %{}", Quoted(&origin.value)));
             match self.builder.function().facts.decide(&agreement) {
                 Some(true) => {}
                 Some(false) => return Err(mismatch()),

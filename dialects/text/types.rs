@@ -74,7 +74,8 @@ impl<'a> Cursor<'a> {
         let prefix = match self.unknowns.first().and_then(|first| first.as_symbol()) {
             Some(first) => first.as_str().trim_end_matches('0').to_owned(),
             None => {
-                let longest = self.source.split("dim").skip(1).map(|rest| rest.len() - rest.trim_start_matches('_').len());
+                let longest =
+                    self.source.split("dim").skip(1).map(|rest| rest.len() - rest.trim_start_matches('_').len());
                 format!("dim{}", "_".repeat(longest.max().map_or(0, |length| length + 1)))
             }
         };
