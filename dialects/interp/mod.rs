@@ -1,7 +1,9 @@
 //! The reference interpreter: slow, plain, and the meaning of every program.
 
+pub mod array;
 mod evaluation;
 mod machine;
+pub mod scalar;
 mod tensor;
 
 pub use evaluation::{Evaluation, Regions, bind_defined_symbols, scalar_tensor};

@@ -101,7 +101,12 @@ impl<'a> Rewriter<'a> {
             super::Semantics::Opaque { .. } => self.types_of(&op.results)?,
             _ => Vec::new(),
         };
-        let results = self.builder.emit_with(op.def, &operands, op.attrs.clone(), regions, &declared);
+        let mut attrs = op.attrs.clone();
+        // A -1 is spelled out while it can be: once a symbol beside it is bound to 0, it means nothing.
+        if attrs.get("shape").is_some() && attrs.dims("shape").is_ok_and(|shape| shape.contains(&(-1).into())) {
+            attrs = attrs.with("shape", &self.source.ty(op.result()).shape[..]);
+        }
+        let results = self.builder.emit_with(op.def, &operands, attrs, regions, &declared);
         let results = results.map_err(|error| op.origin.blame(error))?;
         op.results.iter().zip(&results).for_each(|(&old, &new)| self.replace(old, new));
         Ok(results)

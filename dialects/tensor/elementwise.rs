@@ -1,0 +1,198 @@
+//! Operations on each element by itself, with NumPy's broadcasting.
+
+use std::f64::consts::FRAC_2_SQRT_PI;
+
+use super::operands::{Domain, broadcast_operands, broadcast_shape};
+use crate::interp::{Evaluation, Tensor, array, scalar};
+use crate::ir::{Backward, BinaryOp, Builder, Description, ElementType, Expr, OpDef, OpView, UnaryOp, Value};
+use crate::{Result, ensure};
+
+macro_rules! unary {
+    ($($def:ident = $op:ident on $domain:ident),+ $(,)?) => {
+        $(pub static $def: OpDef = OpDef::primitive(
+            UnaryOp::$op.name(),
+            1,
+            &[],
+            |op| {
+                let body = Expr::Unary(UnaryOp::$op, Expr::Operand(0).into());
+                Ok(pointwise(op, Domain::$domain.common(op.operands)?, body))
+            },
+            |run| Ok(vec![scalar::unary(UnaryOp::$op, &run.operands[0])?]),
+        )
+        .with_gradient(|b, back| unary_gradient(UnaryOp::$op, b, back));)+
+
+        pub(super) const UNARY: &[&OpDef] = &[$(&$def),+];
+
+        /// The operation that applies this function.
+        pub fn unary_def(op: UnaryOp) -> &'static OpDef {
+            match op { $(UnaryOp::$op => &$def),+ }
+        }
+    };
+}
+
+macro_rules! binary {
+    ($($def:ident = $op:ident on $domain:ident),+ $(,)?) => {
+        $(pub static $def: OpDef = OpDef::primitive(
+            BinaryOp::$op.name(),
+            2,
+            &[],
+            |op| describe_binary(BinaryOp::$op, Domain::$domain, op),
+            |run| Ok(vec![scalar::binary(BinaryOp::$op, &run.operands[0], &run.operands[1])?]),
+        )
+        .with_gradient(|b, back| binary_gradient(BinaryOp::$op, b, back));)+
+
+        pub(super) const BINARY: &[&OpDef] = &[$(&$def),+];
+
+        /// The operation that applies this function.
+        pub fn binary_def(op: BinaryOp) -> &'static OpDef {
+            match op { $(BinaryOp::$op => &$def),+ }
+        }
+    };
+}
+
+unary! {
+    NEG = Neg on Numbers, ABS = Abs on Numbers, EXP = Exp on Floats, LOG = Log on Floats, SQRT = Sqrt on Floats,
+    RSQRT = Rsqrt on Floats, TANH = Tanh on Floats, ERF = Erf on Floats, SIN = Sin on Floats, COS = Cos on Floats,
+    ATAN = Atan on Floats, FLOOR = Floor on Floats, CEIL = Ceil on Floats, ROUND = Round on Floats, NOT = Not on Bits,
+}
+
+binary! {
+    ADD = Add on Numbers, SUB = Sub on Numbers, MUL = Mul on Numbers, DIV = Div on Numbers, REM = Rem on Numbers,
+    POW = Pow on Numbers, MAXIMUM = Maximum on Any, MINIMUM = Minimum on Any, EQUAL = Equal on Any,
+    NOT_EQUAL = NotEqual on Any, LESS = Less on Any, LESS_EQUAL = LessEqual on Any, GREATER = Greater on Any,
+    GREATER_EQUAL = GreaterEqual on Any, AND = And on Bits, OR = Or on Bits, XOR = Xor on Bits,
+    SHIFT_LEFT = ShiftLeft on Integers, SHIFT_RIGHT = ShiftRight on Integers,
+}
+
+pub static WHERE: OpDef = OpDef::primitive("where", 3, &[], describe_where, evaluate_where)
+    .with_odd_operand(0, ElementType::Bool)
+    .with_gradient(|b, back| {
+        let (condition, g) = (back.operands[0], back.cotangent);
+        if back.position == 1 { b.select(condition, g, 0) } else { b.select(condition, 0, g) }.map(Some)
+    });
+
+pub static CAST: OpDef = OpDef::primitive(
+    "cast",
+    1,
+    &["to"],
+    |op| {
+        let (to, x) = (op.attrs.element("to", None)?, Expr::Operand(0));
+        Ok(pointwise(op, to, if to == op.operands[0].element { x } else { Expr::Cast(to, x.into()) }))
+    },
+    |run| Ok(vec![scalar::cast(&run.operands[0], run.attrs.element("to", None)?)?]),
+)
+.with_gradient(|b, back| b.cast(back.cotangent, b.element(back.operands[0])).map(Some));
+
+pub static STOP_GRADIENT: OpDef = OpDef::primitive(
+    "stop_gradient",
+    1,
+    &[],
+    |op| Ok(pointwise(op, op.operands[0].element, Expr::Operand(0))),
+    |run| Ok(run.operands.to_vec()),
+)
+.with_gradient(|_, _| Ok(None));
+
+fn pointwise(op: &OpView<'_>, element: ElementType, body: Expr) -> Description {
+    let shape = broadcast_shape(op.operands.iter().map(|ty| &ty.shape[..]), op.facts);
+    Description { body, ..broadcast_operands(op, element, &shape) }
+}
+
+fn describe_binary(function: BinaryOp, domain: Domain, op: &OpView<'_>) -> Result<Description> {
+    let element = domain.common(op.operands)?;
+    let body = Expr::binary(function, Expr::Operand(0), Expr::Operand(1));
+    Ok(pointwise(op, if function.is_comparison() { ElementType::Bool } else { element }, body))
+}
+
+fn describe_where(op: &OpView<'_>) -> Result<Description> {
+    let condition = op.operands[0].element;
+    ensure!(condition == ElementType::Bool, Invalid, "the condition must be bool, not {condition}");
+    Ok(pointwise(op, Domain::Any.common(&op.operands[1..])?, Expr::Select([0, 1, 2].map(Expr::Operand).into())))
+}
+
+fn evaluate_where(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let shape = array::broadcast_shape(run.operands.iter().map(Tensor::shape))?;
+    let whole = |position: usize| array::broadcast(&run.operands[position], &shape);
+    let (condition, a, b) = (whole(0)?, whole(1)?, whole(2)?);
+    let (width, mut bytes) = (a.element().bytes(), b.bytes().to_vec());
+    for ((slot, chosen), &flag) in
+        bytes.chunks_exact_mut(width).zip(a.bytes().chunks_exact(width)).zip(condition.bytes())
+    {
+        if flag != 0 {
+            slot.copy_from_slice(chosen);
+        }
+    }
+    Ok(vec![Tensor::from_bytes(a.element(), &shape, bytes)?])
+}
+
+fn unary_gradient(op: UnaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
+    let (x, y, g) = (back.operands[0], back.result, back.cotangent);
+    let slope = match op {
+        UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Not => return Ok(None),
+        UnaryOp::Neg => return b.neg(g).map(Some),
+        UnaryOp::Log => return b.div(g, x).map(Some),
+        UnaryOp::Abs => {
+            let (negative, positive, flipped) = (b.less(x, 0)?, b.greater(x, 0)?, b.neg(g)?);
+            let otherwise = b.select(negative, flipped, 0)?;
+            return b.select(positive, g, otherwise).map(Some);
+        }
+        UnaryOp::Exp => y,
+        UnaryOp::Sin => b.cos(x)?,
+        UnaryOp::Cos => b.sin(x).and_then(|sine| b.neg(sine))?,
+        UnaryOp::Sqrt => b.div(0.5, y)?,
+        UnaryOp::Rsqrt => b.div(y, x).and_then(|cube| b.mul(cube, -0.5))?,
+        UnaryOp::Tanh => b.mul(y, y).and_then(|square| b.sub(1, square))?,
+        UnaryOp::Atan => {
+            let square = b.mul(x, x)?;
+            b.add(square, 1).and_then(|sum| b.div(1, sum))?
+        }
+        UnaryOp::Erf => {
+            let exponent = b.mul(x, x).and_then(|square| b.neg(square))?;
+            b.exp(exponent).and_then(|bell| b.mul(bell, FRAC_2_SQRT_PI))?
+        }
+    };
+    b.mul(g, slope).map(Some)
+}
+
+fn binary_gradient(op: BinaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
+    let (left, right, y, g) = (back.operands[0], back.operands[1], back.result, back.cotangent);
+    let (own, other) = (back.operands[back.position], back.operands[1 - back.position]);
+    Ok(Some(match (op, back.position) {
+        (BinaryOp::Add, _) | (BinaryOp::Sub | BinaryOp::Rem, 0) => g,
+        (BinaryOp::Sub, _) => b.neg(g)?,
+        (BinaryOp::Mul, _) => b.mul(g, other)?,
+        (BinaryOp::Div, 0) => b.div(g, right)?,
+        (BinaryOp::Div, _) => {
+            let scaled = b.div(g, right)?;
+            b.mul(scaled, y).and_then(|product| b.neg(product))?
+        }
+        (BinaryOp::Rem, _) => {
+            let quotient = b.sub(y, left).and_then(|whole| b.div(whole, right))?;
+            b.round(quotient).and_then(|quotient| b.mul(g, quotient))?
+        }
+        (BinaryOp::Pow, 0) => {
+            let slope = match b.function().value(right).literal.and_then(|number| number.as_f64()) {
+                Some(0.0) => return Ok(None),
+                Some(2.0) => b.mul(left, 2)?,
+                Some(exponent) => b.pow(left, exponent - 1.0).and_then(|power| b.mul(power, exponent))?,
+                None => {
+                    // With an exponent of 0 the slope is 0 even at a base of 0.
+                    let (flat, lower) = (b.equal(right, 0)?, b.sub(right, 1)?);
+                    let power = b.select(flat, 0, lower).and_then(|exponent| b.pow(left, exponent))?;
+                    b.mul(power, right)?
+                }
+            };
+            b.mul(g, slope)?
+        }
+        (BinaryOp::Pow, _) => {
+            let base = b.equal(left, 0).and_then(|zero| b.select(zero, 1, left))?;
+            let slope = b.log(base).and_then(|logarithm| b.mul(logarithm, y))?;
+            b.mul(g, slope)?
+        }
+        (BinaryOp::Maximum | BinaryOp::Minimum, _) => {
+            let (chosen, tie, half) = (b.equal(own, y)?, b.equal(own, other)?, b.mul(g, 0.5)?);
+            let share = b.select(tie, half, g)?;
+            b.select(chosen, share, 0)?
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,190 @@
+//! Reductions, the positions of extremes, and running sums.
+
+use super::SLICE;
+use super::operands::Domain;
+use crate::interp::scalar::Number;
+use crate::interp::{Evaluation, Sizes, Tensor, array};
+use crate::ir::{
+    Backward, BinaryOp, Builder, Combine, Description, ElementType, FactorKind, Index, OpDef, OpView, Reducer, Type,
+    Value,
+};
+use crate::shape::{Atom, Constraint, Dim, Relation};
+use crate::{Result, attrs, with_number};
+
+macro_rules! reductions {
+    ($($def:ident = $reducer:ident on $domain:ident),+) => {$(
+        pub static $def: OpDef = OpDef::primitive(
+            Reducer::$reducer.name(),
+            1,
+            &["axes", "keepdims"],
+            |op| describe_fold(Reducer::$reducer, Domain::$domain, op),
+            |run| with_number!(run.operands[0].element(), fold(Reducer::$reducer, run)),
+        )
+        .with_gradient(|b, back| fold_gradient(Reducer::$reducer, b, back).map(Some));
+    )+};
+}
+reductions!(SUM = Sum on Numbers, MAX = Max on Any, MIN = Min on Any, PROD = Prod on Numbers);
+
+macro_rules! locations {
+    ($($def:ident = $name:literal of $reducer:ident),+) => {$(
+        pub static $def: OpDef = OpDef::primitive(
+            $name,
+            1,
+            &["axis", "keepdims"],
+            |op| describe_locate(Reducer::$reducer, op),
+            |run| with_number!(run.operands[0].element(), locate(Reducer::$reducer, run)),
+        );
+    )+};
+}
+locations!(ARGMAX = "argmax" of Max, ARGMIN = "argmin" of Min);
+
+pub static CUMSUM: OpDef = OpDef::primitive(
+    "cumsum",
+    1,
+    &["axis"],
+    |op| {
+        let x = op.operands[0];
+        let mut nest = Description::over(Domain::Numbers.common(op.operands)?, &x.shape);
+        nest.factors[op.attrs.axis(x.rank(), None)?].kind = FactorKind::Scanned;
+        Ok(Description {
+            operands: vec![Description::identity(x.rank())],
+            combine: Combine::Fold(Reducer::Sum),
+            ..nest
+        })
+    },
+    |run| with_number!(run.operands[0].element(), running_sum(run)),
+)
+.with_gradient(|b, back| {
+    let axis = back.attrs.axis(b.rank(back.result), None)?;
+    let reversal = attrs![axes = [axis], starts = [-1], ends = [-b.ty(back.result).shape[axis] - 1], steps = [-1]];
+    let reversed = b.emit_one(&SLICE, &[back.cotangent], reversal.clone())?;
+    let summed = b.emit_one(&CUMSUM, &[reversed], attrs![axis = axis])?;
+    b.emit_one(&SLICE, &[summed], reversal).map(Some)
+});
+
+/// The operation that folds with this reducer's [step](Reducer::step).
+pub fn reduction_def(reducer: Reducer) -> &'static OpDef {
+    match reducer {
+        Reducer::Sum | Reducer::Avg => &SUM,
+        Reducer::Max | Reducer::Any => &MAX,
+        Reducer::Min | Reducer::All => &MIN,
+        Reducer::Prod => &PROD,
+    }
+}
+
+/// A nest with one factor for each dim of `x`, of which `axes` are reduced.
+fn reducing(x: &Type, axes: &[usize], keepdims: bool) -> Description {
+    let mut nest = Description::new(x.element);
+    for (axis, &size) in x.shape.iter().enumerate() {
+        if !axes.contains(&axis) {
+            nest.parallel_dim(size);
+            continue;
+        }
+        nest.factor(size, FactorKind::Reduced);
+        if keepdims {
+            nest.result_dim(&[]);
+        }
+    }
+    Description { operands: vec![Description::identity(x.rank())], ..nest }
+}
+
+fn describe_fold(reducer: Reducer, domain: Domain, op: &OpView<'_>) -> Result<Description> {
+    domain.common(op.operands)?;
+    let axes = op.attrs.axes("axes", op.operands[0].rank())?;
+    let combine = if axes.is_empty() { Combine::Assign } else { Combine::Fold(reducer) };
+    Ok(Description { combine, ..reducing(op.operands[0], &axes, op.attrs.flag("keepdims")?) })
+}
+
+fn describe_locate(reducer: Reducer, op: &OpView<'_>) -> Result<Description> {
+    let (x, keepdims) = (op.operands[0], op.attrs.flag("keepdims")?);
+    let (mut nest, size) = if op.attrs.get("axis").is_some() || x.rank() == 1 {
+        let axis = op.attrs.axis(x.rank(), Some(0))?;
+        (reducing(x, &[axis], keepdims), x.shape[axis])
+    } else {
+        let mut nest = Description::new(x.element);
+        let flat = nest.factor(x.count(), FactorKind::Reduced);
+        let digit =
+            |axis: usize| Index::Digit { factors: [flat][..].into(), stride: x.shape[axis + 1..].iter().product() };
+        nest.operands.push((0..x.rank()).map(digit).collect());
+        (0..if keepdims { x.rank() } else { 0 }).for_each(|_| nest.result_dim(&[]));
+        (nest, x.count())
+    };
+    // One rank's block may be empty, and gives 0; the whole dim may not.
+    if !size.mentions(&mut |atom| matches!(atom, Atom::Coord(..))) {
+        nest.requires.push(Constraint::new(size, Relation::AtLeast, 1));
+    }
+    (nest.combine, nest.ty.element) = (Combine::Locate(reducer), ElementType::I64);
+    Ok(nest)
+}
+
+/// The elements of `x` with each group that `axes` span in one run, the length of a run, and the result's shape.
+fn groups<N: Number>(x: &Tensor, axes: &[usize], keepdims: bool) -> Result<(Vec<N>, usize, Sizes)> {
+    let mut perm: Sizes = (0..x.shape().len()).collect();
+    perm.sort_by_key(|axis| axes.contains(axis));
+    let size = |(axis, &size): (usize, &usize)| if axes.contains(&axis) { keepdims.then_some(1) } else { Some(size) };
+    let length = axes.iter().map(|&axis| x.shape()[axis]).product();
+    Ok((N::load(&array::transpose(x, &perm)?), length, x.shape().iter().enumerate().filter_map(size).collect()))
+}
+
+fn fold<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (x, element) = (&run.operands[0], run.operands[0].element());
+    let (values, length, shape) =
+        groups::<N>(x, &run.attrs.axes("axes", x.shape().len())?, run.attrs.flag("keepdims")?)?;
+    let totals = (0..shape.iter().product()).map(|group: usize| {
+        let values = values[group * length..][..length].iter();
+        values.fold(N::identity(reducer, element), |total, &value| N::binary(reducer.step(), total, value, element))
+    });
+    Ok(vec![N::store(element, &shape, totals)?])
+}
+
+fn locate<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (x, rank) = (&run.operands[0], run.operands[0].shape().len());
+    let axes = if run.attrs.get("axis").is_some() { vec![run.attrs.axis(rank, None)?] } else { (0..rank).collect() };
+    let (values, length, shape) = groups::<N>(x, &axes, run.attrs.flag("keepdims")?)?;
+    let beats = |a: N, b: N| if reducer == Reducer::Max { a > b } else { a < b };
+    let positions = (0..shape.iter().product()).map(|group: usize| {
+        let values = &values[group * length..][..length];
+        let extreme = || (0..length).fold(0, |best, at| if beats(values[at], values[best]) { at } else { best });
+        values.iter().position(|value| value.partial_cmp(value).is_none()).unwrap_or_else(extreme) as i64
+    });
+    Ok(vec![Tensor::from_i64(ElementType::I64, &shape, positions)?])
+}
+
+fn running_sum<N: Number>(run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let x = &run.operands[0];
+    let ((_, size, after), mut values) = (array::around(x.shape(), run.attrs.axis(x.shape().len(), None)?), N::load(x));
+    for at in (0..values.len()).filter(|at| at / after % size > 0) {
+        values[at] = N::binary(BinaryOp::Add, values[at - after], values[at], x.element());
+    }
+    Ok(vec![N::store(x.element(), x.shape(), values)?])
+}
+
+/// A reduction's result or its gradient, with the reduced dims back as dims of size 1.
+pub(super) fn with_kept_dims(b: &mut Builder, back: &Backward<'_>, reduced: Value) -> Result<Value> {
+    let axes = back.attrs.axes("axes", b.rank(back.operands[0]))?;
+    if back.attrs.flag("keepdims")? { Ok(reduced) } else { b.unsqueeze(reduced, &axes) }
+}
+
+fn fold_gradient(reducer: Reducer, b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
+    let (x, g) = (back.operands[0], with_kept_dims(b, back, back.cotangent)?);
+    let axes = back.attrs.axes("axes", b.rank(x))?;
+    let count = |b: &mut Builder, flags| b.cast(flags, ElementType::I64).and_then(|ones| b.sum(ones, &axes, true));
+    match reducer {
+        Reducer::Sum => b.broadcast(g, &b.shape(x)),
+        Reducer::Prod => {
+            // The product of the others, without dividing by 0.
+            let zero = b.equal(x, 0)?;
+            let (zeros, own, safe) = (count(b, zero)?, b.cast(zero, ElementType::I64)?, b.select(zero, 1, x)?);
+            let (others_nonzero, product) = (b.equal(zeros, own)?, b.reduce(Reducer::Prod, safe, &axes, true)?);
+            let gradient = b.div(product, safe).and_then(|others| b.mul(g, others))?;
+            b.select(others_nonzero, gradient, 0)
+        }
+        _ => {
+            // Equal extremes share the gradient.
+            let chosen = with_kept_dims(b, back, back.result).and_then(|extreme| b.equal(x, extreme))?;
+            let (ties, wide) = (count(b, chosen)?, b.widened(g)?);
+            let share = b.cast(ties, b.element(wide)).and_then(|ties| b.div(wide, ties))?;
+            b.cast(share, b.element(x)).and_then(|share| b.select(chosen, share, Dim::ZERO))
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! `reshape`: the same elements in row-major order, described by the factors that both shapes share.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use crate::interp::{Evaluation, Sizes, Tensor};
+use crate::ir::{Access, Attrs, Description, FactorKind, Index, OpDef, OpView, Type};
+use crate::shape::{Constraint, Dim, Facts, List, Shape};
+use crate::{Result, ensure};
+
+pub static RESHAPE: OpDef = OpDef::primitive("reshape", 1, &["shape"], describe, evaluate)
+    .with_gradient(|b, back| b.reshape(back.cotangent, &b.shape(back.operands[0])).map(Some));
+
+/// The attribute `shape`, with any -1 worked out.
+fn target(x: &Type, attrs: &Attrs, facts: &Facts) -> Result<Shape> {
+    let mut shape = attrs.dims("shape")?;
+    if let Some(open) = shape.iter().position(|size| size.as_constant() == Some(-1)) {
+        shape[open] = Dim::ONE;
+        ensure!(!shape.contains(&Dim::from(-1)), Invalid, "only one entry of `shape` may be -1");
+        let (all, known): (Dim, Dim) = (x.count(), shape.iter().product());
+        ensure!(known != Dim::ZERO, Invalid, "a -1 in `shape` cannot be worked out beside a 0");
+        let shared = all.common_factor(known);
+        let (all, known) = all.exact_div(shared).zip(known.exact_div(shared)).unwrap_or((all, known));
+        shape[open] = facts.simplify(all.floor_div(known));
+    }
+    for size in &shape {
+        ensure!(size.is_valid(), Invalid, "a dim overflows");
+        ensure!(size.as_constant().is_none_or(|size| size >= 0), Invalid, "a dim cannot be {size}");
+    }
+    Ok(shape)
+}
+
+/// Dims, with the part of their size that has no factor yet.
+type Pending = VecDeque<(usize, Dim)>;
+
+/// A factor, and the dims that it is part of. It has no operand dim where the two sides share nothing.
+struct Piece {
+    size: Dim,
+    from: Option<usize>,
+    to: usize,
+}
+
+fn pending(shape: &[Dim]) -> Pending {
+    shape.iter().copied().enumerate().filter(|dim| dim.1 != Dim::ONE).collect()
+}
+
+fn count(dims: &Pending) -> Dim {
+    dims.iter().map(|dim| dim.1).product()
+}
+
+/// Takes common factors off the major or the minor end of both sides, for as long as there are any.
+fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    while !from.is_empty() && !to.is_empty() {
+        let (i, j) = if minor { (from.len() - 1, to.len() - 1) } else { (0, 0) };
+        let (a, b) = (from[i].1, to[j].1);
+        let (size, rests) = if facts.equal(a, b) {
+            (b, Some((Dim::ONE, Dim::ONE)))
+        } else {
+            let size = a.common_factor(b);
+            (size, a.exact_div(size).zip(b.exact_div(size)).filter(|_| size != Dim::ONE && size != Dim::from(-1)))
+        };
+        let Some(rests) = rests else { break };
+        pieces.push(Piece { size, from: Some(from[i].0), to: to[j].0 });
+        for (side, at, rest) in [(&mut *from, i, rests.0), (&mut *to, j, rests.1)] {
+            side[at].1 = rest;
+            side.retain(|dim| dim.1 != Dim::ONE);
+        }
+    }
+    pieces
+}
+
+/// Takes the fewest leading dims off both sides that provably hold equally many elements, or else all of them.
+fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, Pending) {
+    let totals =
+        |dims: &Pending| -> Vec<Dim> { (1..=dims.len()).map(|n| dims.iter().take(n).map(|d| d.1).product()).collect() };
+    let (left, right) = (totals(from), totals(to));
+    let ends =
+        left.iter().enumerate().find_map(|(i, &a)| Some((i + 1, right.iter().position(|&b| facts.equal(a, b))? + 1)));
+    let (i, j) = ends.unwrap_or((from.len(), to.len()));
+    (from.drain(..i).collect(), to.drain(..j).collect())
+}
+
+fn describe(op: &OpView<'_>) -> Result<Description> {
+    let (x, facts) = (op.operands[0], op.facts);
+    let shape = target(x, op.attrs, facts)?;
+    let mut nest = Description::new(x.element);
+    let (mut from, mut to) = (pending(&x.shape), pending(&shape));
+    // Any empty tensor reshapes to any other, whatever their other dims.
+    let empty = x.shape != shape && (x.shape.contains(&Dim::ZERO) || shape.contains(&Dim::ZERO));
+    let (mut pieces, mut tangles) = (Vec::new(), Vec::new());
+    while !from.is_empty() || !to.is_empty() {
+        if !empty {
+            pieces.extend(peel(&mut from, &mut to, false, facts));
+        }
+        let (mut left, mut right) =
+            if empty { (from.split_off(0), to.split_off(0)) } else { take_group(&mut from, &mut to, facts) };
+        let minor = if empty { Vec::new() } else { peel(&mut left, &mut right, true, facts) };
+        if count(&left) != count(&right) {
+            let need = Constraint::equal(count(&left), count(&right));
+            let possible = facts.decide(&need) != Some(false);
+            ensure!(possible, Invalid, "cannot reshape {} to {}", List(&x.shape), List(&op.attrs.dims("shape")?));
+            nest.requires.push(need);
+        }
+        let start = pieces.len();
+        if right.len() == 1 && left.len() > 1 {
+            pieces.extend(left.iter().map(|&(from, size)| Piece { size, from: Some(from), to: right[0].0 }));
+        } else {
+            let from = (left.len() == 1).then(|| left[0].0);
+            pieces.extend(right.iter().map(|&(to, size)| Piece { size, from, to }));
+            if left.len() > 1 {
+                tangles.push((left.iter().map(|dim| dim.0).collect::<Sizes>(), start..pieces.len()));
+            }
+        }
+        pieces.extend(minor.into_iter().rev());
+    }
+    let factors_where = |test: &dyn Fn(usize, &Piece) -> bool| -> SmallVec<[usize; 4]> {
+        (0..pieces.len()).filter(|&factor| test(factor, &pieces[factor])).collect()
+    };
+    let product = |test: &dyn Fn(usize, &Piece) -> bool| Index::Product(factors_where(test)[..].into());
+    let mut access: Access = (0..x.rank()).map(|axis| product(&|_, piece| piece.from == Some(axis))).collect();
+    for (axes, core) in tangles {
+        let factors =
+            factors_where(&|factor, piece| piece.from.map_or(core.contains(&factor), |axis| axes.contains(&axis)));
+        for (at, &axis) in axes.iter().enumerate() {
+            let stride = axes[at + 1..].iter().map(|&later| x.shape[later]).product();
+            access[axis] = Index::Digit { factors: factors.clone(), stride };
+        }
+    }
+    for piece in &pieces {
+        nest.factor(piece.size, FactorKind::Parallel);
+    }
+    nest.result = (0..shape.len()).map(|axis| product(&|_, piece| piece.to == axis)).collect();
+    (nest.operands, nest.ty.shape) = (vec![access], shape);
+    Ok(nest)
+}
+
+fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (x, written) = (&run.operands[0], run.bound_attrs()?.ints("shape")?);
+    let known: usize = written.iter().filter_map(|&size| usize::try_from(size).ok()).product();
+    let shape: Sizes = match x.count().checked_div(known) {
+        Some(rest) => written.iter().map(|&size| size.try_into().unwrap_or(rest)).collect(),
+        // Beside a 0, only the types can say what a -1 stands for.
+        None => run.result_shape()?,
+    };
+    Ok(vec![x.reshaped(&shape)?])
+}
