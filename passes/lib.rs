@@ -8,7 +8,9 @@ mod context;
 pub mod fusion;
 pub mod grad;
 pub mod lower;
+mod manager;
 pub mod partition;
 pub mod shapes;
 
 pub use context::{Context, Reason, Topic};
+pub use manager::{CustomPass, Pass, Progress};

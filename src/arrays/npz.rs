@@ -1,0 +1,102 @@
+//! NumPy's `.npz` files.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use irc_dialects::interp::{Element, Tensor, array, byte_size, reserved};
+use irc_dialects::ir::{ElementType, Type};
+use irc_dialects::{Result, bail, ensure, error};
+use npyz::{AutoSerialize, DType, Endianness, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::Arrays;
+use crate::files::write_whole;
+
+pub fn read(path: &Path) -> Result<Arrays> {
+    let file = File::open(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))?;
+    let malformed = |cause| error!(Syntax, "{} is not a readable .npz file: {cause}", path.display());
+    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(malformed)?;
+    let mut arrays = Arrays::default();
+    for position in 0..archive.len() {
+        let entry = archive.by_index(position).map_err(malformed)?;
+        let name = entry.name().strip_suffix(".npy").unwrap_or(entry.name()).to_owned();
+        let tensor = read_entry(entry).map_err(|error| error.context(format_args!("{}: `{name}`", path.display())))?;
+        arrays.insert(name, tensor);
+    }
+    Ok(arrays)
+}
+
+fn read_entry(mut entry: impl Read) -> Result<Tensor> {
+    let malformed = |cause: io::Error| error!(Syntax, "{cause}");
+    let header = NpyFile::new(&mut entry).map_err(malformed)?;
+    let (order, mut shape) = (header.order(), header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>());
+    let DType::Plain(kind) = header.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };
+    ensure!(shape.len() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", shape.len(), Type::MAX_RANK);
+    let element = match (kind.type_char(), kind.size_field()) {
+        (TypeChar::Float, 8) => ElementType::F64,
+        (TypeChar::Float, 4) => ElementType::F32,
+        (TypeChar::Float, 2) => ElementType::F16,
+        // How NumPy saves the `bfloat16` of `ml_dtypes`.
+        (TypeChar::RawData, 2) => ElementType::Bf16,
+        (TypeChar::Int, 8) => ElementType::I64,
+        (TypeChar::Int, 4) => ElementType::I32,
+        (TypeChar::Int, 2) => ElementType::I16,
+        (TypeChar::Int, 1) => ElementType::I8,
+        (TypeChar::Uint, 1) => ElementType::U8,
+        (TypeChar::Bool, 1) => ElementType::Bool,
+        _ => bail!(Unsupported, "irc has no element type for NumPy's `{kind}`"),
+    };
+    let size = byte_size(element, &shape)?;
+    let mut bytes = reserved(size)?;
+    // Reading to the entry's end is what checks its checksum.
+    entry.take(size as u64 + 1).read_to_end(&mut bytes).map_err(malformed)?;
+    if kind.endianness() == Endianness::Big {
+        bytes.chunks_exact_mut(element.bytes()).for_each(<[u8]>::reverse);
+    }
+    if element == ElementType::Bool {
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    if order == Order::C {
+        return Tensor::from_bytes(element, &shape, bytes);
+    }
+    shape.reverse();
+    array::transpose(&Tensor::from_bytes(element, &shape, bytes)?, &(0..shape.len()).rev().collect::<Vec<_>>())
+}
+
+pub fn write(arrays: &Arrays, path: &Path) -> Result<()> {
+    write_whole(path, |file| {
+        let mut archive = ZipWriter::new_stream(file);
+        for (name, tensor) in arrays.iter() {
+            let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+            archive.start_file(format!("{name}.npy"), options.large_file(tensor.bytes().len() >= 1 << 30))?;
+            let mut entry = io::BufWriter::with_capacity(1 << 16, &mut archive);
+            write_entry(&mut entry, tensor)?;
+            entry.flush()?;
+        }
+        archive.finish().map(drop).map_err(Into::into)
+    })
+}
+
+fn write_entry(entry: &mut impl Write, tensor: &Tensor) -> io::Result<()> {
+    fn elements<T: Element, U: AutoSerialize>(entry: &mut impl Write, tensor: &Tensor, store: fn(T) -> U) -> io::Result<()> {
+        let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
+        let mut writer = WriteOptions::new().default_dtype().shape(&shape).writer(entry).begin_nd()?;
+        writer.extend(tensor.bytes().chunks_exact(size_of::<T>()).map(|bytes| store(T::read(bytes))))?;
+        writer.finish()
+    }
+    match tensor.element() {
+        ElementType::F64 => elements(entry, tensor, |x: f64| x),
+        ElementType::F32 => elements(entry, tensor, |x: f32| x),
+        ElementType::F16 => elements(entry, tensor, |x: half::f16| x),
+        ElementType::Bf16 => elements(entry, tensor, half::bf16::to_f32),
+        ElementType::I64 => elements(entry, tensor, |x: i64| x),
+        ElementType::I32 => elements(entry, tensor, |x: i32| x),
+        ElementType::I16 => elements(entry, tensor, |x: i16| x),
+        ElementType::I8 => elements(entry, tensor, |x: i8| x),
+        ElementType::U8 => elements(entry, tensor, |x: u8| x),
+        ElementType::Bool => elements(entry, tensor, |x: bool| x),
+        other => Err(io::Error::other(format!("NumPy has no type for {other}"))),
+    }
+}

@@ -1,0 +1,191 @@
+//! The command line. The doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::{EngineKind, Format, Pass};
+
+pub const PASSES: &str = "\
+Passes, in order. Each runs after whatever it requires:
+  shapes        turn what operations need of the sizes into facts and run-time checks
+  grad          add the gradients of the first result (only when asked for, with --wrt)
+  canonicalize  fold constants, remove repeated and dead operations
+  completion    give every value a layout, from the few that are pinned
+  partition     make the program of one rank, with local shapes and collectives
+  fusion        group operations into kernels
+  lower         generate vectorised, threaded code through MLIR";
+
+const EXAMPLES: &str = "\
+Examples:
+  irc mlp.ir --pass=completion                              show every value's layout
+  irc model.onnx --plan tp.toml --pass=partition --emit=stats
+  irc explain model.onnx --plan tp.toml --dim B=8,S=128     what moves between ranks, and why
+  irc check model.onnx --plan tp.toml --dim B=2,S=16        run after every pass and compare
+  irc run model.onnx --inputs in.npz -o out.npz
+  irc loss.ir --pass=grad --wrt 'w*' -o step.ir
+
+Exit status: 0 for success, 1 for a fault in the input or a failed check, 2 for wrong usage.";
+
+/// A tensor compiler: shards a program over a mesh, fuses it, runs it, and says why.
+#[derive(Parser)]
+#[command(name = "irc", version, after_help = format!("{PASSES}\n\n{EXAMPLES}"))]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub emit: EmitArguments,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a program and run it once
+    Run(RunArguments),
+    /// Run a program after every pass, and name the first that changes its results
+    Check(Execution),
+    /// Time compiling and running a program
+    Bench(BenchArguments),
+    /// Compare the output for each .ir file in a folder with the snapshot beside it
+    Test {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// Write the snapshots instead
+        #[arg(long)]
+        update: bool,
+    },
+    /// List the passes
+    Passes,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// A name that `--pass` takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Pass(Pass),
+    Lower,
+}
+
+/// What every command that reads a program takes.
+#[derive(Args)]
+pub struct Input {
+    /// Passes to run, each after whatever it requires
+    #[arg(long = "pass", value_name = "A,B", value_delimiter = ',', value_parser = steps(), hide_possible_values = true)]
+    #[arg(requires_if("grad", "wrt"))]
+    pub steps: Vec<Step>,
+    /// Annotate the program with a plan
+    #[arg(long, value_name = "PLAN.toml")]
+    pub plan: Option<PathBuf>,
+    /// Bind symbols at compile time
+    #[arg(long = "dim", value_name = "B=2,S=128", value_delimiter = ',', value_parser = binding)]
+    pub dims: Vec<(String, usize)>,
+    /// Add the gradients of the arguments and weights that these patterns match
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
+    pub wrt: Vec<String>,
+    /// Switch off stages of fusion
+    #[arg(long = "no-fuse", value_name = "STAGES", value_delimiter = ',')]
+    pub disabled_stages: Vec<String>,
+    /// The CPU to generate code for [default: this machine's]
+    #[arg(long, value_name = "CPU")]
+    pub target_cpu: Option<String>,
+    /// Print the program after each pass, to standard error
+    #[arg(long)]
+    pub print_after_all: bool,
+    /// Print how long each pass takes, to standard error
+    #[arg(long)]
+    pub timings: bool,
+}
+
+#[derive(Args)]
+pub struct EmitArguments {
+    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    #[arg(required = true)]
+    pub file: Option<PathBuf>,
+    /// What to write [default: ir, or mlir after `lower`]
+    #[arg(long, value_name = "FORM", value_parser = formats())]
+    pub emit: Option<Format>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+/// The flags of a `# irc:` line.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub struct SnapshotFlags {
+    #[arg(long, value_parser = formats())]
+    pub emit: Option<Format>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+/// What every command that runs a program takes.
+#[derive(Args)]
+pub struct Execution {
+    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    pub file: PathBuf,
+    /// Arrays named after the arguments [default: seeded random ones, at the sizes of --dim]
+    #[arg(long, value_name = "IN.npz")]
+    pub inputs: Option<PathBuf>,
+    /// The seed of the random inputs
+    #[arg(long, default_value_t = 0, conflicts_with = "inputs")]
+    pub seed: u64,
+    /// Compiled code, or the reference interpreter
+    #[arg(long, value_parser = engines())]
+    pub engine: Option<EngineKind>,
+    /// Threads for compiled code [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// Write the results to this file instead of summarising them
+    #[arg(short, long, value_name = "OUT.npz")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub execution: Execution,
+}
+
+#[derive(Args)]
+pub struct BenchArguments {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// How many runs to time [default: as many as fit in two seconds]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: Option<u32>,
+    #[command(flatten)]
+    pub execution: Execution,
+}
+
+fn one_of<T: Clone + Send + Sync + 'static>(choices: Vec<(&'static str, T)>) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(move |name| {
+        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1.clone()).ok_or("unknown choice")
+    })
+}
+
+fn steps() -> impl TypedValueParser<Value = Step> {
+    one_of(Pass::BUILT_IN.iter().map(|&pass| (pass.name(), Step::Pass(pass))).chain([("lower", Step::Lower)]).collect())
+}
+
+fn formats() -> impl TypedValueParser<Value = Format> {
+    use Format::*;
+    let names = ["ir", "mlir", "llvm", "dot", "html", "plan", "stats"];
+    one_of(names.into_iter().zip([Ir, Mlir, Llvm, Dot, Html, Plan, Stats]).collect())
+}
+
+fn engines() -> impl TypedValueParser<Value = EngineKind> {
+    one_of(vec![("jit", EngineKind::Jit), ("interp", EngineKind::Interpreter)])
+}
+
+fn binding(text: &str) -> Result<(String, usize), &'static str> {
+    let (name, size) = text.split_once('=').ok_or("expected NAME=SIZE")?;
+    Ok((name.trim().to_owned(), size.trim().parse().map_err(|_| "a size is a whole number, 0 or more")?))
+}

@@ -1,0 +1,51 @@
+//! `irc run` and `irc check`.
+
+use irc_dialects::shape::List;
+use irc_dialects::{Quoted, Result, bail};
+
+use super::arguments::{Execution, RunArguments};
+use super::console::Console;
+use crate::{EngineKind, Tensor, ranks};
+
+/// Elements of each result that are shown when there is no output file.
+const SHOWN: usize = 6;
+
+pub fn run(arguments: &RunArguments, console: &Console) -> Result<()> {
+    let Execution { file, input, .. } = &arguments.execution;
+    let (given, options) = (arguments.execution.given_inputs()?, arguments.execution.options());
+    let program = input.read(file, &given, console)?;
+    let inputs = arguments.execution.inputs_for(&program, given)?;
+    let program = input.transform(program, input.steps.is_empty() || options.engine == EngineKind::Jit, console)?;
+    console.expect(2);
+    let executable = console.step("compiling", || program.load(&options))?;
+    let outputs = console.step("running", || executable.run(&inputs))?;
+    match &arguments.output {
+        Some(path) if ranks::is_leader() => outputs.write_npz(path),
+        Some(_) => Ok(()),
+        None => outputs.iter().try_for_each(|(name, tensor)| {
+            console.print(format_args!("{}: {} = {}\n", Quoted(name), tensor.ty(), first_elements(tensor)))
+        }),
+    }
+}
+
+fn first_elements(tensor: &Tensor) -> String {
+    let mut shown: Vec<String> = match tensor.element().is_float() {
+        true => tensor.to_f64().iter().take(SHOWN).map(|&x| format!("{:?}", x as f32)).collect(),
+        false => tensor.to_i64().iter().take(SHOWN).map(i64::to_string).collect(),
+    };
+    shown.extend((tensor.count() > SHOWN).then(|| "...".to_owned()));
+    List(&shown).to_string()
+}
+
+pub fn check(execution: &Execution, console: &Console) -> Result<()> {
+    let given = execution.given_inputs()?;
+    let program = execution.input.read(&execution.file, &given, console)?;
+    let inputs = execution.inputs_for(&program, given)?;
+    console.expect(1);
+    let check = console.step("checking", || program.check(&execution.input.passes(true), &inputs, &execution.options()))?;
+    console.print(&check)?;
+    match check.failure() {
+        Some(stage) => bail!(Run, "the results differ after `{}`: {}", stage.pass, stage.fault.as_deref().unwrap_or("")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,5 @@
+//! The `irc` command.
+
+fn main() -> std::process::ExitCode {
+    irc::driver::main()
+}

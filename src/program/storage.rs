@@ -1,0 +1,113 @@
+//! Reads programs from files and saves them, with their weights beside the text.
+
+use std::collections::hash_map::Entry;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use irc_dialects::interp::Tensor;
+use irc_dialects::ir::{Function, Weight};
+use irc_dialects::shape::Bindings;
+use irc_dialects::{Quoted, Result, error, text};
+use rustc_hash::FxHashMap;
+
+use super::{Program, Source};
+use crate::files::{folder_of, read_text, write_whole};
+use crate::mapped::MappedFile;
+use crate::{Arrays, import};
+
+/// A weight of at most this many elements, with no file of its own, is saved in the text.
+const INLINE_ELEMENTS: usize = 64;
+const WEIGHT_ALIGNMENT: usize = 64;
+
+impl Program {
+    /// Reads a program in the text format. Relative paths of weight files start from the working directory.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_text("<text>", text.to_owned(), Path::new("."))
+    }
+
+    /// Reads an ONNX model (`.onnx`), a Paddle program (`.json`), or else the text format. Weights are mapped, so
+    /// their files must not change while the program, or anything made from it, lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_for(path, &Arrays::default())
+    }
+
+    /// As [`Self::open`]. Where an ONNX operator needs the value of a graph input at compile time, the program is
+    /// specialised on its value in `inputs`.
+    pub fn open_for(path: impl AsRef<Path>, inputs: &Arrays) -> Result<Self> {
+        let path = path.as_ref();
+        let function = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "onnx" => import::onnx::read(path, &inputs.0)?,
+            Some(extension) if extension == "json" => import::paddle::read(path)?,
+            _ => return Self::from_text(&path.to_string_lossy(), read_text(path)?, folder_of(path)),
+        };
+        Ok(Self::new(function, Source::default()))
+    }
+
+    pub(crate) fn from_text(file: &str, source: String, folder: &Path) -> Result<Self> {
+        let mut function = text::parse(&source, file)?;
+        map_weights(&mut function, folder).map_err(|error| error.context(file))?;
+        let source = Source { text: Some(Arc::new((file.to_owned(), source))), folder: folder.canonicalize().ok() };
+        Ok(Self::new(function, source))
+    }
+
+    /// Writes the text to `path`. Weights that are not in its folder already go to `PATH.weights`, so that the
+    /// folder can be moved as a whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let stays = self.source.folder.is_some() && folder_of(path).canonicalize().ok() == self.source.folder;
+        let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
+        let moves = |weight: &Weight| match &weight.file {
+            Some((file, _)) => !stays || Path::new(&**file).is_absolute(),
+            None => weight.data.as_ref().is_some_and(|data| data.count() > INLINE_ELEMENTS),
+        };
+        let mut function = Function::clone(&self.function);
+        let mut weights: Vec<&mut Weight> = function.params.iter_mut().filter_map(|param| param.weight.as_mut()).collect();
+        if !is_stream && weights.iter().any(|weight| moves(weight)) {
+            // All of them, since those that could stay may lie in the very file that is replaced.
+            weights.retain(|weight| weight.file.is_some() || moves(weight));
+            write_weights(weights, &path.with_added_extension("weights"))?;
+        }
+        write_whole(path, |file| write!(file, "{function}"))
+    }
+}
+
+fn write_weights(weights: Vec<&mut Weight>, path: &Path) -> Result<()> {
+    let name = path.file_name().and_then(|name| name.to_str());
+    let name: Arc<str> = name.ok_or_else(|| error!(Io, "cannot write {}: its name is not UTF-8", path.display()))?.into();
+    write_whole(path, |file| {
+        let mut offset = 0;
+        for weight in weights {
+            let bytes = weight.data.as_ref().map_or(&[][..], Tensor::bytes);
+            let padded = bytes.len().next_multiple_of(WEIGHT_ALIGNMENT);
+            file.write_all(bytes)?;
+            file.write_all(&[0; WEIGHT_ALIGNMENT][..padded - bytes.len()])?;
+            weight.file = Some((name.clone(), offset as u64));
+            offset += padded;
+        }
+        Ok(())
+    })
+}
+
+fn map_weights(function: &mut Function, folder: &Path) -> Result<()> {
+    let mut files: FxHashMap<PathBuf, Arc<MappedFile>> = FxHashMap::default();
+    for position in 0..function.params.len() {
+        let param = &function.params[position];
+        let Some(Weight { file: Some((file, offset)), .. }) = &param.weight else { continue };
+        let ty = function.global_type(param);
+        let mut map = || {
+            let storage = match files.entry(folder.join(&**file)) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => {
+                    let mapped = MappedFile::open(entry.key())?;
+                    entry.insert(mapped).clone()
+                }
+            };
+            Tensor::from_storage(ty.element, &Bindings::default().sizes(&ty.shape)?, storage, *offset as usize)
+        };
+        let name = Quoted(&function.value(param.value).name);
+        let data = map().map_err(|error| error.context(format_args!("the weight %{name}")))?;
+        function.params[position].weight = Some(Weight { data: Some(data), file: Some((file.clone(), *offset)) });
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! What a program can be written as, and what can be said about it.
+
+mod stats;
+
+use irc_dialects::{Result, bail};
+use irc_passes::Pass;
+
+pub use self::stats::{Collective, Stats};
+use crate::{Options, Program, plan};
+
+/// A form in which a program can be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// The text format.
+    Ir,
+    /// One rank's kernels, and the order in which they are called, as MLIR.
+    Mlir,
+    /// The kernels as LLVM IR.
+    Llvm,
+    /// The graph, for Graphviz.
+    Dot,
+    /// One self-contained page with the graph, layouts, costs and the text after each pass.
+    Html,
+    /// The layouts that completion chooses, as a plan file.
+    Plan,
+    /// The [`Stats`], as JSON.
+    Stats,
+}
+
+impl Program {
+    /// The program in some form. Where the form needs passes that have not run, they run first.
+    pub fn emit(&self, format: Format, options: &Options) -> Result<String> {
+        match format {
+            Format::Ir => Ok(self.to_string()),
+            Format::Plan if self.progress.includes(Pass::Completion) => plan::write(&self.function),
+            Format::Plan => plan::write(&self.run_passes(&[Pass::Completion], options)?.function),
+            Format::Stats => Ok(format!("{:#}\n", self.stats()?.to_json(true))),
+            Format::Mlir | Format::Llvm => bail!(Unsupported, "this irc was built without the `mlir` feature"),
+            Format::Dot | Format::Html => bail!(Unsupported, "{format:?} cannot be written yet"),
+        }
+    }
+}

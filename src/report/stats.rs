@@ -1,0 +1,103 @@
+//! What a program costs.
+
+use std::time::Duration;
+
+use irc_dialects::ir::Function;
+use irc_dialects::shape::Dim;
+use irc_dialects::Result;
+use serde_json::{Map, Value, json};
+
+use crate::Program;
+
+/// What a program costs as it stands. A figure is a formula while its symbols are unbound.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The operations, those inside regions too.
+    pub ops: usize,
+    /// The dims that are not an expression of the arguments' symbols.
+    pub unknown_dims: usize,
+    /// The collectives, in the order in which they run. There are none before `partition`.
+    pub collectives: Vec<Collective>,
+    /// The bytes that the busiest rank receives in all of them.
+    pub comm_bytes: Dim,
+    /// The matmul, einsum and convolution work of the busiest rank.
+    pub matmul_flops: Dim,
+    /// The most memory that one rank's parameters and live values take at once.
+    pub peak_bytes: Dim,
+    /// The kernels launched in one run.
+    pub kernels: usize,
+    /// How long each pass so far took.
+    pub pass_times: Vec<(&'static str, Duration)>,
+}
+
+/// One exchange between ranks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Collective {
+    /// `all_reduce`, `all_gather`, `reduce_scatter`, `all_to_all`, `permute` or `local_slice`.
+    pub kind: &'static str,
+    /// The mesh axes that it runs along.
+    pub axes: Vec<String>,
+    /// What the busiest rank receives.
+    pub bytes: Dim,
+    /// The name of its result.
+    pub value: String,
+}
+
+impl Program {
+    /// What the program costs as it stands.
+    pub fn stats(&self) -> Result<Stats> {
+        let function = &*self.function;
+        let mut ops = 0;
+        function.walk(|op| ops += usize::from(!op.def.name.starts_with("fusion.")));
+        Ok(Stats {
+            ops,
+            unknown_dims: unknown_dims(function),
+            collectives: Vec::new(),
+            comm_bytes: Dim::ZERO,
+            matmul_flops: Dim::ZERO,
+            peak_bytes: Dim::ZERO,
+            kernels: 0,
+            pass_times: self.timings.clone(),
+        })
+    }
+}
+
+fn unknown_dims(function: &Function) -> usize {
+    let dims = function.params.iter().flat_map(|param| &function.global_type(param).shape);
+    let known: rustc_hash::FxHashSet<_> = dims.flat_map(|dim| dim.symbols()).collect();
+    let mut count = 0;
+    function.walk(|op| {
+        let dims = op.results.iter().flat_map(|&result| &function.ty(result).shape);
+        count += dims.filter(|dim| dim.symbols().iter().any(|symbol| !known.contains(symbol))).count();
+    });
+    count
+}
+
+impl Stats {
+    pub(crate) fn to_json(&self, with_times: bool) -> Value {
+        let figure = |dim: Dim| dim.as_constant().map_or_else(|| json!(dim.to_string()), |number| json!(number));
+        let collectives = self.collectives.iter().map(|collective| {
+            let Collective { kind, axes, bytes, value } = collective;
+            json!({"kind": kind, "axes": axes, "bytes": figure(*bytes), "value": value})
+        });
+        let mut object = json!({
+            "ops": self.ops,
+            "unknown_dims": self.unknown_dims,
+            "collectives": collectives.collect::<Vec<_>>(),
+            "comm_bytes": figure(self.comm_bytes),
+            "matmul_flops": figure(self.matmul_flops),
+            "peak_bytes": figure(self.peak_bytes),
+            "kernels": self.kernels,
+        });
+        if with_times {
+            let total = |name: &str| -> Duration {
+                self.pass_times.iter().filter(|entry| entry.0 == name).map(|entry| entry.1).sum()
+            };
+            let times = self.pass_times.iter().map(|(name, _)| ((*name).into(), json!(total(name).as_secs_f64() * 1e3)));
+            object["pass_ms"] = times.collect::<Map<_, _>>().into();
+        }
+        object
+    }
+}

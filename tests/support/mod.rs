@@ -1,0 +1,92 @@
+//! What tests of every area share.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use irc::{Arrays, Options, Program};
+
+#[track_caller]
+pub fn parse(text: &str) -> Program {
+    Program::parse(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The message with which a text is refused.
+#[track_caller]
+pub fn refusal(text: &str) -> String {
+    Program::parse(text).expect_err("the text should be refused").to_string()
+}
+
+/// Random inputs for a program at some sizes.
+#[track_caller]
+pub fn inputs(program: &Program, dims: &[(&str, usize)]) -> Arrays {
+    program.bind_dims(dims).and_then(|bound| bound.random_inputs(1)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Every pass and the compiled code, with the symbols left open, give the interpreter's results at these sizes.
+#[track_caller]
+pub fn assert_right(program: &Program, dims: &[(&str, usize)]) {
+    let check = program.check(&[], &inputs(program, dims), &Options::default()).unwrap_or_else(|error| panic!("{error}"));
+    assert!(check.failure().is_none(), "at {dims:?}: {:?}", check.failure());
+}
+
+/// How a call of the driver ended.
+#[derive(Debug)]
+pub struct Exit {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Exit {
+    /// The output of a call that must have succeeded.
+    #[track_caller]
+    pub fn output(self) -> String {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        self.stdout
+    }
+
+    /// Asserts that the call failed with this status, and said all of these things.
+    #[track_caller]
+    pub fn assert_failed(&self, status: i32, words: &[&str]) {
+        assert_eq!(self.status, status, "{self:?}");
+        assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?} are not all in:\n{}", self.stderr);
+    }
+}
+
+/// Calls the driver from the repository's root, with `stdin` as its standard input.
+pub fn irc_with(stdin: &str, arguments: &[&str]) -> Exit {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_irc"));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // The driver may rightly end without reading.
+    let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
+    let done = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Exit { status: done.status.code().expect("no signal"), stdout: text(done.stdout), stderr: text(done.stderr) }
+}
+
+pub fn irc(arguments: &[&str]) -> Exit {
+    irc_with("", arguments)
+}
+
+/// A folder that is removed at the end of the test.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Writes a file, and gives its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let path = PathBuf::from(self.path(name));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+        self.path(name)
+    }
+}
