@@ -5,7 +5,7 @@ use std::sync::Arc;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{ElementType, Function};
 use irc_dialects::shape::Bindings;
-use irc_dialects::{Quoted, Result, bail, did_you_mean};
+use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure};
 
 use crate::engine::Interpreter;
 use crate::program::Source;
@@ -54,8 +54,13 @@ impl Executable {
             });
         }
         if inputs.0.len() > arguments.len() {
-            let stray = extra().next().unwrap_or_default();
-            bail!(Input, "the program has no argument `{stray}`{}", did_you_mean(stray, names()));
+            for stray in extra() {
+                let Some(fixed) = self.source.specialised.0.get(stray) else {
+                    bail!(Input, "the program has no argument `{stray}`{}", did_you_mean(stray, names()));
+                };
+                let same = fixed.ty() == inputs.0[stray].ty() && fixed.bytes() == inputs.0[stray].bytes();
+                ensure!(same, Input, "the program was specialised on another value of `{stray}`; open it again for this one");
+            }
         }
         Ok(arguments)
     }

@@ -35,6 +35,8 @@ pub(crate) struct Source {
     text: Option<Arc<(String, String)>>,
     /// What relative paths of weight files start from.
     folder: Option<PathBuf>,
+    /// The inputs that a model was specialised on, which are no longer its arguments.
+    pub specialised: Arrays,
 }
 
 impl Source {

@@ -37,18 +37,25 @@ impl Program {
     pub fn open_for(path: impl AsRef<Path>, inputs: &Arrays) -> Result<Self> {
         let path = path.as_ref();
         let function = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "onnx" => import::onnx::read(path, &inputs.0)?,
+            Some(extension) if extension == "onnx" => return Self::from_onnx(path, inputs),
             Some(extension) if extension == "json" => import::paddle::read(path)?,
             _ => return Self::from_text(&path.to_string_lossy(), read_text(path)?, folder_of(path)),
         };
         Ok(Self::new(function, Source::default()))
     }
 
+    fn from_onnx(path: &Path, inputs: &Arrays) -> Result<Self> {
+        let mut program = Self::new(import::onnx::read(path, &inputs.0)?, Source::default());
+        let absorbed = inputs.iter().filter(|(given, _)| program.arguments().all(|(name, _)| name != *given));
+        program.source.specialised = absorbed.map(|(name, tensor)| (name, tensor.clone())).collect();
+        Ok(program)
+    }
+
     pub(crate) fn from_text(file: &str, source: String, folder: &Path) -> Result<Self> {
         let mut function = text::parse(&source, file)?;
         map_weights(&mut function, folder).map_err(|error| error.context(file))?;
-        let source = Source { text: Some(Arc::new((file.to_owned(), source))), folder: folder.canonicalize().ok() };
-        Ok(Self::new(function, source))
+        let text = Some(Arc::new((file.to_owned(), source)));
+        Ok(Self::new(function, Source { text, folder: folder.canonicalize().ok(), ..Source::default() }))
     }
 
     /// Writes the text to `path`. Weights that are not in its folder already go to `PATH.weights`, so that the

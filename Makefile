@@ -1,0 +1,51 @@
+# `make demo` and `make test` install what they need first; see scripts/require.
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+IRC := $(TARGET)/release/irc
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
+PACKAGE := irc-$(VERSION)-$(shell uname -m)-linux
+LINTERS := $(TARGET)/linters
+DEMO := examples/gpt2/model.onnx --plan examples/gpt2/plan.toml
+
+.PHONY: build demo test lint package
+
+# Every feature, optimised.
+build:
+	@scripts/require build
+	cargo build --release --locked --all-features
+
+# A small GPT-2 through every pass, under a tensor-parallel plan.
+demo: build
+	@printf '\n== The plan that completion makes of examples/gpt2/plan.toml ==\n'
+	$(IRC) $(DEMO) --emit=plan
+	@printf '\n== What moves between ranks, and why ==\n'
+	$(IRC) explain $(DEMO) --dim B=4,S=16
+	@printf '\n== A run on all ranks ==\n'
+	$(IRC) run $(DEMO) --dim B=4,S=16
+	@printf '\n== The results after each pass, against the unsharded model, at odd sizes ==\n'
+	$(IRC) check $(DEMO) --dim B=3,S=7
+
+test: lint
+	cargo test --locked --all-features
+
+lint:
+	@scripts/require test
+	@$(MAKE) --no-print-directory $(LINTERS)/installed
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked --no-default-features -- -D warnings
+	$(LINTERS)/bin/ruff check .
+	$(LINTERS)/bin/mypy
+
+$(LINTERS)/installed:
+	python3 -m venv $(LINTERS)
+	$(LINTERS)/bin/pip install --quiet mypy==2.5.0 ruff==0.17.8
+	touch $@
+
+# An archive with the driver and the manual. It is built without MPI, so that it needs no MPI library to start.
+package:
+	@scripts/require build
+	cargo install --locked --force --no-track --path . --target-dir $(TARGET) --root $(TARGET)/dist/$(PACKAGE)
+	cp -r README.md LICENSE docs examples $(TARGET)/dist/$(PACKAGE)
+	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(PACKAGE).tar.gz $(PACKAGE)
+	@echo "$(TARGET)/dist/$(PACKAGE).tar.gz"
