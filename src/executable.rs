@@ -31,7 +31,8 @@ impl Executable {
     /// The results by name, for arguments by name. Both are global arrays, whatever the program's layouts.
     pub fn run(&self, inputs: &Arrays) -> Result<Arrays> {
         let arguments = self.arguments(inputs)?;
-        let outputs = self.ranks.run(&self.bindings(&arguments)?, &arguments).map_err(|error| self.source.locate(error))?;
+        let outputs =
+            self.ranks.run(&self.bindings(&arguments)?, &arguments).map_err(|error| self.source.locate(error))?;
         Ok(self.function.outputs.iter().map(|output| &*output.name).zip(outputs).collect())
     }
 
@@ -49,7 +50,9 @@ impl Executable {
             arguments.push(match (function.global_type(param).element, tensor.element()) {
                 (wanted, given) if wanted == given => tensor.clone(),
                 // NumPy has no bf16, so such arrays travel as f32.
-                (ElementType::Bf16, ElementType::F32) => Tensor::from_f64(ElementType::Bf16, tensor.shape(), tensor.to_f64())?,
+                (ElementType::Bf16, ElementType::F32) => {
+                    Tensor::from_f64(ElementType::Bf16, tensor.shape(), tensor.to_f64())?
+                }
                 (wanted, given) => bail!(Input, "the argument %{} is {wanted}, but its array is {given}", Quoted(name)),
             });
         }
@@ -59,7 +62,11 @@ impl Executable {
                     bail!(Input, "the program has no argument `{stray}`{}", did_you_mean(stray, names()));
                 };
                 let same = fixed.ty() == inputs.0[stray].ty() && fixed.bytes() == inputs.0[stray].bytes();
-                ensure!(same, Input, "the program was specialised on another value of `{stray}`; open it again for this one");
+                ensure!(
+                    same,
+                    Input,
+                    "the program was specialised on another value of `{stray}`; open it again for this one"
+                );
             }
         }
         Ok(arguments)

@@ -28,7 +28,8 @@ pub fn write_whole(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::
             return fill(&File::options().write(true).open(path)?);
         }
         let target: PathBuf = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let temporary = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target));
+        let temporary =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target));
         let temporary = temporary.map_err(|cause| io::Error::from(cause.kind()))?;
         fill(temporary.as_file())?;
         temporary.persist(target).map(drop).map_err(|failure| failure.error)

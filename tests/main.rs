@@ -1,4 +1,6 @@
 //! All integration tests, in one binary so that MLIR is linked once.
 
+mod driver;
 mod snapshots;
 mod support;
+mod text;

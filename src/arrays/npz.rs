@@ -80,7 +80,11 @@ pub fn write(arrays: &Arrays, path: &Path) -> Result<()> {
 }
 
 fn write_entry(entry: &mut impl Write, tensor: &Tensor) -> io::Result<()> {
-    fn elements<T: Element, U: AutoSerialize>(entry: &mut impl Write, tensor: &Tensor, store: fn(T) -> U) -> io::Result<()> {
+    fn elements<T: Element, U: AutoSerialize>(
+        entry: &mut impl Write,
+        tensor: &Tensor,
+        store: fn(T) -> U,
+    ) -> io::Result<()> {
         let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
         let mut writer = WriteOptions::new().default_dtype().shape(&shape).writer(entry).begin_nd()?;
         writer.extend(tensor.bytes().chunks_exact(size_of::<T>()).map(|bytes| store(T::read(bytes))))?;

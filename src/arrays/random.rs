@@ -74,7 +74,9 @@ fn demands(function: &Function, bindings: &Bindings) -> Result<Vec<Demand>> {
                 ask(0, Demand { positive: true, ..Demand::default() });
             }
             Expr::Operand(operand) => ask(operand, inherited),
-            Expr::Cast(..) | Expr::FirstPresent(_) => (0..op.operands.len()).for_each(|operand| ask(operand, inherited)),
+            Expr::Cast(..) | Expr::FirstPresent(_) => {
+                (0..op.operands.len()).for_each(|operand| ask(operand, inherited))
+            }
             _ => {}
         }
     }

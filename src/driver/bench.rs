@@ -34,7 +34,9 @@ pub fn command(arguments: &BenchArguments, console: &Console) -> Result<()> {
         let object = json!({"compile_ms": compile_ms, "median_ms": median_ms, "min_ms": min_ms, "runs": runs});
         return console.print(format_args!("{object}\n"));
     }
-    console.print(format_args!("compile  {compile_ms:.1} ms\nrun      {median_ms:.3} ms (median of {runs}; best {min_ms:.3})\n"))
+    console.print(format_args!(
+        "compile  {compile_ms:.1} ms\nrun      {median_ms:.3} ms (median of {runs}; best {min_ms:.3})\n"
+    ))
 }
 
 fn time_runs(executable: &Executable, inputs: &Arrays, runs: Option<usize>) -> Result<Vec<Duration>> {

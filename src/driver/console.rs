@@ -60,7 +60,9 @@ impl Console {
             write!(out, "{text}").and_then(|()| out.flush())
         });
         match written {
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(error!(Io, "cannot write the output: {cause}")),
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error!(Io, "cannot write the output: {cause}"))
+            }
             _ => Ok(()),
         }
     }

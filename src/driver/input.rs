@@ -19,7 +19,8 @@ impl Input {
     pub fn read(&self, file: &Path, inputs: &Arrays, console: &Console) -> Result<Program> {
         console.expect(1);
         let mut program = if file == Path::new("-") {
-            let text = io::read_to_string(io::stdin()).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
+            let text =
+                io::read_to_string(io::stdin()).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
             console.step("reading", || Program::from_text("<stdin>", text, Path::new(".")))?
         } else {
             console.step("reading", || Program::open_for(file, inputs))?
@@ -68,7 +69,11 @@ impl Input {
 
 impl Execution {
     pub fn options(&self) -> Options {
-        Options { engine: self.engine.unwrap_or_default(), threads: self.threads.map(Into::into), ..self.input.options() }
+        Options {
+            engine: self.engine.unwrap_or_default(),
+            threads: self.threads.map(Into::into),
+            ..self.input.options()
+        }
     }
 
     /// The arrays of `--inputs`, or none.

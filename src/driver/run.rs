@@ -42,10 +42,13 @@ pub fn check(execution: &Execution, console: &Console) -> Result<()> {
     let program = execution.input.read(&execution.file, &given, console)?;
     let inputs = execution.inputs_for(&program, given)?;
     console.expect(1);
-    let check = console.step("checking", || program.check(&execution.input.passes(true), &inputs, &execution.options()))?;
+    let check =
+        console.step("checking", || program.check(&execution.input.passes(true), &inputs, &execution.options()))?;
     console.print(&check)?;
     match check.failure() {
-        Some(stage) => bail!(Run, "the results differ after `{}`: {}", stage.pass, stage.fault.as_deref().unwrap_or("")),
+        Some(stage) => {
+            bail!(Run, "the results differ after `{}`: {}", stage.pass, stage.fault.as_deref().unwrap_or(""))
+        }
         None => Ok(()),
     }
 }

@@ -37,7 +37,8 @@ pub fn command(folder: &Path, update: bool, console: &Console) -> Result<()> {
         *(if colour == AnsiColor::Green { &mut written } else { &mut failed }) += 1;
         console.print(format_args!("{}: {name}\n{details}", console.painted(colour, label)))?;
     }
-    console.print(format_args!("{} unchanged, {written} written, {failed} failed\n", files.len() - written - failed))?;
+    console
+        .print(format_args!("{} unchanged, {written} written, {failed} failed\n", files.len() - written - failed))?;
     let advice = if update { "" } else { "; if the changes are right, accept them with --update" };
     ensure!(failed == 0, Run, "{failed} of {} snapshots failed{advice}", files.len());
     Ok(())

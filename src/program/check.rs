@@ -121,7 +121,9 @@ fn difference(expected: &Tensor, actual: &Tensor, tolerance: f64) -> Result<f64,
     };
     if !expected.element().is_float() {
         let (want, got) = (expected.to_i64(), actual.to_i64());
-        return (0..want.len()).find(|&at| want[at] != got[at]).map_or(Ok(0.0), |at| Err(complaint(at, &got[at], &want[at])));
+        return (0..want.len())
+            .find(|&at| want[at] != got[at])
+            .map_or(Ok(0.0), |at| Err(complaint(at, &got[at], &want[at])));
     }
     let (want, got) = (expected.to_f64(), actual.to_f64());
     // The floor lets a result that is all rounding error, such as `x - mean(x)` of a constant, pass.

@@ -123,7 +123,10 @@ impl Program {
     /// The name and global type of each result.
     pub fn results(&self) -> impl Iterator<Item = (&str, &Type)> {
         let function = &*self.function;
-        function.outputs.iter().map(|output| (&*output.name, output.global.as_ref().unwrap_or(function.ty(output.value))))
+        function
+            .outputs
+            .iter()
+            .map(|output| (&*output.name, output.global.as_ref().unwrap_or(function.ty(output.value))))
     }
 
     /// The type of the value that prints with this name. After `partition` that is one rank's.
@@ -139,7 +142,8 @@ impl Program {
         let outputs = function.outputs.iter().map(|output| (&*output.name, output.value));
         let all = values.iter().map(|&value| (&*names[value.index()], value)).chain(outputs);
         let bare = name.strip_prefix('%').unwrap_or(name);
-        let found = [name, bare, bare.trim_matches('"')].into_iter().find_map(|name| all.clone().find(|entry| entry.0 == name));
+        let found =
+            [name, bare, bare.trim_matches('"')].into_iter().find_map(|name| all.clone().find(|entry| entry.0 == name));
         let hint = || did_you_mean(bare, all.clone().map(|entry| entry.0));
         found.map(|entry| entry.1).ok_or_else(|| error!(Invalid, "there is no value %{}{}", Quoted(bare), hint()))
     }

@@ -69,7 +69,8 @@ impl Program {
             None => weight.data.as_ref().is_some_and(|data| data.count() > INLINE_ELEMENTS),
         };
         let mut function = Function::clone(&self.function);
-        let mut weights: Vec<&mut Weight> = function.params.iter_mut().filter_map(|param| param.weight.as_mut()).collect();
+        let mut weights: Vec<&mut Weight> =
+            function.params.iter_mut().filter_map(|param| param.weight.as_mut()).collect();
         if !is_stream && weights.iter().any(|weight| moves(weight)) {
             // All of them, since those that could stay may lie in the very file that is replaced.
             weights.retain(|weight| weight.file.is_some() || moves(weight));
@@ -81,7 +82,8 @@ impl Program {
 
 fn write_weights(weights: Vec<&mut Weight>, path: &Path) -> Result<()> {
     let name = path.file_name().and_then(|name| name.to_str());
-    let name: Arc<str> = name.ok_or_else(|| error!(Io, "cannot write {}: its name is not UTF-8", path.display()))?.into();
+    let name: Arc<str> =
+        name.ok_or_else(|| error!(Io, "cannot write {}: its name is not UTF-8", path.display()))?.into();
     write_whole(path, |file| {
         let mut offset = 0;
         for weight in weights {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use irc_dialects::Result;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Dim;
-use irc_dialects::Result;
 use serde_json::{Map, Value, json};
 
 use crate::Program;
@@ -95,7 +95,8 @@ impl Stats {
             let total = |name: &str| -> Duration {
                 self.pass_times.iter().filter(|entry| entry.0 == name).map(|entry| entry.1).sum()
             };
-            let times = self.pass_times.iter().map(|(name, _)| ((*name).into(), json!(total(name).as_secs_f64() * 1e3)));
+            let times =
+                self.pass_times.iter().map(|(name, _)| ((*name).into(), json!(total(name).as_secs_f64() * 1e3)));
             object["pass_ms"] = times.collect::<Map<_, _>>().into();
         }
         object

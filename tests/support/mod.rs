@@ -26,7 +26,8 @@ pub fn inputs(program: &Program, dims: &[(&str, usize)]) -> Arrays {
 /// Every pass and the compiled code, with the symbols left open, give the interpreter's results at these sizes.
 #[track_caller]
 pub fn assert_right(program: &Program, dims: &[(&str, usize)]) {
-    let check = program.check(&[], &inputs(program, dims), &Options::default()).unwrap_or_else(|error| panic!("{error}"));
+    let check =
+        program.check(&[], &inputs(program, dims), &Options::default()).unwrap_or_else(|error| panic!("{error}"));
     assert!(check.failure().is_none(), "at {dims:?}: {:?}", check.failure());
 }
 
