@@ -1,0 +1,60 @@
+//! Operations whose result has a size that only the data show. Each binds the one symbol in `defines`.
+
+use crate::interp::{Evaluation, Tensor, array};
+use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value};
+use crate::shape::Dim;
+use crate::{Result, attrs, bail, ensure, error};
+
+/// `nonzero(x, defines = [N]) : i64[rank, N]`: the positions of the elements that are not 0, in row-major order.
+pub static NONZERO: OpDef =
+    OpDef::new("nonzero", 1, &["defines"], Semantics::Opaque { infer: infer_nonzero, evaluate: evaluate_nonzero });
+
+/// `extent(n, defines = [N]) : bool[N, 0]`: makes a size of an integer. The result holds nothing but that size.
+pub static EXTENT: OpDef =
+    OpDef::new("extent", 1, &["defines"], Semantics::Opaque { infer: infer_extent, evaluate: evaluate_extent })
+        .with_odd_operand(0, ElementType::I64);
+
+fn defined(op: &OpView<'_>) -> Result<Dim> {
+    match op.attrs.dims("defines")?[..] {
+        [symbol] if symbol.as_symbol().is_some() => Ok(symbol),
+        _ => bail!(Invalid, "`defines` must list one symbol that nothing else fixes"),
+    }
+}
+
+fn infer_nonzero(op: &OpView<'_>) -> Result<Vec<Type>> {
+    Ok(vec![Type::new(ElementType::I64, [op.operands[0].rank().into(), defined(op)?])])
+}
+
+fn evaluate_nonzero(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (shape, elements) = (run.operands[0].shape(), run.operands[0].to_f64());
+    let found: Vec<usize> = (0..elements.len()).filter(|&flat| elements[flat] != 0.0).collect();
+    let axes = array::strides(shape).into_iter().zip(shape);
+    let positions = axes.flat_map(|(stride, size)| found.iter().map(move |flat| (flat / stride % size) as i64));
+    Ok(vec![Tensor::from_i64(ElementType::I64, &[shape.len(), found.len()], positions)?])
+}
+
+fn infer_extent(op: &OpView<'_>) -> Result<Vec<Type>> {
+    let ty = op.operands[0].with_dist(None);
+    ensure!(ty.element.is_integer() && ty.rank() == 0, Invalid, "a size must be one integer, not {ty}");
+    Ok(vec![Type::new(ElementType::Bool, [defined(op)?, Dim::ZERO])])
+}
+
+fn evaluate_extent(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let value = run.operands[0].to_i64()[0];
+    let size = usize::try_from(value).map_err(|_| error!(Run, "a size that is computed from data cannot be {value}"))?;
+    Ok(vec![Tensor::new::<bool>(&[size, 0], Vec::new())?])
+}
+
+impl Builder {
+    pub fn nonzero(&mut self, x: Value) -> Result<Value> {
+        let count = self.fresh_symbol();
+        self.emit_one(&NONZERO, &[x], attrs![defines = [count]])
+    }
+
+    /// A fresh symbol that each run binds to this integer.
+    pub fn extent(&mut self, size: Value) -> Result<Dim> {
+        let symbol = self.fresh_symbol();
+        self.emit_one(&EXTENT, &[size], attrs![defines = [symbol]])?;
+        Ok(symbol)
+    }
+}

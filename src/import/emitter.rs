@@ -1,0 +1,305 @@
+//! A builder that follows the contents of small tensors, so that shape computations fold away at import.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use irc_dialects::interp::Tensor;
+use irc_dialects::ir::{Block, Builder, ElementType, Function, Op, Origin, Scalar, Type, Value, Values, Weight};
+use irc_dialects::shape::{Atom, Constraint, Dim, Facts};
+use irc_dialects::{Result, attrs, error, tensor};
+use rustc_hash::FxHashMap;
+
+use super::contents::{self, Contents};
+use super::tidy;
+
+/// The most elements that are listed in a `constant`.
+const MAX_LISTED: usize = 16;
+
+/// The arguments that a value is computed from, as the bits that [`Emitter::mark_source`] gave them.
+pub type Sources = u64;
+/// The bit of everything unmarked.
+pub const UNMARKED: Sources = 1 << 63;
+
+pub struct Emitter {
+    builder: Builder,
+    contents: FxHashMap<Value, Contents>,
+    sources: FxHashMap<Value, Sources>,
+    /// What computes each tensor of integers.
+    producers: FxHashMap<Value, Op>,
+    /// The operations that define earlier values than this have been looked at.
+    settled: usize,
+    /// How often each parameter name has been asked for.
+    names: FxHashMap<String, usize>,
+    /// How many regions are open.
+    depth: usize,
+}
+
+impl Deref for Emitter {
+    type Target = Builder;
+    fn deref(&self) -> &Builder {
+        &self.builder
+    }
+}
+
+impl DerefMut for Emitter {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.builder
+    }
+}
+
+impl Emitter {
+    pub fn new(name: &str) -> Self {
+        let (contents, sources, producers, names) = Default::default();
+        Self { builder: Builder::new(name), contents, sources, producers, settled: 0, names, depth: 0 }
+    }
+
+    /// The function, without what nothing reads and with single numbers written in place.
+    pub fn finish(mut self) -> Result<Function> {
+        self.settle();
+        tidy::run(self.builder.finish())
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.function().facts
+    }
+
+    /// The size of one dim of a value. The axis must be in range.
+    pub fn size(&self, value: Value, axis: usize) -> Dim {
+        self.simplify(self.ty(value).shape[axis])
+    }
+
+    fn unique(&mut self, name: &str) -> String {
+        let mut candidate = name.to_owned();
+        while let Some(count) = self.names.get_mut(&candidate) {
+            *count += 1;
+            candidate = format!("{candidate}.{count}");
+        }
+        self.names.insert(candidate.clone(), 0);
+        candidate
+    }
+
+    pub fn input(&mut self, name: &str, ty: Type) -> Result<Value> {
+        let name = self.unique(name);
+        self.argument(&name, ty)
+    }
+
+    /// A stored tensor: a `constant` if it is one float or a few integers, and otherwise a weight.
+    pub fn stored(&mut self, name: &str, weight: Weight) -> Result<Value> {
+        let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
+        let (ty, contents) = (data.ty(), Contents::Constant(data));
+        let is_followed = contents::followed_sizes(&ty).is_some();
+        let value = match is_followed.then(|| listed(&ty, &contents)).flatten() {
+            Some(values) => self.constant(&ty.shape, &values, ty.element)?,
+            None => {
+                let name = self.unique(name);
+                self.weight(&name, ty, weight)?
+            }
+        };
+        if is_followed {
+            self.contents.insert(value, contents);
+        }
+        Ok(value)
+    }
+
+    /// A tensor that the importer has computed, named after the value that it helps to compute.
+    pub fn table(&mut self, data: Tensor) -> Result<Value> {
+        let name = format!("{}.table", self.origin().value);
+        self.stored(&name, Weight { data: Some(data), file: None })
+    }
+
+    pub fn scalar(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
+        self.constant(&[], &[number.into()], element)
+    }
+
+    /// An `i64` tensor of one dim that holds these sizes.
+    pub fn sizes(&mut self, dims: &[Dim]) -> Result<Value> {
+        let values: Vec<Scalar> = dims.iter().map(|&dim| dim.into()).collect();
+        self.constant(&[dims.len().into()], &values, ElementType::I64)
+    }
+
+    /// Folds the operations added since the last call, where their results are known.
+    pub fn settle(&mut self) {
+        let (settled, ops) = (self.settled, self.builder.open_ops());
+        let new = ops.iter().rev().take_while(|op| op.results.iter().any(|result| result.index() >= settled)).count();
+        for op in ops.split_off(ops.len() - new) {
+            if self.element(op.result()).is_integer() && op.regions.is_empty() {
+                self.producers.insert(op.result(), op.clone());
+            }
+            let op = self.folded(op);
+            self.builder.push(op);
+        }
+        self.settled = self.function().values.len();
+    }
+
+    fn folded(&mut self, op: Op) -> Op {
+        let result = op.result();
+        if !self.contents.contains_key(&result) && contents::followed_sizes(self.ty(result)).is_some() {
+            let operands: Vec<_> = op.operands.iter().map(|&operand| self.known(operand)).collect();
+            self.contents.extend(contents::of_result(self.function(), &op, &operands).map(|known| (result, known)));
+        }
+        let (ty, contents) = (self.ty(result), self.contents.get(&result));
+        if let Some(values) = contents.and_then(|contents| listed(ty, contents)) {
+            let attrs = attrs![shape = &ty.shape[..], values = values, dtype = ty.element];
+            return Op { def: &tensor::CONSTANT, operands: Values::new(), attrs, ..op };
+        }
+        let mut sources = if op.regions.is_empty() { 0 } else { UNMARKED };
+        op.operands.iter().for_each(|&operand| sources |= self.sources_of(operand));
+        self.sources.extend(op.results.iter().map(|&result| (result, sources)));
+        op
+    }
+
+    fn known(&self, value: Value) -> Option<Contents> {
+        match self.function().value(value).literal {
+            Some(number) => contents::of_number(number, self.ty(value)),
+            None => self.contents.get(&value).cloned(),
+        }
+    }
+
+    fn sources_of(&self, value: Value) -> Sources {
+        match self.known(value) {
+            Some(Contents::Constant(_)) => 0,
+            Some(contents) if contents.fractions().iter().all(|element| element.is_known()) => 0,
+            _ => self.sources.get(&value).copied().unwrap_or(UNMARKED),
+        }
+    }
+
+    /// The settled operation that computes a tensor of integers, as it was before folding.
+    pub fn producer(&self, value: Value) -> Option<&Op> {
+        self.producers.get(&value)
+    }
+
+    pub fn mark_source(&mut self, argument: Value, bit: Sources) {
+        self.sources.insert(argument, bit);
+    }
+
+    /// What would have to be known for a value's contents to be.
+    pub fn sources(&mut self, value: Value) -> Sources {
+        self.settle();
+        self.sources_of(value)
+    }
+
+    /// A value's elements, if they are constants.
+    pub fn tensor(&mut self, value: Value) -> Option<Tensor> {
+        self.settle();
+        match self.known(value)? {
+            Contents::Constant(tensor) => Some(tensor),
+            Contents::Symbolic(_) => None,
+        }
+    }
+
+    /// A value's elements, if each is a whole number or an expression of sizes.
+    pub fn dims(&mut self, value: Value) -> Option<Vec<Dim>> {
+        self.settle();
+        self.known(value)?.fractions().into_iter().map(|element| Some(self.simplify(element.whole()?))).collect()
+    }
+
+    /// As [`Self::dims`], where an element that only the run knows becomes a fresh symbol. Unless `signed`,
+    /// the run fails if such an element is negative.
+    pub fn run_time_dims(&mut self, value: Value, signed: bool) -> Result<Vec<Dim>> {
+        /// Beyond any size, and far from overflow. Models say "to the end" with the greatest integer.
+        const FAR: i64 = 1 << 40;
+        let count = self.ty(value).count().as_constant().filter(|count| *count <= 2 * Type::MAX_RANK as i64);
+        let count = count.ok_or_else(|| error!(Unsupported, "{} is not a short list of sizes", self.ty(value)))?;
+        let (flat, mut dims) = (self.reshape(value, &[count.into()])?, Vec::new());
+        for position in 0..count {
+            let position = self.scalar(position, ElementType::I64)?;
+            let element = self.gather(flat, position, 0)?;
+            let element = self.cast(element, ElementType::I64)?;
+            dims.push(match self.dims(element) {
+                Some(known) => known[0],
+                None if signed => {
+                    let (above, below) = (self.clamp(element, 0, FAR)?, self.clamp(element, -FAR, 0)?);
+                    let below = self.neg(below)?;
+                    self.extent(above)? - self.extent(below)?
+                }
+                None => self.extent(element)?,
+            });
+        }
+        Ok(dims)
+    }
+
+    /// Adds a condition that the sizes must meet wherever the current operation runs.
+    pub fn require(&mut self, constraint: Constraint) -> Result<()> {
+        let constraint = constraint.asked_by(self.origin().to_string());
+        let of_inputs = |name| {
+            let mut dims = self.function().arguments().flat_map(|param| &self.ty(param.value).shape);
+            dims.any(|dim| dim.symbols().contains(name))
+        };
+        let symbols: Vec<_> = constraint.left.symbols().into_iter().chain(constraint.right.symbols()).collect();
+        match self.facts().decide(&constraint) {
+            Some(true) => Ok(()),
+            None if self.depth == 0 && symbols.iter().all(of_inputs) => self.assume(constraint),
+            _ => self.facts().refuse_contradiction(&constraint),
+        }
+    }
+
+    /// Notes what broadcasting two values implies: `S` fits `min(S, 512)` only if `S <= 512`.
+    pub fn note_broadcast(&mut self, a: Value, b: Value) -> Result<()> {
+        for (a, b) in self.shape(a).into_iter().rev().zip(self.shape(b).into_iter().rev()) {
+            for (whole, cut) in [(a, b), (b, a)] {
+                if let Some(Atom::Min(x, y)) = cut.as_atom()
+                    && let Some((_, limit)) = [(x, y), (y, x)].into_iter().find(|pair| pair.0 == whole)
+                    && self.facts().at_most(2.into(), limit)
+                {
+                    self.require(Constraint::at_most(whole, limit))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Says what the next operations stand for.
+    pub fn stand_for(&mut self, operation: &'static str, value: impl Into<Arc<str>>) {
+        self.set_origin(Origin { operation, value: value.into(), offset: None });
+    }
+
+    fn nested(&mut self, body: impl FnOnce(&mut Self) -> Result<Values>) -> Result<Values> {
+        let origin = self.origin().clone();
+        self.depth += 1;
+        let results = body(self)?;
+        self.settle();
+        self.depth -= 1;
+        self.set_origin(origin);
+        Ok(results)
+    }
+
+    /// Builds a region with parameters of these types.
+    pub fn region(&mut self, params: &[Type], body: impl FnOnce(&mut Self, &[Value]) -> Result<Values>) -> Result<Block> {
+        self.settle();
+        let params = self.begin_region(params)?;
+        let results = self.nested(|emitter| body(emitter, &params))?;
+        self.end_region(&results)
+    }
+
+    /// Builds one region of a `cf.if`.
+    pub fn branch(&mut self, body: impl FnOnce(&mut Self) -> Result<Values>) -> Result<Block> {
+        self.region(&[], |emitter, _| body(emitter))
+    }
+
+    /// As [`Builder::while_loop`], with contents followed in the body.
+    pub fn repeat(
+        &mut self,
+        condition: Value,
+        initial: &[Value],
+        mut body: impl FnMut(&mut Self, &[Value]) -> Result<Values>,
+    ) -> Result<Values> {
+        self.settle();
+        // The builder is lent to the loop, which lends it back for each try at the body.
+        let mut builder = std::mem::replace(&mut self.builder, Builder::new(""));
+        let results = builder.while_loop(condition, initial, |builder, carried| {
+            std::mem::swap(builder, &mut self.builder);
+            let results = self.nested(|emitter| body(emitter, carried));
+            std::mem::swap(builder, &mut self.builder);
+            results
+        });
+        self.builder = builder;
+        results
+    }
+}
+
+/// The elements to list, if a tensor is better written as a `constant`. Several floats are likely a trained
+/// weight, or made from one, which plans and gradients must find.
+fn listed(ty: &Type, contents: &Contents) -> Option<Vec<Scalar>> {
+    let limit = if ty.element.is_float() { usize::from(ty.rank() == 0) } else { MAX_LISTED };
+    (ty.count().as_constant()? <= limit as i64).then(|| contents.scalars())?
+}

@@ -1,0 +1,151 @@
+//! The model's file and its external data files, mapped, and the tensors that lie in them.
+
+use std::cell::RefCell;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use irc_dialects::interp::{Sizes, Storage, Tensor, byte_size};
+use irc_dialects::ir::{ElementType, Type, Weight};
+use irc_dialects::{Result, bail, ensure, error};
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::proto;
+use crate::mapped::MappedFile;
+
+#[derive(Clone)]
+struct File {
+    map: Arc<MappedFile>,
+    /// Absolute, so that the printed program finds its weights wherever it is saved.
+    path: Arc<str>,
+}
+
+impl AsRef<[u8]> for File {
+    fn as_ref(&self) -> &[u8] {
+        self.map.bytes()
+    }
+}
+
+impl File {
+    fn open(path: &Path) -> Result<Self> {
+        // Opening a pipe would wait for a writer.
+        ensure!(!path.exists() || path.is_file(), Io, "cannot read {}: it is not a regular file", path.display());
+        Ok(Self { map: MappedFile::open(path)?, path: resolved(path)?.to_string_lossy().into() })
+    }
+
+    fn weight(&self, element: ElementType, shape: &[usize], offset: usize) -> Result<Weight> {
+        let data = Tensor::from_storage(element, shape, self.map.clone(), offset)?;
+        let is_sound = element != ElementType::Bool || data.bytes().iter().all(|&byte| byte <= 1);
+        ensure!(is_sound, Syntax, "a bool is stored as neither 0 nor 1");
+        Ok(Weight { data: Some(data), file: Some((self.path.clone(), offset as u64)) })
+    }
+}
+
+fn resolved(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))
+}
+
+pub struct Files {
+    model: File,
+    /// The folder that the model was named in, and the one that it lies in, which differ if it is a link.
+    folders: [PathBuf; 2],
+    external: RefCell<FxHashMap<String, File>>,
+}
+
+impl Files {
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = |path: &Path| resolved(&Path::new(".").join(path.parent().unwrap_or(path)));
+        let model = File::open(path)?;
+        Ok(Self { model, folders: [folder(path)?, folder(&resolved(path)?)?], external: RefCell::default() })
+    }
+
+    pub fn decode(&self) -> Result<proto::Model> {
+        let bytes = Bytes::from_owner(self.model.clone());
+        proto::Model::decode(bytes).map_err(|cause| error!(Syntax, "not an ONNX model: {cause}"))
+    }
+
+    /// The data of a tensor of the decoded model.
+    pub fn weight(&self, tensor: &proto::Tensor) -> Result<Weight> {
+        let element = element_type(tensor.data_type.into())?;
+        let rank = tensor.dims.len();
+        ensure!(rank <= Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", Type::MAX_RANK);
+        let size = |&dim: &i64| usize::try_from(dim).map_err(|_| error!(Syntax, "a dim cannot be {dim}"));
+        let shape: Sizes = tensor.dims.iter().map(size).collect::<Result<_>>()?;
+        let bytes = byte_size(element, &shape)?;
+        let check_length = |length: usize| {
+            ensure!(length == bytes, Syntax, "{element}{:?} needs {bytes} bytes, but has {length}", tensor.dims);
+            Ok(())
+        };
+        if tensor.location == 1 {
+            let number = |key: &str, default: usize| match proto::lookup(&tensor.external, key) {
+                Some(text) => text.parse().map_err(|_| error!(Syntax, "the external {key} `{text}` is not a size")),
+                None => Ok(default),
+            };
+            check_length(number("length", bytes)?)?;
+            let Some(location) = proto::lookup(&tensor.external, "location") else {
+                bail!(Syntax, "its data are external, but have no location");
+            };
+            let weight = self.external(location)?.weight(element, &shape, number("offset", 0)?);
+            return weight.map_err(|error| error.context(location));
+        }
+        if !tensor.raw.is_empty() {
+            check_length(tensor.raw.len())?;
+            let offset = tensor.raw.as_ptr().addr().wrapping_sub(self.model.as_ref().as_ptr().addr());
+            return self.model.weight(element, &shape, offset);
+        }
+        let listed: Vec<u8> = match element {
+            ElementType::F32 => bytemuck::cast_slice(&tensor.floats).to_vec(),
+            ElementType::F64 => bytemuck::cast_slice(&tensor.doubles).to_vec(),
+            ElementType::I64 => bytemuck::cast_slice(&tensor.int64s).to_vec(),
+            ElementType::Bool => tensor.int32s.iter().map(|&flag| u8::from(flag != 0)).collect(),
+            _ => tensor.int32s.iter().flat_map(|int| int.to_le_bytes().into_iter().take(element.bytes())).collect(),
+        };
+        check_length(listed.len())?;
+        Ok(Weight { data: Some(Tensor::from_bytes(element, &shape, listed)?), file: None })
+    }
+
+    fn external(&self, location: &str) -> Result<File> {
+        if let Some(file) = self.external.borrow().get(location) {
+            return Ok(file.clone());
+        }
+        let leaves = || error!(Invalid, "the external data path `{location}` leaves the model's folder");
+        if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(leaves());
+        }
+        let path = resolved(&self.folders[0].join(location))?;
+        if !self.folders.iter().any(|folder| path.starts_with(folder)) {
+            return Err(leaves());
+        }
+        let file = File::open(&path)?;
+        self.external.borrow_mut().insert(location.to_owned(), file.clone());
+        Ok(file)
+    }
+}
+
+/// The element type that ONNX gives this number.
+pub fn element_type(code: i64) -> Result<ElementType> {
+    let missing = match code {
+        1 => return Ok(ElementType::F32),
+        2 => return Ok(ElementType::U8),
+        3 => return Ok(ElementType::I8),
+        5 => return Ok(ElementType::I16),
+        6 => return Ok(ElementType::I32),
+        7 => return Ok(ElementType::I64),
+        9 => return Ok(ElementType::Bool),
+        10 => return Ok(ElementType::F16),
+        11 => return Ok(ElementType::F64),
+        16 => return Ok(ElementType::Bf16),
+        4 => "uint16",
+        8 => "string",
+        12 => "uint32",
+        13 => "uint64",
+        14 | 15 => "complex",
+        17..=20 | 24 => "float8",
+        21 => "uint4",
+        22 => "int4",
+        23 => "float4",
+        _ => bail!(Unsupported, "the element type with number {code} is not supported"),
+    };
+    bail!(Unsupported, "the element type {missing} is not supported")
+}

@@ -1,0 +1,238 @@
+//! Walks graphs and local functions, and gives each node to its operator's lowering.
+
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+
+use irc_dialects::ir::{Value, Values};
+use irc_dialects::{Result, bail, ensure, error};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::files::{Files, element_type};
+use super::node::{Attributes, Node};
+use super::signature::Inputs;
+use super::{operators, proto};
+use crate::import::emitter::Emitter;
+
+/// The versions of the standard operator set whose meaning is known.
+pub const OPSETS: RangeInclusive<i64> = 1..=29;
+/// How deep subgraphs and calls may nest.
+const MAX_DEPTH: usize = 32;
+/// How large a model may grow, in nodes and their operands and in values, as its functions are inlined.
+const MAX_STEPS: usize = 2_000_000;
+
+/// A local function's domain, name and overload.
+type Key<'a> = [&'a str; 3];
+pub type Functions<'a> = FxHashMap<Key<'a>, &'a proto::LocalFunction>;
+
+pub fn key_of_function(function: &proto::LocalFunction) -> Key<'_> {
+    [&function.domain, &function.name, &function.overload]
+}
+
+pub fn key_of_call(node: &proto::Node) -> Key<'_> {
+    [&node.domain, &node.operator, &node.overload]
+}
+
+pub fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+/// What a node is called in messages: its name, or else its first output's.
+pub fn label(node: &proto::Node) -> &str {
+    std::iter::once(&node.name).chain(&node.outputs).find(|name| !name.is_empty()).map_or("", |name| name)
+}
+
+pub struct Model<'a> {
+    pub files: &'a Files,
+    pub functions: Functions<'a>,
+    pub inputs: Inputs<'a>,
+    pub weight_names: FxHashMap<&'a str, String>,
+    pub steps: Cell<usize>,
+}
+
+/// The names that a graph or a function's body sees.
+pub struct Scope<'a> {
+    pub model: &'a Model<'a>,
+    /// The version of the standard operator set; 0 if none is imported.
+    pub opset: i64,
+    outer: Option<&'a Scope<'a>>,
+    values: FxHashMap<&'a str, Value>,
+    /// The function's inputs that its call left out.
+    omitted: &'a FxHashSet<&'a str>,
+    /// The attributes of the call that this is the body of.
+    call: &'a Attributes<'a>,
+    /// What the names of the values made here start with.
+    prefix: &'a str,
+    depth: usize,
+}
+
+fn standard_version(opsets: &[proto::Opset]) -> Result<Option<i64>> {
+    let Some(&proto::Opset { version, .. }) = opsets.iter().find(|opset| is_standard(&opset.domain)) else {
+        return Ok(None);
+    };
+    ensure!(OPSETS.contains(&version), Unsupported, "opset {version} is not supported; the newest is {}", OPSETS.end());
+    Ok(Some(version))
+}
+
+impl<'a> Scope<'a> {
+    /// Builds the main graph, from its inputs to its outputs.
+    pub fn main(model: &Model<'_>, opsets: &[proto::Opset], graph: &proto::Graph, b: &mut Emitter) -> Result<()> {
+        let opset = standard_version(opsets)?.unwrap_or(0);
+        let (values, omitted) = (FxHashMap::default(), &FxHashSet::default());
+        let mut scope = Scope { model, opset, outer: None, values, omitted, call: &[], prefix: "", depth: 0 };
+        for (name, value) in model.inputs.declare(b)? {
+            scope.define(name, value)?;
+        }
+        ensure!(!graph.outputs.is_empty(), Invalid, "the graph has no outputs");
+        for (info, value) in graph.outputs.iter().zip(scope.body(b, graph)?) {
+            let declared = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref()).filter(|ty| ty.element != 0);
+            if let Some(declared) = declared {
+                let (name, declared, found) = (&info.name, element_type(declared.element.into())?, b.element(value));
+                ensure!(declared == found, Invalid, "the output `{name}` is declared as {declared}, but is {found}");
+            }
+            b.output(&info.name, value)?;
+        }
+        Ok(())
+    }
+
+    /// Builds a subgraph in place, and gives its outputs.
+    pub fn inline(&self, b: &mut Emitter, graph: &proto::Graph, arguments: &[Value]) -> Result<Values> {
+        let (wanted, given, origin) = (graph.inputs.len(), arguments.len(), b.origin().clone());
+        ensure!(wanted == given, Invalid, "the subgraph takes {wanted} inputs, not {given}");
+        self.spend(b, given + graph.initializers.len() + graph.outputs.len())?;
+        let mut scope = Scope { outer: Some(self), values: FxHashMap::default(), depth: self.deeper()?, ..*self };
+        graph.inputs.iter().zip(arguments).try_for_each(|(info, &value)| scope.define(&info.name, value))?;
+        let outputs = scope.body(b, graph)?;
+        b.set_origin(origin);
+        Ok(outputs)
+    }
+
+    fn deeper(&self) -> Result<usize> {
+        ensure!(self.depth < MAX_DEPTH, Unsupported, "subgraphs and functions nest more than {MAX_DEPTH} deep");
+        Ok(self.depth + 1)
+    }
+
+    fn spend(&self, b: &Emitter, steps: usize) -> Result<()> {
+        self.model.steps.set(self.model.steps.get() + steps + 1);
+        let size = self.model.steps.get().max(b.function().values.len());
+        ensure!(size <= MAX_STEPS, Unsupported, "the model expands to more than {MAX_STEPS} nodes and values");
+        Ok(())
+    }
+
+    fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
+        ensure!(self.values.insert(name, value).is_none(), Invalid, "`{name}` is defined twice");
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Option<Value> {
+        std::iter::successors(Some(self), |scope| scope.outer).find_map(|scope| scope.values.get(name).copied())
+    }
+
+    fn get(&self, name: &str) -> Result<Value> {
+        self.find(name).ok_or_else(|| error!(Invalid, "`{name}` is used before it is defined"))
+    }
+
+    fn body(&mut self, b: &mut Emitter, graph: &'a proto::Graph) -> Result<Values> {
+        ensure!(graph.sparse_initializers.is_empty(), Unsupported, "sparse initializers are not supported");
+        // A weight that is used twice has been transposed twice, into two initializers.
+        let mut recovered: FxHashMap<&str, (Value, irc_dialects::interp::Tensor)> = FxHashMap::default();
+        for tensor in &graph.initializers {
+            if self.values.contains_key(&*tensor.name) {
+                continue;
+            }
+            let weight = self.model.files.weight(tensor);
+            let weight = weight.map_err(|error| error.context(format_args!("initializer `{}`", tensor.name)))?;
+            let renamed = self.model.weight_names.get(&*tensor.name).filter(|_| self.depth == 0);
+            let (name, data) = (renamed.unwrap_or(&tensor.name), weight.data.clone());
+            b.stand_for("", &**name);
+            let value = match recovered.get(&**name).zip(data.as_ref()) {
+                Some(((value, first), data)) if first.ty() == data.ty() && first.bytes() == data.bytes() => *value,
+                _ => b.stored(name, weight)?,
+            };
+            recovered.extend(renamed.zip(data).map(|(name, data)| (&**name, (value, data))));
+            self.define(&tensor.name, value)?;
+        }
+        self.nodes(b, &graph.nodes)?;
+        graph.outputs.iter().map(|info| self.get(&info.name)).collect()
+    }
+
+    fn nodes(&mut self, b: &mut Emitter, nodes: &'a [proto::Node]) -> Result<()> {
+        for node in nodes {
+            let blame = |error: irc_dialects::Error| error.context(format_args!("{} `{}`", node.operator, label(node)));
+            self.node(b, node).map_err(blame)?;
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, b: &mut Emitter, node: &'a proto::Node) -> Result<()> {
+        let lists = node.attributes.iter().map(|attribute| 1 + attribute.ints.len().min(1 << 10));
+        self.spend(b, node.inputs.len() + node.outputs.len() + lists.sum::<usize>())?;
+        let first_new = b.function().values.len();
+        let name = format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
+        let is_absent = |name: &str| name.is_empty() || self.omitted.contains(name);
+        let inputs = node.inputs.iter().map(|name| if is_absent(name) { Ok(None) } else { self.get(name).map(Some) });
+        let inputs: Vec<Option<Value>> = inputs.collect::<Result<_>>()?;
+        let attributes: Vec<_> = node.attributes.iter().filter_map(|attribute| self.resolved(attribute)).collect();
+        let function = self.model.functions.get(&key_of_call(node));
+        let results = match function {
+            Some(function) => self.call(b, function, &inputs, attributes, &name)?,
+            None => {
+                let Some(operator) = operators::find(&node.domain, &node.operator) else {
+                    bail!(Unsupported, "the operator is not supported");
+                };
+                ensure!(self.opset > 0 || !is_standard(&node.domain), Invalid, "the model imports no standard opset");
+                b.stand_for(operator.name, name);
+                Node::new(self, &inputs, &attributes, &node.outputs).lower(b, operator)?
+            }
+        };
+        b.settle();
+        for (position, output) in node.outputs.iter().enumerate().filter(|(_, output)| !output.is_empty()) {
+            let Some(&value) = results.get(position) else {
+                bail!(Unsupported, "its output {position}, `{output}`, is not supported");
+            };
+            // A weight keeps its name, which is unique among the parameters.
+            let is_weight = || b.function().params.binary_search_by_key(&value, |param| param.value).is_ok();
+            if value.index() >= first_new && !is_weight() {
+                b.set_name(value, format!("{}{output}", self.prefix));
+            }
+            self.define(output, value)?;
+        }
+        Ok(())
+    }
+
+    /// The attribute, or the one of the call that it refers to.
+    fn resolved(&self, attribute: &'a proto::Attribute) -> Option<(&'a str, &'a proto::Attribute)> {
+        if attribute.reference.is_empty() {
+            return Some((&attribute.name, attribute));
+        }
+        self.call.iter().find(|entry| entry.0 == attribute.reference).map(|entry| (&*attribute.name, entry.1))
+    }
+
+    fn call(
+        &self,
+        b: &mut Emitter,
+        function: &'a proto::LocalFunction,
+        inputs: &[Option<Value>],
+        mut attributes: Vec<(&'a str, &'a proto::Attribute)>,
+        name: &str,
+    ) -> Result<Values> {
+        let (most, given) = (function.inputs.len(), inputs.len());
+        ensure!(given <= most, Invalid, "the function takes {most} inputs, not {given}");
+        self.spend(b, most + function.outputs.len() + function.defaults.len() + name.len() / 64)?;
+        attributes.extend(function.defaults.iter().map(|default| (&*default.name, default)));
+        let passes_graph = attributes.iter().any(|entry| entry.1.graph.is_some());
+        ensure!(!passes_graph, Unsupported, "a subgraph cannot be passed to a function");
+        let arguments = || function.inputs.iter().zip(inputs.iter().copied().chain(std::iter::repeat(None)));
+        let mut scope = Scope {
+            model: self.model,
+            opset: standard_version(&function.opsets)?.unwrap_or(self.opset),
+            outer: None,
+            values: arguments().filter_map(|(name, value)| Some((&**name, value?))).collect(),
+            omitted: &arguments().filter(|(_, value)| value.is_none()).map(|(name, _)| &**name).collect(),
+            call: &attributes,
+            prefix: &format!("{name}/"),
+            depth: self.deeper()?,
+        };
+        scope.nodes(b, &function.nodes)?;
+        function.outputs.iter().map(|name| scope.get(name)).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! The operators that the importer knows, one table for each family.
+
+mod control;
+mod creation;
+mod elementwise;
+mod indexing;
+mod layout;
+mod linear;
+mod norm;
+mod reduction;
+mod resize;
+mod window;
+
+use std::sync::LazyLock;
+
+use irc_dialects::Result;
+use irc_dialects::ir::{Value, Values};
+use rustc_hash::FxHashMap;
+
+use super::graph::is_standard;
+use super::node::Node;
+use crate::import::emitter::Emitter;
+
+const FAMILIES: &[(&str, &[Operator])] = &[
+    ("Elementwise", elementwise::OPERATORS),
+    ("Constants and shapes", creation::OPERATORS),
+    ("Layout", layout::OPERATORS),
+    ("Indexing", indexing::OPERATORS),
+    ("Reductions", reduction::OPERATORS),
+    ("Matrix products", linear::OPERATORS),
+    ("Convolution and pooling", window::OPERATORS),
+    ("Norms and losses", norm::OPERATORS),
+    ("Resizing", resize::OPERATORS),
+    ("Control flow", control::OPERATORS),
+];
+
+/// For an operator that takes any number of inputs.
+const ANY: usize = usize::MAX;
+
+pub struct Operator {
+    pub name: &'static str,
+    /// The most inputs that it takes.
+    pub inputs: usize,
+    /// The attributes that the lowering understands, with spaces between. A node with any other is refused.
+    pub attributes: &'static str,
+    pub lowering: Lowering,
+}
+
+pub enum Lowering {
+    One(fn(&mut Emitter, &Node<'_>) -> Result<Value>),
+    /// It may leave out optional outputs at the end that the node does not ask for.
+    Many(fn(&mut Emitter, &Node<'_>) -> Result<Values>),
+}
+
+const fn one(name: &'static str, inputs: usize, attributes: &'static str, lower: fn(&mut Emitter, &Node<'_>) -> Result<Value>) -> Operator {
+    Operator { name, inputs, attributes, lowering: Lowering::One(lower) }
+}
+
+const fn many(name: &'static str, inputs: usize, attributes: &'static str, lower: fn(&mut Emitter, &Node<'_>) -> Result<Values>) -> Operator {
+    Operator { name, inputs, attributes, lowering: Lowering::Many(lower) }
+}
+
+pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
+    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> =
+        LazyLock::new(|| FAMILIES.iter().flat_map(|family| family.1).map(|operator| (operator.name, operator)).collect());
+    BY_NAME.get(name).copied().filter(|_| is_standard(domain))
+}

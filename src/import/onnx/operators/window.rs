@@ -1,0 +1,187 @@
+//! Convolutions and pools.
+
+use irc_dialects::ir::{ElementType, Reducer, Value, Values};
+use irc_dialects::shape::Dim;
+use irc_dialects::{Result, ensure, tensor};
+use smallvec::smallvec;
+
+use super::{Emitter, Node, Operator, many, one};
+use crate::import::lowering::span;
+use crate::import::lowering::window::Windows;
+use crate::import::onnx::node::missing;
+
+pub const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
+
+pub const OPERATORS: &[Operator] = &[
+    one("Conv", 3, CONV, |b, n| convolve(b, n, n.input(0)?, n.input(1)?).and_then(|y| b.add_per_channel(y, n.optional(2)))),
+    one("ConvTranspose", 3, "auto_pad dilations group kernel_shape pads strides output_padding output_shape", conv_transpose),
+    many("CausalConvWithState", 4, "activation dilation", causal_conv),
+    many("MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides storage_order", max_pool),
+    one("AveragePool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides count_include_pad", average_pool),
+    one("LpPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides p", lp_pool),
+    one("GlobalMaxPool", 1, "", |b, n| global(b, n, |b, x, axes| b.max(x, axes, true))),
+    one("GlobalAveragePool", 1, "", |b, n| global(b, n, |b, x, axes| b.mean(x, axes, true))),
+    one("GlobalLpPool", 1, "p", |b, n| global(b, n, |b, x, axes| b.wide(x, |b, x| b.p_norm(x, n.int("p", 2), axes, true)))),
+    one("MaxUnpool", 3, "kernel_shape pads strides", max_unpool),
+    one("Col2Im", 3, "dilations pads strides", col2im),
+];
+
+/// An attribute with `length` entries, none below `least`, which is also their default.
+fn list(n: &Node<'_>, name: &str, length: usize, least: i64) -> Result<Vec<i64>> {
+    let list = n.ints(name).filter(|list| !list.is_empty()).map_or(vec![least; length], <[i64]>::to_vec);
+    ensure!(list.len() == length, Invalid, "`{name}` must have {length} entries, not {}", list.len());
+    ensure!(list.iter().all(|entry| (least..1 << 31).contains(entry)), Invalid, "`{name}` cannot be {list:?}");
+    Ok(list)
+}
+
+fn dims(ints: &[i64]) -> Vec<Dim> {
+    ints.iter().map(|&int| int.into()).collect()
+}
+
+/// Windows of these sizes, with the node's strides, dilations and explicit padding.
+pub fn explicit_windows(n: &Node<'_>, sizes: &[Dim]) -> Result<Windows> {
+    let (count, pads) = (sizes.len(), dims(&list(n, "pads", 2 * sizes.len(), 0)?));
+    let (strides, dilations) = (list(n, "strides", count, 1)?, list(n, "dilations", count, 1)?);
+    Ok(Windows { sizes: sizes.into(), strides, dilations, low: pads[..count].into(), high: pads[count..].into() })
+}
+
+/// For the `SAME` modes, whether an odd amount of padding goes to the high end.
+fn same_mode(n: &Node<'_>) -> Result<Option<bool>> {
+    n.choice("auto_pad", &[("NOTSET", None), ("VALID", None), ("SAME_UPPER", Some(true)), ("SAME_LOWER", Some(false))])
+}
+
+fn windows_over(b: &Emitter, n: &Node<'_>, x: Value, sizes: &[Dim]) -> Result<Windows> {
+    ensure!(b.rank(x) == sizes.len() + 2, Invalid, "a window of {} dims does not fit {}", sizes.len(), b.ty(x));
+    let mut windows = explicit_windows(n, sizes)?;
+    if let Some(odd_goes_high) = same_mode(n)? {
+        windows.pad_same(&b.shape(x)[2..], odd_goes_high);
+    }
+    Ok(windows)
+}
+
+fn groups(n: &Node<'_>) -> Result<i64> {
+    n.maybe_int("group").map_or(Ok(1), |_| n.count("group"))
+}
+
+pub fn convolve(b: &mut Emitter, n: &Node<'_>, x: Value, weight: Value) -> Result<Value> {
+    b.rank_from(weight, 3)?;
+    let windows = windows_over(b, n, x, &b.shape(weight)[2..])?;
+    b.conv(x, weight, &windows, groups(n)?)
+}
+
+fn conv_transpose(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let [x, weight] = n.first()?;
+    let (count, input, same) = (b.rank_from(weight, 3)? - 2, b.shape(x), same_mode(n)?);
+    ensure!(input.len() == count + 2, Invalid, "{} does not fit {}", b.ty(weight), b.ty(x));
+    let (mut windows, extra) = (explicit_windows(n, &b.shape(weight)[2..])?, list(n, "output_padding", count, 0)?);
+    let given = n.ints("output_shape").filter(|shape| !shape.is_empty());
+    ensure!(given.is_none_or(|shape| shape.len() >= count), Invalid, "`output_shape` must have {count} entries");
+    for axis in 0..count {
+        let (size, stride) = (input[axis + 2], windows.strides[axis]);
+        let wanted = given.map(|shape| shape[shape.len() - count + axis].into()).or(same.map(|_| size * stride));
+        if let Some(wanted) = wanted {
+            let surplus = (size - 1) * stride + windows.reach(axis) + extra[axis] - wanted;
+            windows.share_padding(axis, surplus.max(0), same == Some(true));
+            windows.high[axis] = windows.high[axis] + surplus.min(0);
+        }
+        windows.high[axis] = windows.high[axis] - extra[axis];
+    }
+    b.conv_transpose(x, weight, &windows, groups(n)?).and_then(|y| b.add_per_channel(y, n.optional(2)))
+}
+
+fn causal_conv(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
+    let ([x, weight], dilation) = (n.first()?, n.int("dilation", 1));
+    let ([_, channels, length], [_, _, size]) = (b.exactly(x)?, b.exactly(weight)?);
+    let history = (size - 1) * dilation;
+    let extended = match n.optional(3) {
+        Some(past) => b.concat(&[past, x], 2)?,
+        None => b.pad_axis(x, 2, history, Dim::ZERO, 0)?,
+    };
+    let activates = n.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    let y = b.wide(extended, |b, extended| {
+        let attrs = irc_dialects::attrs![dilations = [dilation], groups = channels];
+        let y = b.widened(weight).and_then(|weight| b.emit_one(&tensor::CONV, &[extended, weight], attrs))?;
+        let y = b.add_per_channel(y, n.optional(2))?;
+        if activates { b.silu(y) } else { Ok(y) }
+    })?;
+    Ok(smallvec![y, b.narrow(extended, 2, length, history)?])
+}
+
+fn kernel_shape(n: &Node<'_>) -> Result<Vec<Dim>> {
+    let count = n.ints("kernel_shape").ok_or_else(|| missing("kernel_shape"))?.len();
+    Ok(dims(&list(n, "kernel_shape", count, 1)?))
+}
+
+/// A pool's windows, and whether it adds a last, partial one. The `SAME` modes have done that already.
+fn pool_windows(b: &Emitter, n: &Node<'_>) -> Result<(Windows, bool)> {
+    Ok((windows_over(b, n, n.input(0)?, &kernel_shape(n)?)?, n.flag("ceil_mode", false) && same_mode(n)?.is_none()))
+}
+
+fn all_pool_windows(b: &Emitter, n: &Node<'_>) -> Result<Windows> {
+    pool_windows(b, n).map(|(windows, rounds_up)| if rounds_up { windows.rounded_up() } else { windows })
+}
+
+fn max_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
+    let (x, windows) = (n.input(0)?, all_pool_windows(b, n)?);
+    let peaks = b.pool(Reducer::Max, x, &windows)?;
+    if !n.wants(1) {
+        return Ok(smallvec![peaks]);
+    }
+    let mut positions = b.max_pool_positions(x, &windows)?;
+    if n.flag("storage_order", false) {
+        let mut shape = b.shape(x);
+        shape[2..].reverse();
+        let numbers = b.numbered(&shape)?;
+        let perm: Vec<usize> = [0, 1].into_iter().chain((2..shape.len()).rev()).collect();
+        let column_major = b.transpose(numbers, &perm).and_then(|numbers| b.flatten(numbers))?;
+        positions = b.gather(column_major, positions, 0)?;
+    }
+    Ok(smallvec![peaks, positions])
+}
+
+fn average_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let (windows, rounds_up) = pool_windows(b, n)?;
+    b.average_pool(n.input(0)?, &windows, rounds_up, n.flag("count_include_pad", false))
+}
+
+fn lp_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let windows = all_pool_windows(b, n)?;
+    b.wide(n.input(0)?, |b, x| b.unfold(x, &windows, 0).and_then(|(x, axes)| b.p_norm(x, n.int("p", 2), &axes, false)))
+}
+
+fn global(b: &mut Emitter, n: &Node<'_>, pool: impl FnOnce(&mut Emitter, Value, &[usize]) -> Result<Value>) -> Result<Value> {
+    let x = n.input(0)?;
+    let axes = span(2..b.rank_from(x, 2)?);
+    pool(b, x, &axes)
+}
+
+fn max_unpool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let [x, positions] = n.first()?;
+    let (windows, mut shape, element) = (windows_over(b, n, x, &kernel_shape(n)?)?, b.shape(x), b.element(x));
+    for (axis, size) in shape[2..].iter_mut().enumerate() {
+        *size = (*size - 1) * windows.strides[axis] + windows.sizes[axis] - windows.low[axis] - windows.high[axis];
+    }
+    let zeros = b.full(&[shape.iter().product()], 0, element)?;
+    let written = b.scatter(&tensor::SCATTER, [zeros, positions, x], 0, None)?;
+    let unpooled = b.reshape(written, &shape)?;
+    let Some(_) = n.optional(2) else { return Ok(unpooled) };
+    let wanted = n.sizes(b, 2)?;
+    ensure!(wanted.len() == shape.len(), Invalid, "the output shape must have {} entries", shape.len());
+    let high: Vec<Dim> = wanted.iter().zip(&shape).map(|(&wanted, &size)| wanted - size).collect();
+    b.pad(unpooled, &vec![Dim::ZERO; high.len()], &high, 0)
+}
+
+fn col2im(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let (x, image, block) = (n.input(0)?, n.sizes(b, 1)?, n.sizes(b, 2)?);
+    ensure!(image.len() == block.len(), Invalid, "the image and the block differ in rank");
+    let ([batch, depth, count], element) = (b.exactly(x)?, b.element(x));
+    let (pixels, taps): (Dim, Dim) = (image.iter().product(), block.iter().product());
+    // What falls in the padding is added to one spare pixel.
+    let numbers = b.numbered(&image)?;
+    let (positions, _) = b.unfold(numbers, &explicit_windows(n, &block)?, pixels)?;
+    let positions = b.reshape(positions, &[count, taps]).and_then(|positions| b.transpose(positions, &[1, 0]))?;
+    let (channels, positions) = (depth.floor_div(taps), b.cast(positions, ElementType::I64)?);
+    let (zeros, columns) = (b.full(&[batch, channels, pixels + 1], 0, element)?, b.regroup(x, 1..2, &[channels, taps])?);
+    let sums = b.scatter(&tensor::SCATTER, [zeros, positions, columns], 2, Some(Reducer::Sum))?;
+    b.narrow(sums, 2, Dim::ZERO, pixels).and_then(|sums| b.regroup(sums, 2..3, &image))
+}
