@@ -35,6 +35,7 @@ mod engine;
 mod executable;
 pub mod extend;
 mod files;
+mod import;
 mod mapped;
 mod options;
 mod pending;
@@ -53,8 +54,6 @@ pub use self::executable::Executable;
 pub use self::options::{EngineKind, Options};
 pub use self::program::{Check, CheckedStage, Program};
 pub use self::report::{Collective, Format, Stats};
-
-use self::pending::import;
 
 use self::pending::plan;
 

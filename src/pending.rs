@@ -1,18 +1,9 @@
 //! Stand-ins for parts that are not built yet.
 
-pub mod import {
-    pub mod onnx {
-        use irc_dialects::{Result, bail, interp::Tensor, ir::Function};
-        pub fn read(_: &std::path::Path, _: &indexmap::IndexMap<String, Tensor>) -> Result<Function> {
-            bail!(Unsupported, "ONNX models cannot be read yet")
-        }
-    }
-
-    pub mod paddle {
-        use irc_dialects::{Result, bail, ir::Function};
-        pub fn read(_: &std::path::Path) -> Result<Function> {
-            bail!(Unsupported, "Paddle programs cannot be read yet")
-        }
+pub mod paddle {
+    use irc_dialects::{Result, bail, ir::Function};
+    pub fn read(_: &std::path::Path) -> Result<Function> {
+        bail!(Unsupported, "Paddle programs cannot be read yet")
     }
 }
 

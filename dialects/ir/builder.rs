@@ -288,7 +288,12 @@ impl Builder {
 
     /// Appends an operation as it is, with no checks. Its values must be this function's.
     pub fn push(&mut self, op: Op) {
-        self.open.last_mut().map_or(&mut self.function.ops, |block| &mut block.ops).push(op);
+        self.open_ops().push(op);
+    }
+
+    /// The operations of the innermost open region, or else of the function.
+    pub fn open_ops(&mut self) -> &mut Vec<Op> {
+        self.open.last_mut().map_or(&mut self.function.ops, |block| &mut block.ops)
     }
 
     fn infer(

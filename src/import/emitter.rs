@@ -101,12 +101,6 @@ impl Emitter {
         Ok(value)
     }
 
-    /// A tensor that the importer has computed, named after the value that it helps to compute.
-    pub fn table(&mut self, data: Tensor) -> Result<Value> {
-        let name = format!("{}.table", self.origin().value);
-        self.stored(&name, Weight { data: Some(data), file: None })
-    }
-
     pub fn scalar(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
         self.constant(&[], &[number.into()], element)
     }
@@ -264,7 +258,11 @@ impl Emitter {
     }
 
     /// Builds a region with parameters of these types.
-    pub fn region(&mut self, params: &[Type], body: impl FnOnce(&mut Self, &[Value]) -> Result<Values>) -> Result<Block> {
+    pub fn region(
+        &mut self,
+        params: &[Type],
+        body: impl FnOnce(&mut Self, &[Value]) -> Result<Values>,
+    ) -> Result<Block> {
         self.settle();
         let params = self.begin_region(params)?;
         let results = self.nested(|emitter| body(emitter, &params))?;

@@ -6,3 +6,5 @@ mod fraction;
 mod lowering;
 pub mod onnx;
 mod tidy;
+
+pub use crate::pending::paddle;

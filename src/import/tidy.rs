@@ -31,29 +31,17 @@ fn inline_numbers(function: &mut Function, ops: &mut [Op], numbers: &mut FxHashM
         if matches!(op.def.semantics, Semantics::Opaque { .. }) {
             continue;
         }
-        for position in (0..op.operands.len().min(3)).rev() {
-            let operand = op.operands[position];
-            let Some(&number) = numbers.get(&operand) else { continue };
-            let ty = function.ty(operand).clone();
+        for operand in &mut op.operands {
+            let Some(&number) = numbers.get(operand) else { continue };
+            let ty = function.ty(*operand).clone();
             let literal = Some(match number {
                 Scalar::Float(value) if ty.element == ElementType::F32 => shortest(value).into(),
                 _ => number,
             });
-            op.operands[position] = function.add_value(ValueData { ty, name: "".into(), derived: true, literal });
-            if !numbers_keep_their_types(function, op) {
-                op.operands[position] = operand;
-            }
+            *operand = function.add_value(ValueData { ty, name: "".into(), derived: true, literal });
         }
     }
     Ok(())
-}
-
-/// A bare number takes its type from the other operands.
-fn numbers_keep_their_types(function: &Function, op: &Op) -> bool {
-    let operands = || op.operands.iter().map(|&operand| function.value(operand));
-    let typed = || operands().map(|data| data.literal.is_none().then_some(data.ty.element));
-    let keeps = |(position, data): (usize, &ValueData)| op.def.number_type(position, typed()) == data.ty.element;
-    operands().enumerate().filter(|(_, data)| data.literal.is_some()).all(keeps)
 }
 
 fn sweep(ops: &mut Vec<Op>, live: &mut FxHashSet<Value>) {

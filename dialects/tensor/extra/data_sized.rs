@@ -41,7 +41,8 @@ fn infer_extent(op: &OpView<'_>) -> Result<Vec<Type>> {
 
 fn evaluate_extent(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let value = run.operands[0].to_i64()[0];
-    let size = usize::try_from(value).map_err(|_| error!(Run, "a size that is computed from data cannot be {value}"))?;
+    let size =
+        usize::try_from(value).map_err(|_| error!(Run, "a size that is computed from data cannot be {value}"))?;
     Ok(vec![Tensor::new::<bool>(&[size, 0], Vec::new())?])
 }
 

@@ -145,7 +145,13 @@ impl Emitter {
     }
 
     /// `scatter` or `scatter_elements`. An average counts the old element too.
-    pub fn scatter(&mut self, def: &'static OpDef, operands: [Value; 3], axis: usize, reducer: Option<Reducer>) -> Result<Value> {
+    pub fn scatter(
+        &mut self,
+        def: &'static OpDef,
+        operands: [Value; 3],
+        axis: usize,
+        reducer: Option<Reducer>,
+    ) -> Result<Value> {
         let [x, indices, updates] = operands;
         match reducer {
             None => self.emit_one(def, &operands, attrs![axis = axis]),

@@ -14,7 +14,8 @@ impl Emitter {
         initial: &[Value],
         step: impl FnOnce(&mut Self, Value, &[Value]) -> Result<Values>,
     ) -> Result<Vec<(Type, Vec<Option<Dim>>)>> {
-        let types: Vec<Type> = std::iter::once(Type::scalar(I64)).chain(initial.iter().map(|&x| self.ty(x).clone())).collect();
+        let types: Vec<Type> =
+            std::iter::once(Type::scalar(I64)).chain(initial.iter().map(|&x| self.ty(x).clone())).collect();
         let trial = self.region(&types, |b, params| step(b, params[0], &params[1..]))?;
         let own: Vec<_> = trial.ops.iter().flat_map(|op| op.defined_symbols()).collect();
         let outer = |dim: &Dim| dim.symbols().iter().all(|symbol| !own.contains(symbol)).then_some(*dim);
@@ -56,7 +57,9 @@ impl Emitter {
         mut step: impl FnMut(&mut Self, Value, &[Value]) -> Result<(Value, Values, Values)>,
     ) -> Result<(Values, Values)> {
         let goes_on = |b: &mut Self, condition: Value, count: Value| match limit {
-            Some(limit) if b.element(condition) == Bool => b.less(count, limit).and_then(|is_below| b.and(condition, is_below)),
+            Some(limit) if b.element(condition) == Bool => {
+                b.less(count, limit).and_then(|is_below| b.and(condition, is_below))
+            }
             _ => Ok(condition),
         };
         let mut carried = [&[self.scalar(0, I64)?], initial].concat();
@@ -66,7 +69,8 @@ impl Emitter {
         }
         let (starts, states) = (goes_on(self, condition, carried[0])?, 1..initial.len() + 1);
         let last = self.repeat(starts, &carried, |b, carried| {
-            let ((condition, next, given), count) = (step(b, carried[0], &carried[states.clone()])?, b.add(carried[0], 1)?);
+            let ((condition, next, given), count) =
+                (step(b, carried[0], &carried[states.clone()])?, b.add(carried[0], 1)?);
             let mut results: Values = [goes_on(b, condition, count)?, count].into_iter().chain(next).collect();
             for (&stack, value) in carried[states.end..].iter().zip(given) {
                 let stack = b.regroup(stack, 1..b.rank(stack), &b.shape(value))?;

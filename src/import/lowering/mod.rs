@@ -17,7 +17,9 @@ use super::emitter::Emitter;
 /// An axis, which may count from the end, as a position among `rank` dims.
 pub fn position(axis: i64, rank: usize) -> Result<usize> {
     let position = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok();
-    position.filter(|position| *position < rank).ok_or_else(|| error!(Invalid, "axis {axis} is out of range for {rank} dims"))
+    position
+        .filter(|position| *position < rank)
+        .ok_or_else(|| error!(Invalid, "axis {axis} is out of range for {rank} dims"))
 }
 
 /// As [`position`], for distinct axes.
@@ -54,6 +56,11 @@ impl Emitter {
         let (element, wide) = (self.element(x), self.widened(x)?);
         let result = compute(self, wide)?;
         self.cast(result, element)
+    }
+
+    pub fn cast_like(&mut self, x: Value, like: Value) -> Result<Value> {
+        let element = self.element(like);
+        self.cast(x, element)
     }
 
     pub fn clamp(&mut self, x: Value, low: impl Into<Operand>, high: impl Into<Operand>) -> Result<Value> {
@@ -132,8 +139,8 @@ impl Emitter {
     /// A vector with one element for each channel of `x`, ready to be combined with it.
     pub fn per_channel(&mut self, vector: Value, x: Value) -> Result<Value> {
         let rank = self.rank_from(x, 2)?;
-        let vector = self.reshape(vector, &[self.size(x, 1)])?;
-        let vector = self.cast(vector, self.element(x))?;
+        let channels = self.size(x, 1);
+        let vector = self.reshape(vector, &[channels]).and_then(|vector| self.cast_like(vector, x))?;
         self.along(vector, 1, rank)
     }
 }

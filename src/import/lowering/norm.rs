@@ -38,7 +38,8 @@ impl Emitter {
         let (rank, shape) = (self.rank_from(x, 2)?, self.shape(x));
         ensure!(groups != Dim::ZERO, Invalid, "there are no groups of channels");
         self.wide(x, |b, x| {
-            let grouped = if groups == shape[1] { x } else { b.regroup(x, 1..2, &[groups, shape[1].floor_div(groups)])? };
+            let grouped =
+                if groups == shape[1] { x } else { b.regroup(x, 1..2, &[groups, shape[1].floor_div(groups)])? };
             let (mean, variance) = b.moments(grouped, &span(2..rank + usize::from(grouped != x)))?;
             let (centred, inverse) = (b.sub(grouped, mean)?, b.inverse_deviation(variance, eps)?);
             let normal = b.mul(centred, inverse)?;

@@ -59,7 +59,8 @@ pub fn scaled_size(size: Dim, scale: f64) -> Result<Dim> {
     if let Some(size) = size.as_constant() {
         return Ok(((size as f32 * scale as f32) as i64).into());
     }
-    let is_exact = |&denominator: &i64| ((scale * denominator as f64).round() / denominator as f64) as f32 == scale as f32;
+    let is_exact =
+        |&denominator: &i64| ((scale * denominator as f64).round() / denominator as f64) as f32 == scale as f32;
     let denominator = (1..=1000).find(is_exact).unwrap_or(FINEST);
     Ok((size * (scale * denominator as f64).round() as i64).floor_div(denominator))
 }
@@ -72,7 +73,10 @@ impl Resize {
         let is_regular = match (self.filter, self.coordinates) {
             (_, Coordinates::Crop(..) | Coordinates::HalfPixelUnshifted) => false,
             (Filter::Nearest(Rounding::Floor), Asymmetric) => true,
-            (Filter::Nearest(Rounding::HalfDown | Rounding::HalfUp), HalfPixel | HalfPixelSymmetric | PytorchHalfPixel) => true,
+            (
+                Filter::Nearest(Rounding::HalfDown | Rounding::HalfUp),
+                HalfPixel | HalfPixelSymmetric | PytorchHalfPixel,
+            ) => true,
             _ => times == 1,
         };
         (is_regular && self.scale.is_none_or(|scale| scale == times as f64)).then_some(times.into())
@@ -145,7 +149,9 @@ impl Emitter {
                 let centres = self.div(stretched, exact)?;
                 return match coordinates {
                     Coordinates::Asymmetric | Coordinates::HalfPixelUnshifted => Ok(centres),
-                    Coordinates::PytorchHalfPixel => self.sub(centres, 0.5).and_then(|centres| self.select(is_spread, centres, 0)),
+                    Coordinates::PytorchHalfPixel => {
+                        self.sub(centres, 0.5).and_then(|centres| self.select(is_spread, centres, 0))
+                    }
                     _ => self.sub(centres, 0.5),
                 };
             }
@@ -166,7 +172,8 @@ impl Emitter {
         let (before, element) = (self.size(x, axis), self.element(x));
         ensure!(element.is_float(), Unsupported, "only floats can be interpolated, not {element}");
         let support = Dim::from(if resize.filter == Filter::Linear { 1 } else { 2 });
-        let radius = if resize.antialias { (support * before).ceil_div(resize.size.max(1)).max(support) } else { support };
+        let radius =
+            if resize.antialias { (support * before).ceil_div(resize.size.max(1)).max(support) } else { support };
         let (centres, taps) = (self.unsqueeze(centres, &[1])?, self.iota(&[radius * 2], 0, F64)?);
         let (first, taps) = (self.floor(centres)?, self.affine(taps, 1, Dim::ONE - radius)?);
         let neighbours = self.add(first, taps)?;
@@ -187,7 +194,7 @@ impl Emitter {
         }
         let inside = self.cast(inside, I64)?;
         self.wide(x, |b, x| {
-            let (gathered, weights) = (b.gather(x, inside, axis)?, b.cast(weights, b.element(x))?);
+            let (gathered, weights) = (b.gather(x, inside, axis)?, b.cast_like(weights, x)?);
             let weights = b.along(weights, axis, b.rank(gathered))?;
             let weighed = b.mul(gathered, weights)?;
             b.sum(weighed, &[axis + 1], false)

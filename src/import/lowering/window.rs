@@ -92,7 +92,8 @@ impl Emitter {
         weight = self.merge(weight, 0..count + 2)?;
 
         let margin: Vec<Dim> = taps.iter().map(|&taps| taps - 1).collect();
-        let phases = self.conv(x, weight, &Windows { low: margin.clone(), high: margin, ..Windows::new(&taps) }, groups)?;
+        let phases =
+            self.conv(x, weight, &Windows { low: margin.clone(), high: margin, ..Windows::new(&taps) }, groups)?;
         let phases = self.regroup(phases, 1..2, &[&[kernel[1] * groups], &strides[..]].concat())?;
         let perm: Vec<usize> = [0, 1].into_iter().chain((2..count + 2).flat_map(|at| [at + count, at])).collect();
         let woven = self.transpose(phases, &perm)?;
@@ -131,7 +132,13 @@ impl Emitter {
     }
 
     /// The mean of each window. What `rounds_up` adds beyond the padding is never counted.
-    pub fn average_pool(&mut self, x: Value, windows: &Windows, rounds_up: bool, counts_padding: bool) -> Result<Value> {
+    pub fn average_pool(
+        &mut self,
+        x: Value,
+        windows: &Windows,
+        rounds_up: bool,
+        counts_padding: bool,
+    ) -> Result<Value> {
         let actual = if rounds_up { windows.rounded_up() } else { windows.clone() };
         let (count, mut counted) = (windows.sizes.len(), actual.clone());
         let mut dims = self.shape(x)[self.rank_from(x, count)? - count..].to_vec();
@@ -144,7 +151,8 @@ impl Emitter {
             if !counted.is_padded() {
                 return b.div(sum, windows.sizes.iter().product::<Dim>());
             }
-            let ones = b.full(&dims, 1, b.element(x))?;
+            let element = b.element(x);
+            let ones = b.full(&dims, 1, element)?;
             let counts = b.pool(Reducer::Sum, ones, &counted)?;
             b.div(sum, counts)
         })

@@ -12,6 +12,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::proto;
+use crate::files::folder_of;
 use crate::mapped::MappedFile;
 
 #[derive(Clone)]
@@ -55,7 +56,7 @@ pub struct Files {
 
 impl Files {
     pub fn open(path: &Path) -> Result<Self> {
-        let folder = |path: &Path| resolved(&Path::new(".").join(path.parent().unwrap_or(path)));
+        let folder = |path: &Path| resolved(folder_of(path));
         let model = File::open(path)?;
         Ok(Self { model, folders: [folder(path)?, folder(&resolved(path)?)?], external: RefCell::default() })
     }

@@ -167,7 +167,8 @@ impl<'a> Scope<'a> {
         let lists = node.attributes.iter().map(|attribute| 1 + attribute.ints.len().min(1 << 10));
         self.spend(b, node.inputs.len() + node.outputs.len() + lists.sum::<usize>())?;
         let first_new = b.function().values.len();
-        let name = format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
+        let name =
+            format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
         let is_absent = |name: &str| name.is_empty() || self.omitted.contains(name);
         let inputs = node.inputs.iter().map(|name| if is_absent(name) { Ok(None) } else { self.get(name).map(Some) });
         let inputs: Vec<Option<Value>> = inputs.collect::<Result<_>>()?;

@@ -28,7 +28,12 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn new(scope: &'a Scope<'a>, inputs: &'a [Option<Value>], attributes: &'a Attributes<'a>, outputs: &'a [String]) -> Self {
+    pub fn new(
+        scope: &'a Scope<'a>,
+        inputs: &'a [Option<Value>],
+        attributes: &'a Attributes<'a>,
+        outputs: &'a [String],
+    ) -> Self {
         Self { scope, opset: scope.opset, inputs, outputs, attributes, fault: RefCell::new(None) }
     }
 
@@ -166,7 +171,12 @@ impl<'a> Node<'a> {
     }
 
     fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
-        ensure!(b.element(value).is_integer(), Invalid, "sizes and positions must be integers, not {}", b.element(value));
+        ensure!(
+            b.element(value).is_integer(),
+            Invalid,
+            "sizes and positions must be integers, not {}",
+            b.element(value)
+        );
         if let Some(dims) = b.dims(value) {
             return Ok(dims);
         }

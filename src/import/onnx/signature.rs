@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use indexmap::IndexMap;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Type, Value, Weight};
+use irc_dialects::ir::{Type, Value, Weight};
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, bail, ensure, text};
+use irc_dialects::{Result, bail, did_you_mean, ensure, text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::element_type;
@@ -29,15 +29,21 @@ pub struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub fn new(graph: &'a proto::Graph, known_inputs: &'a IndexMap<String, Tensor>) -> Result<Self> {
+        let names: FxHashSet<&str> = graph.inputs.iter().map(|info| &*info.name).collect();
+        if let Some(stray) = known_inputs.keys().find(|name| !names.contains(name.as_str())) {
+            bail!(Input, "the model has no input `{stray}`{}", did_you_mean(stray, names));
+        }
         // An initializer of the same name is an input's default.
         let defaults: FxHashSet<&str> = graph.initializers.iter().map(|tensor| &*tensor.name).collect();
-        let is_supplied = |info: &&proto::ValueInfo| !defaults.contains(&*info.name) || known_inputs.contains_key(&info.name);
+        let is_supplied =
+            |info: &&proto::ValueInfo| !defaults.contains(&*info.name) || known_inputs.contains_key(&info.name);
         let supplied: Vec<_> = graph.inputs.iter().filter(is_supplied).collect();
         let mut symbols = Symbols::new(&supplied);
         let (mut inputs, mut bits) = (Vec::new(), (0..UNMARKED.ilog2()).map(|bit| 1 << bit));
         for info in supplied {
             let given = known_inputs.get(&info.name);
-            let ty = symbols.type_of(info, given).map_err(|error| error.context(format_args!("input `{}`", info.name)))?;
+            let ty =
+                symbols.type_of(info, given).map_err(|error| error.context(format_args!("input `{}`", info.name)))?;
             let known = given.filter(|tensor| followed_sizes(&tensor.ty()).is_some());
             let is_small = known.is_some() || followed_sizes(&ty).is_some();
             let source = is_small.then(|| bits.next()).flatten().unwrap_or(UNMARKED);
@@ -60,7 +66,8 @@ impl<'a> Inputs<'a> {
                     b.stored(name, Weight { data: Some(tensor.clone()), file: None })?
                 }
                 None => {
-                    let value = b.input(name, ty.clone()).map_err(|error| error.context(format_args!("input `{name}`")))?;
+                    let value =
+                        b.input(name, ty.clone()).map_err(|error| error.context(format_args!("input `{name}`")))?;
                     b.mark_source(value, *source);
                     value
                 }
@@ -98,9 +105,7 @@ impl<'a> Inputs<'a> {
 /// The text with all that a name cannot hold replaced.
 pub fn identifier(text: &str) -> String {
     let name: String = text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-    let words = ["true", "false", "inf", "nan", "min", "max", "mod", "bcast", "coord", "on", "of", "in", "partial"];
-    let is_reserved = words.contains(&&*name) || ElementType::from_name(&name).is_some();
-    if is_reserved || !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { format!("_{name}") } else { name }
+    if text::is_symbol_name(&name) { name } else { format!("_{name}") }
 }
 
 /// The dims that the inputs' dim names stand for.
@@ -149,7 +154,8 @@ impl<'a> Symbols<'a> {
         if let Some(&dim) = self.made.get(name) {
             return dim;
         }
-        let is_of_dims = |dim: &Dim| dim.is_valid() && dim.symbols().iter().all(|each| self.plain.contains(each.as_str()));
+        let is_of_dims =
+            |dim: &Dim| dim.is_valid() && dim.symbols().iter().all(|each| self.plain.contains(each.as_str()));
         let dim = text::parse_dim(name).ok().filter(is_of_dims).unwrap_or_else(|| self.fresh(name));
         self.made.insert(name, dim);
         dim

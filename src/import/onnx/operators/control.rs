@@ -10,8 +10,11 @@ use crate::import::lowering::position;
 
 const SCAN: &str = "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions";
 
-pub const OPERATORS: &[Operator] =
-    &[many("If", 1, "then_branch else_branch", branch), many("Loop", ANY, "body", repeat), many("Scan", ANY, SCAN, scan)];
+pub const OPERATORS: &[Operator] = &[
+    many("If", 1, "then_branch else_branch", branch),
+    many("Loop", ANY, "body", repeat),
+    many("Scan", ANY, SCAN, scan),
+];
 
 fn branch(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let (then, otherwise) = (n.graph("then_branch")?, n.graph("else_branch")?);
@@ -26,7 +29,7 @@ fn branch(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
         b.if_else(condition, then, otherwise)
     };
     // Branches that do not fit together, such as those of different ranks, may still be chosen between.
-    both().inspect_err(|_| drop(n.scope.model.inputs.specialise(sources)))
+    both().inspect_err(|_| _ = n.scope.model.inputs.specialise(sources))
 }
 
 fn repeat(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {

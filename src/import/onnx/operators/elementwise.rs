@@ -53,7 +53,9 @@ pub const OPERATORS: &[Operator] = &[
     one("BitwiseXor", 2, "", |b, n| binary(b, n, BinaryOp::Xor)),
     one("BitShift", 2, "direction", bit_shift),
     one("Pow", 2, "", |b, n| b.power(n.input(0)?, n.input(1)?)),
-    one("Mod", 2, "fmod", |b, n| if n.flag("fmod", false) { binary(b, n, BinaryOp::Rem) } else { b.floor_mod(n.input(0)?, n.input(1)?) }),
+    one("Mod", 2, "fmod", |b, n| {
+        if n.flag("fmod", false) { binary(b, n, BinaryOp::Rem) } else { b.floor_mod(n.input(0)?, n.input(1)?) }
+    }),
     one("Max", ANY, "", |b, n| fold(b, n, BinaryOp::Maximum)),
     one("Min", ANY, "", |b, n| fold(b, n, BinaryOp::Minimum)),
     one("Sum", ANY, "", |b, n| fold(b, n, BinaryOp::Add)),
@@ -62,7 +64,7 @@ pub const OPERATORS: &[Operator] = &[
     one("Clip", 3, "min max", clip),
     // `saturate` and `round_mode` concern only the 8-bit floats.
     one("Cast", 1, "to saturate round_mode", |b, n| b.cast(n.input(0)?, element_type(n.required_int("to")?)?)),
-    one("CastLike", 2, "saturate round_mode", |b, n| n.first().and_then(|[x, like]| cast_like(b, x, like))),
+    one("CastLike", 2, "saturate round_mode", |b, n| b.cast_like(n.input(0)?, n.input(1)?)),
     one("Identity", 1, "", |_, n| n.input(0)),
     many("Dropout", 3, "ratio seed", |b, n| dropout(b, n).map(Into::into)),
     one("Relu", 1, "", |b, n| b.relu(n.input(0)?)),
@@ -79,8 +81,12 @@ pub const OPERATORS: &[Operator] = &[
     one("Softplus", 1, "", |b, n| b.wide(n.input(0)?, Emitter::softplus)),
     one("Softsign", 1, "", |b, n| b.wide(n.input(0)?, softsign)),
     one("Mish", 1, "", |b, n| b.wide(n.input(0)?, mish)),
-    one("HardSigmoid", 1, "alpha beta", |b, n| b.hard_sigmoid(n.input(0)?, n.float("alpha", 0.2), n.float("beta", 0.5))),
-    one("HardSwish", 1, "", |b, n| b.wide(n.input(0)?, |b, x| b.hard_sigmoid(x, 1.0 / 6.0, 0.5).and_then(|gate| b.mul(x, gate)))),
+    one("HardSigmoid", 1, "alpha beta", |b, n| {
+        b.hard_sigmoid(n.input(0)?, n.float("alpha", 0.2), n.float("beta", 0.5))
+    }),
+    one("HardSwish", 1, "", |b, n| {
+        b.wide(n.input(0)?, |b, x| b.hard_sigmoid(x, 1.0 / 6.0, 0.5).and_then(|gate| b.mul(x, gate)))
+    }),
     one("ThresholdedRelu", 1, "alpha", |b, n| thresholded(b, n.input(0)?, n.float("alpha", 1.0))),
     one("Shrink", 1, "bias lambd", shrink),
 ];
@@ -95,11 +101,6 @@ fn fold(b: &mut Emitter, n: &Node<'_>, op: BinaryOp) -> Result<Value> {
         b.note_broadcast(all, next)?;
         b.binary(op, all, next)
     })
-}
-
-pub fn cast_like(b: &mut Emitter, x: Value, like: Value) -> Result<Value> {
-    let element = b.element(like);
-    b.cast(x, element)
 }
 
 fn is_inf(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
@@ -192,5 +193,5 @@ fn shrink(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (raised, lowered) = (b.add(real, bias)?, b.sub(real, bias)?);
     let upper = b.select(is_high, lowered, 0)?;
     let shrunk = b.select(is_low, raised, upper)?;
-    cast_like(b, shrunk, x)
+    b.cast_like(shrunk, x)
 }

@@ -11,7 +11,9 @@ use crate::import::lowering::{Border, position, span};
 
 pub const OPERATORS: &[Operator] = &[
     one("Gather", 2, "axis", gather),
-    one("GatherElements", 2, "axis", |b, n| n.axis(b.rank(n.input(0)?), 0).and_then(|axis| b.gather_elements(n.input(0)?, n.input(1)?, axis))),
+    one("GatherElements", 2, "axis", |b, n| {
+        n.axis(b.rank(n.input(0)?), 0).and_then(|axis| b.gather_elements(n.input(0)?, n.input(1)?, axis))
+    }),
     one("GatherND", 2, "batch_dims", gather_nd),
     one("Scatter", 3, "axis", scatter_elements),
     one("ScatterElements", 3, "axis reduction", scatter_elements),
@@ -28,7 +30,9 @@ pub const OPERATORS: &[Operator] = &[
 fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [x, indices] = n.first()?;
     match n.axis(b.rank(x), 0)? {
-        0 if b.rank(x) == 2 && b.element(x).is_float() && b.rank(indices) > 0 => b.emit_one(&tensor::EMBEDDING, &[indices, x], attrs![]),
+        0 if b.rank(x) == 2 && b.element(x).is_float() && b.rank(indices) > 0 => {
+            b.emit_one(&tensor::EMBEDDING, &[indices, x], attrs![])
+        }
         axis => b.gather(x, indices, axis),
     }
 }
@@ -41,7 +45,17 @@ fn gather_nd(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 
 fn reducer(n: &Node<'_>) -> Result<Option<Reducer>> {
     use Reducer::{Avg, Max, Min, Prod, Sum};
-    n.choice("reduction", &[("none", None), ("add", Some(Sum)), ("mul", Some(Prod)), ("max", Some(Max)), ("min", Some(Min)), ("mean", Some(Avg))])
+    n.choice(
+        "reduction",
+        &[
+            ("none", None),
+            ("add", Some(Sum)),
+            ("mul", Some(Prod)),
+            ("max", Some(Max)),
+            ("min", Some(Min)),
+            ("mean", Some(Avg)),
+        ],
+    )
 }
 
 fn scatter_elements(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {

@@ -17,7 +17,9 @@ pub const OPERATORS: &[Operator] = &[
     one("Transpose", 1, "perm", transpose),
     one("Expand", 2, "", expand),
     one("Tile", 2, "", tile),
-    one("Concat", ANY, "axis", |b, n| position(n.required_int("axis")?, b.rank(n.input(0)?)).and_then(|axis| b.concat(&n.rest(0)?, axis))),
+    one("Concat", ANY, "axis", |b, n| {
+        position(n.required_int("axis")?, b.rank(n.input(0)?)).and_then(|axis| b.concat(&n.rest(0)?, axis))
+    }),
     many("Split", 2, "axis split num_outputs", split),
     one("Slice", 5, "starts ends axes", slice),
     one("Pad", 4, "mode pads value", pad),
@@ -32,12 +34,15 @@ fn reshape(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let old = b.shape(x);
     for (axis, size) in shape.iter_mut().enumerate().filter(|(_, size)| **size == Dim::ZERO) {
         if !n.flag("allowzero", false) {
-            *size = *old.get(axis).ok_or_else(|| error!(Invalid, "a 0 copies dim {axis}, which {} lacks", List(&old)))?;
+            *size =
+                *old.get(axis).ok_or_else(|| error!(Invalid, "a 0 copies dim {axis}, which {} lacks", List(&old)))?;
         }
     }
     if let Some(open) = shape.iter().position(|&size| size == Dim::from(-1)) {
         let others = -shape.iter().product::<Dim>();
-        if let Some(size) = b.ty(x).count().exact_div(others).filter(|_| others != Dim::ZERO && others.is_non_negative()) {
+        if let Some(size) =
+            b.ty(x).count().exact_div(others).filter(|_| others != Dim::ZERO && others.is_non_negative())
+        {
             shape[open] = size;
         }
     }
@@ -170,7 +175,12 @@ fn pad(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     for (at, &axis) in axes.iter().enumerate() {
         (low[axis], high[axis]) = (amounts[at], amounts[at + axes.len()]);
     }
-    let modes = [("constant", None), ("edge", Some(Border::Edge)), ("reflect", Some(Border::Reflect)), ("wrap", Some(Border::Wrap))];
+    let modes = [
+        ("constant", None),
+        ("edge", Some(Border::Edge)),
+        ("reflect", Some(Border::Reflect)),
+        ("wrap", Some(Border::Wrap)),
+    ];
     if let Some(border) = n.choice("mode", &modes)? {
         return (0..rank).try_fold(x, |x, axis| b.pad_from_inside(x, axis, low[axis], high[axis], border));
     }

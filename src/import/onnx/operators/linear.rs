@@ -55,10 +55,10 @@ fn spread(b: &mut Emitter, n: &Node<'_>, parameter: Value, x: Value, element: El
         return b.reshape(parameter, &[]);
     }
     let axis = n.axis(rank, 1)?;
-    if block <= 0 {
-        return b.reshape(parameter, &b.shape(x)[axis..=axis]).and_then(|vector| b.along(vector, axis, rank));
-    }
     let size = b.size(x, axis);
+    if block <= 0 {
+        return b.reshape(parameter, &[size]).and_then(|vector| b.along(vector, axis, rank));
+    }
     let blocks = b.iota(&[size], 0, ElementType::I64).and_then(|steps| b.div(steps, block))?;
     b.gather(parameter, blocks, axis)
 }

@@ -52,16 +52,27 @@ pub enum Lowering {
     Many(fn(&mut Emitter, &Node<'_>) -> Result<Values>),
 }
 
-const fn one(name: &'static str, inputs: usize, attributes: &'static str, lower: fn(&mut Emitter, &Node<'_>) -> Result<Value>) -> Operator {
+const fn one(
+    name: &'static str,
+    inputs: usize,
+    attributes: &'static str,
+    lower: fn(&mut Emitter, &Node<'_>) -> Result<Value>,
+) -> Operator {
     Operator { name, inputs, attributes, lowering: Lowering::One(lower) }
 }
 
-const fn many(name: &'static str, inputs: usize, attributes: &'static str, lower: fn(&mut Emitter, &Node<'_>) -> Result<Values>) -> Operator {
+const fn many(
+    name: &'static str,
+    inputs: usize,
+    attributes: &'static str,
+    lower: fn(&mut Emitter, &Node<'_>) -> Result<Values>,
+) -> Operator {
     Operator { name, inputs, attributes, lowering: Lowering::Many(lower) }
 }
 
 pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> =
-        LazyLock::new(|| FAMILIES.iter().flat_map(|family| family.1).map(|operator| (operator.name, operator)).collect());
+    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> = LazyLock::new(|| {
+        FAMILIES.iter().flat_map(|family| family.1).map(|operator| (operator.name, operator)).collect()
+    });
     BY_NAME.get(name).copied().filter(|_| is_standard(domain))
 }

@@ -5,7 +5,6 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, ensure, tensor};
 use smallvec::smallvec;
 
-use super::elementwise::cast_like;
 use super::{Emitter, Node, Operator, many, one};
 use crate::import::lowering::window::Windows;
 use crate::import::lowering::{positions, span};
@@ -38,7 +37,8 @@ fn layer_norm(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let axis = n.axis(shape.len(), -1)?;
     let (one, zero) = (b.scalar(1, element)?, b.scalar(0, element)?);
     let inner_scale = over_normalised(b, scale, &shape[axis..])?;
-    let inner_bias = n.optional(2).filter(|_| inner_scale.is_some()).map(|bias| over_normalised(b, bias, &shape[axis..]));
+    let inner_bias =
+        n.optional(2).filter(|_| inner_scale.is_some()).map(|bias| over_normalised(b, bias, &shape[axis..]));
     let inner_bias = inner_bias.transpose()?.flatten();
     let operands = [x, inner_scale.unwrap_or(one), inner_bias.unwrap_or(zero)];
     let mut y = b.emit_one(&tensor::LAYER_NORM, &operands, attrs![axis = axis, eps = epsilon(n)])?;
@@ -65,7 +65,7 @@ fn rms_norm(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         return b.emit_one(&tensor::RMS_NORM, &[x, scale], attrs);
     }
     let normal = b.scalar(1, element).and_then(|one| b.emit_one(&tensor::RMS_NORM, &[x, one], attrs))?;
-    cast_like(b, normal, scale).and_then(|normal| b.mul(normal, scale))
+    b.cast_like(normal, scale).and_then(|normal| b.mul(normal, scale))
 }
 
 fn batch_norm(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
@@ -78,8 +78,12 @@ fn batch_norm(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let (batch_mean, batch_variance) = b.moments(wide, &axes)?;
     let mut results: Values = smallvec![b.batch_norm(x, [scale, bias, batch_mean, batch_variance], epsilon(n))?];
     for (running, current) in [(mean, batch_mean), (variance, batch_variance)] {
-        let current = b.flatten(current).and_then(|current| cast_like(b, current, running))?;
-        results.push(b.apply(&tensor::LERP, &[current.into(), running.into(), n.float("momentum", 0.9).into()], attrs![])?);
+        let current = b.flatten(current).and_then(|current| b.cast_like(current, running))?;
+        results.push(b.apply(
+            &tensor::LERP,
+            &[current.into(), running.into(), n.float("momentum", 0.9).into()],
+            attrs![],
+        )?);
     }
     Ok(results)
 }
@@ -134,7 +138,8 @@ fn local_response_norm(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 /// The loss of log-probabilities whose classes lie along axis 1.
 fn likelihood_loss(b: &mut Emitter, n: &Node<'_>, log_probabilities: Value) -> Result<Value> {
     let labels = b.cast(n.input(1)?, ElementType::I64)?;
-    let reduction = n.choice("reduction", &[("mean", Some(Reducer::Avg)), ("sum", Some(Reducer::Sum)), ("none", None)])?;
+    let reduction =
+        n.choice("reduction", &[("mean", Some(Reducer::Avg)), ("sum", Some(Reducer::Sum)), ("none", None)])?;
     let (shape, axes) = (b.shape(labels), span(0..b.rank_from(labels, 1)?));
     let is_ignored = n.maybe_int("ignore_index").map(|ignored| b.equal(labels, ignored)).transpose()?;
     let unless_ignored = |b: &mut Emitter, x: Value| is_ignored.map_or(Ok(x), |is_ignored| b.select(is_ignored, 0, x));
@@ -160,5 +165,5 @@ fn likelihood_loss(b: &mut Emitter, n: &Node<'_>, log_probabilities: Value) -> R
 fn cross_entropy_loss(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let scores = n.input(0)?;
     let logs = b.widened(scores).and_then(|scores| b.emit_one(&tensor::LOG_SOFTMAX, &[scores], attrs![axis = 1]))?;
-    [likelihood_loss(b, n, logs)?, logs].into_iter().map(|result| cast_like(b, result, scores)).collect()
+    [likelihood_loss(b, n, logs)?, logs].into_iter().map(|result| b.cast_like(result, scores)).collect()
 }

@@ -5,7 +5,6 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
 use smallvec::smallvec;
 
-use super::elementwise::cast_like;
 use super::{Emitter, Node, Operator, one};
 use crate::import::lowering::{position, span};
 
@@ -20,22 +19,36 @@ pub const OPERATORS: &[Operator] = &[
     one("ReduceMean", 2, REDUCE, |b, n| reduce(b, n, |b, x, axes, keep| b.mean(x, axes, keep))),
     one("ReduceL1", 2, REDUCE, |b, n| reduce(b, n, |b, x, axes, keep| b.p_norm(x, 1, axes, keep))),
     one("ReduceL2", 2, REDUCE, |b, n| reduce_reals(b, n, |b, x, axes, keep| b.p_norm(x, 2, axes, keep))),
-    one("ReduceSumSquare", 2, REDUCE, |b, n| reduce(b, n, |b, x, axes, keep| b.wide(x, |b, x| b.square(x).and_then(|x| b.sum(x, axes, keep))))),
-    one("ReduceLogSum", 2, REDUCE, |b, n| reduce_reals(b, n, |b, x, axes, keep| b.sum(x, axes, keep).and_then(|sum| b.log(sum)))),
+    one("ReduceSumSquare", 2, REDUCE, |b, n| {
+        reduce(b, n, |b, x, axes, keep| b.wide(x, |b, x| b.square(x).and_then(|x| b.sum(x, axes, keep))))
+    }),
+    one("ReduceLogSum", 2, REDUCE, |b, n| {
+        reduce_reals(b, n, |b, x, axes, keep| b.sum(x, axes, keep).and_then(|sum| b.log(sum)))
+    }),
     one("ReduceLogSumExp", 2, REDUCE, |b, n| reduce_reals(b, n, Emitter::log_sum_exp)),
     one("ArgMax", 1, LOCATE, |b, n| locate(b, n, &tensor::ARGMAX)),
     one("ArgMin", 1, LOCATE, |b, n| locate(b, n, &tensor::ARGMIN)),
-    one("CumSum", 2, "exclusive reverse", |b, n| accumulate(b, n, 0, |b, x, axis| b.emit_one(&tensor::CUMSUM, &[x], attrs![axis = axis]))),
-    one("CumProd", 2, "exclusive reverse", |b, n| accumulate(b, n, 1, |b, x, axis| prefixes(b, x, axis, 1.0, |b, all, next| b.mul(all, next)))),
+    one("CumSum", 2, "exclusive reverse", |b, n| {
+        accumulate(b, n, 0, |b, x, axis| b.emit_one(&tensor::CUMSUM, &[x], attrs![axis = axis]))
+    }),
+    one("CumProd", 2, "exclusive reverse", |b, n| {
+        accumulate(b, n, 1, |b, x, axis| prefixes(b, x, axis, 1.0, |b, all, next| b.mul(all, next)))
+    }),
     one("LogCumSumExp", 1, "axis", log_cum_sum_exp),
     one("Softmax", 1, "axis", |b, n| over_rows(b, n, |b, x, axis| b.softmax(x, axis))),
-    one("LogSoftmax", 1, "axis", |b, n| over_rows(b, n, |b, x, axis| b.emit_one(&tensor::LOG_SOFTMAX, &[x], attrs![axis = axis]))),
+    one("LogSoftmax", 1, "axis", |b, n| {
+        over_rows(b, n, |b, x, axis| b.emit_one(&tensor::LOG_SOFTMAX, &[x], attrs![axis = axis]))
+    }),
     one("Hardmax", 1, "axis", |b, n| over_rows(b, n, hardmax)),
 ];
 
 type AlongAxis = fn(&mut Emitter, Value, usize) -> Result<Value>;
 
-fn reduce(b: &mut Emitter, n: &Node<'_>, fold: impl FnOnce(&mut Emitter, Value, &[usize], bool) -> Result<Value>) -> Result<Value> {
+fn reduce(
+    b: &mut Emitter,
+    n: &Node<'_>,
+    fold: impl FnOnce(&mut Emitter, Value, &[usize], bool) -> Result<Value>,
+) -> Result<Value> {
     let x = n.input(0)?;
     let rank = b.rank(x);
     let axes = n.axes(b, 1, |_| rank)?.unwrap_or_default();
@@ -44,10 +57,14 @@ fn reduce(b: &mut Emitter, n: &Node<'_>, fold: impl FnOnce(&mut Emitter, Value, 
 }
 
 /// As [`reduce`], computing in f32 or f64 whatever the element type.
-fn reduce_reals(b: &mut Emitter, n: &Node<'_>, fold: fn(&mut Emitter, Value, &[usize], bool) -> Result<Value>) -> Result<Value> {
+fn reduce_reals(
+    b: &mut Emitter,
+    n: &Node<'_>,
+    fold: fn(&mut Emitter, Value, &[usize], bool) -> Result<Value>,
+) -> Result<Value> {
     reduce(b, n, |b, x, axes, keep| {
         let real = if b.element(x).is_float() { b.widened(x)? } else { b.cast(x, ElementType::F64)? };
-        fold(b, real, axes, keep).and_then(|folded| cast_like(b, folded, x))
+        fold(b, real, axes, keep).and_then(|folded| b.cast_like(folded, x))
     })
 }
 
@@ -76,7 +93,13 @@ fn accumulate(b: &mut Emitter, n: &Node<'_>, identity: i64, scan: AlongAxis) -> 
 }
 
 /// The running combination along an axis, by a loop.
-fn prefixes(b: &mut Emitter, x: Value, axis: usize, identity: f64, combine: fn(&mut Emitter, Value, Value) -> Result<Value>) -> Result<Value> {
+fn prefixes(
+    b: &mut Emitter,
+    x: Value,
+    axis: usize,
+    identity: f64,
+    combine: fn(&mut Emitter, Value, Value) -> Result<Value>,
+) -> Result<Value> {
     b.wide(x, |b, x| {
         let (mut shape, element) = (b.shape(x), b.element(x));
         let length = shape.remove(axis);
@@ -111,5 +134,5 @@ fn over_rows(b: &mut Emitter, n: &Node<'_>, compute: AlongAxis) -> Result<Value>
 
 fn hardmax(b: &mut Emitter, x: Value, axis: usize) -> Result<Value> {
     let first = b.emit_one(&tensor::ARGMAX, &[x], attrs![axis = axis])?;
-    b.one_hot(first, b.size(x, axis), axis).and_then(|is_first| cast_like(b, is_first, x))
+    b.one_hot(first, b.size(x, axis), axis).and_then(|is_first| b.cast_like(is_first, x))
 }

@@ -22,7 +22,10 @@ fn filter(n: &Node<'_>) -> Result<Filter> {
     use Rounding::{Ceil, Floor, HalfDown, HalfUp};
     let roundings = [("round_prefer_floor", HalfDown), ("round_prefer_ceil", HalfUp), ("floor", Floor), ("ceil", Ceil)];
     let nearest = Filter::Nearest(if n.opset < 11 { Floor } else { n.choice("nearest_mode", &roundings)? });
-    n.choice("mode", &[("nearest", nearest), ("linear", Filter::Linear), ("cubic", Filter::Cubic(n.float("cubic_coeff_a", -0.75)))])
+    n.choice(
+        "mode",
+        &[("nearest", nearest), ("linear", Filter::Linear), ("cubic", Filter::Cubic(n.float("cubic_coeff_a", -0.75)))],
+    )
 }
 
 /// The coordinates along each of `count` axes.
@@ -60,12 +63,15 @@ fn targets(b: &mut Emitter, n: &Node<'_>, before: &[Dim]) -> Result<Vec<(Dim, Op
     }
     let sizes = n.sizes(b, 3)?;
     check(sizes.len())?;
-    let policies: [(_, Option<fn(f64, f64) -> f64>); 3] = [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
+    let policies: [(_, Option<fn(f64, f64) -> f64>); 3] =
+        [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
     let Some(choose) = n.choice("keep_aspect_ratio_policy", &policies)? else {
         return Ok(sizes.into_iter().map(|size| (size, None)).collect());
     };
     let constants = |dims: &[Dim]| dims.iter().map(|dim| Some(dim.as_constant()? as f64)).collect::<Option<Vec<_>>>();
-    let (before, sizes) = constants(before).zip(constants(&sizes)).ok_or_else(|| error!(Unsupported, "keeping the aspect ratio needs constant sizes"))?;
+    let (before, sizes) = constants(before)
+        .zip(constants(&sizes))
+        .ok_or_else(|| error!(Unsupported, "keeping the aspect ratio needs constant sizes"))?;
     let scale = sizes.iter().zip(&before).map(|(size, before)| size / before).reduce(choose).unwrap_or(1.0);
     Ok(before.iter().map(|before| (((before * scale + 0.5) as i64).into(), Some(scale))).collect())
 }
@@ -80,7 +86,8 @@ fn resize(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         (0..axes.len()).rev().try_fold(x, |x, at| {
             let ((size, scale), coordinates) = (targets[at], coordinates[at]);
             // Opset 10 rounds up when it shrinks.
-            let is_old_shrink = n.opset < 11 && scale.is_some_and(|scale| scale < 1.0) && matches!(filter, Filter::Nearest(_));
+            let is_old_shrink =
+                n.opset < 11 && scale.is_some_and(|scale| scale < 1.0) && matches!(filter, Filter::Nearest(_));
             let filter = if is_old_shrink { Filter::Nearest(Rounding::Ceil) } else { filter };
             b.resize(x, axes[at], &Resize { size, scale, filter, coordinates, antialias, excludes_outside })
         })
@@ -110,10 +117,22 @@ fn confined(b: &mut Emitter, mut at: Value, size: Dim, outside: Outside, aligns_
 fn grid_sample(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let ([x, grid], aligns_corners) = (n.first()?, n.flag("align_corners", false));
     let (rank, shape, points) = (b.rank_from(x, 3)?, b.shape(x), b.shape(grid));
-    ensure!(points.len() == rank && points[rank - 1] == Dim::from(rank - 2), Invalid, "{} is no grid for {}", b.ty(grid), b.ty(x));
+    ensure!(
+        points.len() == rank && points[rank - 1] == Dim::from(rank - 2),
+        Invalid,
+        "{} is no grid for {}",
+        b.ty(grid),
+        b.ty(x)
+    );
     let (linear, cubic) = (Some(Filter::Linear), Some(Filter::Cubic(-0.75)));
-    let filter = n.choice("mode", &[("linear", linear), ("bilinear", linear), ("cubic", cubic), ("bicubic", cubic), ("nearest", None)])?;
-    let outside = n.choice("padding_mode", &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)])?;
+    let filter = n.choice(
+        "mode",
+        &[("linear", linear), ("bilinear", linear), ("cubic", cubic), ("bicubic", cubic), ("nearest", None)],
+    )?;
+    let outside = n.choice(
+        "padding_mode",
+        &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
+    )?;
     let radius = if filter == cubic { 2 } else { 1 };
     let grid = b.widened(grid).and_then(|grid| b.merge(grid, 1..rank - 1))?;
     // Both are [batch, point, tap], with the taps of all axes so far.
@@ -124,12 +143,17 @@ fn grid_sample(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         let (size, unit) = (shape[axis], b.pick(grid, 2, rank - 1 - axis)?);
         let scaled = b.add(unit, 1).and_then(|unit| b.mul(unit, size - i64::from(aligns_corners)))?;
         let at = b.affine(scaled, 0.5, if aligns_corners { 0.0 } else { -0.5 })?;
-        let at = if outside == Outside::Zeros || filter == cubic { at } else { confined(b, at, size, outside, aligns_corners)? };
+        let at = if outside == Outside::Zeros || filter == cubic {
+            at
+        } else {
+            confined(b, at, size, outside, aligns_corners)?
+        };
         let at = b.unsqueeze(at, &[2, 3])?;
         let (taps, mut tap_weights) = match filter {
             None => (b.round(at)?, b.full_like(at, 1)?),
             Some(filter) => {
-                let offsets = b.iota(&[(2 * radius).into()], 0, element).and_then(|steps| b.affine(steps, 1, 1 - radius))?;
+                let offsets =
+                    b.iota(&[(2 * radius).into()], 0, element).and_then(|steps| b.affine(steps, 1, 1 - radius))?;
                 let taps = b.floor(at).and_then(|first| b.add(first, offsets))?;
                 (taps, b.sub(taps, at).and_then(|distances| b.weigh(distances, filter))?)
             }
@@ -148,7 +172,7 @@ fn grid_sample(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let samples = b.merge(flat, 2..4).and_then(|flat| b.gather_elements(pixels, flat, 2))?;
     let sampled = b.wide(samples, |b, samples| {
         let (samples, weights) = (b.reshape(samples, &reads)?, b.unsqueeze(weights, &[1])?);
-        let weighed = super::elementwise::cast_like(b, weights, samples).and_then(|weights| b.mul(samples, weights))?;
+        let weighed = b.cast_like(weights, samples).and_then(|weights| b.mul(samples, weights))?;
         b.sum(weighed, &[3], false)
     })?;
     b.regroup(sampled, 2..3, &points[1..rank - 1])
@@ -162,7 +186,8 @@ fn affine_grid(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let theta = b.cast(theta, F64).and_then(|theta| b.reshape(theta, &matrix))?;
     let mut grid = b.pick(theta, count + 2, count)?;
     for (axis, &size) in shape[2..].iter().enumerate() {
-        let doubled = b.ramp(size, axis + 1, count + 2, F64).and_then(|steps| b.affine(steps, 2, i64::from(!aligns_corners)))?;
+        let doubled =
+            b.ramp(size, axis + 1, count + 2, F64).and_then(|steps| b.affine(steps, 2, i64::from(!aligns_corners)))?;
         let unit = b.div(doubled, (size - i64::from(aligns_corners)).max(1)).and_then(|unit| b.sub(unit, 1))?;
         let term = b.pick(theta, count + 2, count - 1 - axis).and_then(|column| b.mul(column, unit))?;
         grid = b.add(grid, term)?;

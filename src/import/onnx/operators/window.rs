@@ -13,15 +13,24 @@ use crate::import::onnx::node::missing;
 pub const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 
 pub const OPERATORS: &[Operator] = &[
-    one("Conv", 3, CONV, |b, n| convolve(b, n, n.input(0)?, n.input(1)?).and_then(|y| b.add_per_channel(y, n.optional(2)))),
-    one("ConvTranspose", 3, "auto_pad dilations group kernel_shape pads strides output_padding output_shape", conv_transpose),
+    one("Conv", 3, CONV, |b, n| {
+        convolve(b, n, n.input(0)?, n.input(1)?).and_then(|y| b.add_per_channel(y, n.optional(2)))
+    }),
+    one(
+        "ConvTranspose",
+        3,
+        "auto_pad dilations group kernel_shape pads strides output_padding output_shape",
+        conv_transpose,
+    ),
     many("CausalConvWithState", 4, "activation dilation", causal_conv),
     many("MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides storage_order", max_pool),
     one("AveragePool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides count_include_pad", average_pool),
     one("LpPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides p", lp_pool),
     one("GlobalMaxPool", 1, "", |b, n| global(b, n, |b, x, axes| b.max(x, axes, true))),
     one("GlobalAveragePool", 1, "", |b, n| global(b, n, |b, x, axes| b.mean(x, axes, true))),
-    one("GlobalLpPool", 1, "p", |b, n| global(b, n, |b, x, axes| b.wide(x, |b, x| b.p_norm(x, n.int("p", 2), axes, true)))),
+    one("GlobalLpPool", 1, "p", |b, n| {
+        global(b, n, |b, x, axes| b.wide(x, |b, x| b.p_norm(x, n.int("p", 2), axes, true)))
+    }),
     one("MaxUnpool", 3, "kernel_shape pads strides", max_unpool),
     one("Col2Im", 3, "dilations pads strides", col2im),
 ];
@@ -149,7 +158,11 @@ fn lp_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     b.wide(n.input(0)?, |b, x| b.unfold(x, &windows, 0).and_then(|(x, axes)| b.p_norm(x, n.int("p", 2), &axes, false)))
 }
 
-fn global(b: &mut Emitter, n: &Node<'_>, pool: impl FnOnce(&mut Emitter, Value, &[usize]) -> Result<Value>) -> Result<Value> {
+fn global(
+    b: &mut Emitter,
+    n: &Node<'_>,
+    pool: impl FnOnce(&mut Emitter, Value, &[usize]) -> Result<Value>,
+) -> Result<Value> {
     let x = n.input(0)?;
     let axes = span(2..b.rank_from(x, 2)?);
     pool(b, x, &axes)
@@ -181,7 +194,8 @@ fn col2im(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (positions, _) = b.unfold(numbers, &explicit_windows(n, &block)?, pixels)?;
     let positions = b.reshape(positions, &[count, taps]).and_then(|positions| b.transpose(positions, &[1, 0]))?;
     let (channels, positions) = (depth.floor_div(taps), b.cast(positions, ElementType::I64)?);
-    let (zeros, columns) = (b.full(&[batch, channels, pixels + 1], 0, element)?, b.regroup(x, 1..2, &[channels, taps])?);
+    let (zeros, columns) =
+        (b.full(&[batch, channels, pixels + 1], 0, element)?, b.regroup(x, 1..2, &[channels, taps])?);
     let sums = b.scatter(&tensor::SCATTER, [zeros, positions, columns], 2, Some(Reducer::Sum))?;
     b.narrow(sums, 2, Dim::ZERO, pixels).and_then(|sums| b.regroup(sums, 2..3, &image))
 }
