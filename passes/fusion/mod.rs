@@ -1,10 +1,158 @@
-//! The `fusion` pass.
+//! The `fusion` pass: puts every primitive but the views into a `fusion.group`, which becomes one kernel.
+//!
+//! `sink` makes the first patterns, and `vertical`, `recompute` and `horizontal` merge them in the `graph`. Whether a
+//! set of operations can be one kernel is for `plan` to say, to the stages and to the lowering alike.
+
+mod catalog;
+mod constants;
+mod cost;
+mod emit;
+mod graph;
+mod group;
+mod horizontal;
+pub mod index;
+mod plan;
+mod products;
+mod reads;
+mod recompute;
+mod route;
+mod sink;
+mod stage;
+mod vertical;
 
 use irc_dialects::Result;
-use irc_dialects::ir::Function;
+use irc_dialects::fusion::GROUP;
+use irc_dialects::ir::{Function, Op, Rewriter, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Context;
+use self::catalog::Catalog;
+pub use self::cost::body_cost;
+use self::graph::{Graph, Segment};
+pub use self::group::{Group, Node};
+pub use self::index::{digits, typical};
+pub use self::plan::{Nest, Plan, Refusal, Role, Root};
+pub use self::reads::Use;
+pub use self::route::{Level, Space, mentions};
+pub use self::stage::STAGES;
+use self::stage::{Stage, Stages};
+use crate::{Context, Topic};
 
-pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
-    Ok(function.clone())
+pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
+    let stages = Stages::without(&context.disabled_stages)?;
+    let mut function = primitives(function)?;
+    let mut pass = Pass { stages, context, catalog: Catalog::default(), constants: constants::constants(&function) };
+    let (ops, results) = (std::mem::take(&mut function.ops), function.outputs.iter().map(|output| output.value));
+    let results: Vec<Value> = results.collect();
+    function.ops = pass.block(&mut function, ops, &results)?;
+    Ok(function)
+}
+
+/// The launches in one run, with the regions of control flow counted once. Views take none, and neither does what is
+/// computed when the weights are loaded. A program that is not fused yet counts a launch for each operation.
+pub fn kernel_count(function: &Function) -> usize {
+    fn count(function: &Function, constants: &[bool], ops: &[Op]) -> usize {
+        let launches = |op: &Op| match function.describe(op) {
+            _ if op.results.first().is_some_and(|result| constants[result.index()]) => 0,
+            Ok(Some(description)) => usize::from(!catalog::is_view(function, &catalog::node(op, description.into()))),
+            _ if op.def == &GROUP || op.def.is_composite() => 1,
+            _ => op.regions.iter().map(|region| count(function, constants, &region.ops)).sum(),
+        };
+        ops.iter().map(launches).sum()
+    }
+    count(function, &constants::constants(function), &function.ops)
+}
+
+/// The function with its composites taken apart. A group that it has already is kept if it makes one kernel.
+fn primitives(function: &Function) -> Result<Function> {
+    fn copy<'a>(rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
+        let is_kernel = || Group::new(rewriter.source, op).is_ok_and(|group| group.plan().is_ok());
+        if op.def != &GROUP || is_kernel() {
+            return rewriter.copy_with(op, &mut copy).map(drop);
+        }
+        let region = &op.regions[0];
+        let forward = |rewriter: &mut Rewriter, from: &[Value], to: &[Value]| {
+            from.iter().zip(to).try_for_each(|(&from, &to)| rewriter.get(from).map(|new| rewriter.replace(to, new)))
+        };
+        forward(rewriter, &op.operands, &region.params)?;
+        region.ops.iter().try_for_each(|inner| copy(rewriter, inner))?;
+        forward(rewriter, &region.results, &op.results)
+    }
+    let mut rewriter = Rewriter::new(function)?;
+    rewriter.builder.expand_composites(true);
+    function.ops.iter().try_for_each(|op| copy(&mut rewriter, op))?;
+    rewriter.finish()
+}
+
+struct Pass<'a> {
+    stages: Stages,
+    context: &'a mut Context,
+    catalog: Catalog,
+    constants: Vec<bool>,
+}
+
+impl Pass<'_> {
+    fn block(&mut self, function: &mut Function, mut ops: Vec<Op>, results: &[Value]) -> Result<Vec<Op>> {
+        for region in ops.iter_mut().filter(|op| op.def != &GROUP).flat_map(|op| &mut op.regions) {
+            region.ops = self.block(function, std::mem::take(&mut region.ops), &region.results)?;
+        }
+        // Nothing moves past an operation that binds symbols, since an operation can need one without reading its results.
+        let segments: Vec<&[Op]> = ops.split_inclusive(|op| !op.defined_symbols().is_empty()).collect();
+        let mut last_needed: FxHashMap<Value, usize> = FxHashMap::default();
+        for (number, ops) in segments.iter().enumerate().skip(1) {
+            ops.iter().for_each(|op| op.for_each_use(|value| _ = last_needed.insert(value, number)));
+        }
+        last_needed.extend(results.iter().map(|&result| (result, usize::MAX)));
+        let mut fused = Vec::new();
+        for (number, ops) in segments.into_iter().enumerate() {
+            let escapes = |value| last_needed.get(&value).is_some_and(|&last| last > number);
+            let pieces = self.segment(function, ops, &escapes)?;
+            fused.extend(pieces.into_iter().map(|piece| emit::operation(function, ops, piece)));
+        }
+        Ok(fused)
+    }
+
+    fn segment(&mut self, function: &Function, ops: &[Op], escapes: &dyn Fn(Value) -> bool) -> Result<Vec<emit::Piece>> {
+        let entries = ops.iter().map(|op| self.catalog.entry(function, op)).collect::<Result<_>>()?;
+        let producers = ops.iter().enumerate().flat_map(|(at, op)| op.results.iter().map(move |&result| (result, at)));
+        let segment = Segment { function, ops, entries, producers: producers.collect(), escapes, constants: &self.constants };
+        let stages = self.stages;
+        let mut graph = Graph::new(&segment, &mut self.catalog, sink::patterns(&segment, stages.has(Stage::Sink)));
+        for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Attention] {
+            graph.grow(stages, stage);
+        }
+        if stages.has(Stage::Recompute) {
+            graph.recompute();
+            graph.grow(stages, Stage::Recompute);
+        }
+        if stages.has(Stage::Horizontal) {
+            graph.merge_siblings();
+            graph.grow(stages, Stage::Horizontal);
+            graph.merge_independent();
+        }
+        let pieces = graph.pieces();
+        if self.context.explains {
+            explain(&mut graph, self.context);
+        }
+        Ok(pieces)
+    }
+}
+
+/// Records, for each value that goes from one kernel to another, why the two are not one.
+fn explain(graph: &mut Graph, context: &mut Context) {
+    let function = graph.segment.function;
+    for consumer in graph.in_order() {
+        let mut seen = FxHashSet::default();
+        for (producer, value) in graph.producers(consumer).collect::<Vec<_>>() {
+            let reader = &graph.segment.ops[graph.patterns[consumer].members[0]];
+            if graph.kind(producer).is_none() || reader.results.is_empty() || !seen.insert(value) {
+                continue;
+            }
+            let text = match graph.kind(consumer) {
+                Some(_) => graph.refusal(producer, consumer).to_string(),
+                None => format!("`{}` is no kernel, and takes it from memory", reader.def.name),
+            };
+            let (name, other) = (&function.value(value).name, &function.value(graph.anchor(consumer)).name);
+            context.explain(Topic::Unfused, name, Some(other), || text);
+        }
+    }
 }

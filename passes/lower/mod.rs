@@ -7,6 +7,7 @@
 pub mod jit;
 pub mod kernel;
 pub mod launch;
+pub mod loops;
 #[cfg(feature = "mlir")]
 mod mlir;
 pub mod program;

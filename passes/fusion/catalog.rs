@@ -1,0 +1,93 @@
+//! What is known of operations by their types alone. Models repeat their layers, so each answer is worked out once.
+
+use std::sync::Arc;
+
+use irc_dialects::Result;
+use irc_dialects::fusion::Kind;
+use irc_dialects::ir::{Attrs, Combine, Description, ElementType, Expr, Function, Index, Op, OpDef};
+use irc_dialects::shape::Shape;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::cost::body_cost;
+use super::group::Node;
+use super::index::{flatten, variables};
+use super::plan::Refusal;
+
+type Signature = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
+
+/// A primitive with given operand types and attributes.
+#[derive(Clone)]
+pub struct Entry {
+    pub number: u32,
+    pub description: Arc<Description>,
+    /// Whether the result is the operand's bytes in another shape.
+    pub is_view: bool,
+    pub cost: u32,
+}
+
+/// What the pass needs to know of a group's plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub kind: Kind,
+    /// A position among the group's operations.
+    pub anchor: usize,
+    pub nests: usize,
+    pub cost: f64,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    entries: FxHashMap<Signature, Entry>,
+    /// By the structure of a group: each operation's entry, where its operands come from, and whether it is stored.
+    pub verdicts: FxHashMap<Vec<u32>, Result<Verdict, Refusal>>,
+}
+
+impl Catalog {
+    /// None for an operation that is no primitive.
+    pub fn entry(&mut self, function: &Function, op: &Op) -> Result<Option<Entry>> {
+        if !op.def.is_primitive() {
+            return Ok(None);
+        }
+        let types = op.operands.iter().map(|&operand| function.ty(operand));
+        let signature = (op.def, types.map(|ty| (ty.element, ty.shape.clone())).collect(), op.attrs.clone());
+        if let Some(known) = self.entries.get(&signature) {
+            return Ok(Some(known.clone()));
+        }
+        let Some(description) = function.describe(op)?.map(Arc::new) else { return Ok(None) };
+        let (number, cost) = (self.entries.len() as u32, body_cost(&description));
+        let entry = Entry { number, is_view: is_view(function, &node(op, description.clone())), description, cost };
+        self.entries.insert(signature, entry.clone());
+        Ok(Some(entry))
+    }
+}
+
+pub fn node(op: &Op, description: Arc<Description>) -> Node {
+    Node { operands: op.operands.clone(), result: op.result(), description, origin: op.origin.clone() }
+}
+
+/// Whether a primitive leaves every element where it is, so that its result can share its operand's memory.
+pub fn is_view(function: &Function, node: &Node) -> bool {
+    let description = &node.description;
+    let is_copy = description.combine == Combine::Assign && description.body == Expr::Operand(0);
+    is_copy && !node.is_indirect() && {
+        let (from, to) = (function.ty(node.operands[0]), &description.ty);
+        let at = variables(&description.sizes());
+        let keeps_order = || {
+            let regroups = description.operands[0].iter().any(|dim| matches!(dim, Index::Digit { .. }));
+            let (read, written) = (node.operand_index(function, 0, &at), node.result_index(&at));
+            regroups && is_in_order(&description.operands[0], description)
+                || flatten(&read, &from.shape) == flatten(&written, &to.shape)
+        };
+        from.element == to.element && from.count() == to.count() && keeps_order()
+    }
+}
+
+/// Whether an access of products and digits names the factors in the order that the result does.
+fn is_in_order(access: &[Index], description: &Description) -> bool {
+    let mut ids: SmallVec<[_; 6]> = access.iter().flat_map(Index::factors).collect();
+    let mut seen = SmallVec::<[_; 6]>::new();
+    ids.retain(|id| !seen.contains(id) && { seen.push(*id); true });
+    let is_plain = access.iter().all(|dim| matches!(dim, Index::Product(_) | Index::Digit { .. }));
+    is_plain && ids.into_iter().eq(description.result.iter().flat_map(Index::factors))
+}

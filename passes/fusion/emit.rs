@@ -1,0 +1,66 @@
+//! Writes patterns out as `fusion.group` operations.
+
+use indexmap::IndexMap;
+use irc_dialects::attrs;
+use irc_dialects::fusion::GROUP;
+use irc_dialects::ir::{Attrs, Block, Function, Op, Value, ValueData, Values};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::graph::{Graph, Members};
+
+/// What one operation of the fused block is made of.
+pub enum Piece {
+    Single(usize),
+    Group { members: Members, outputs: Vec<Value>, anchor: usize, attrs: Attrs },
+}
+
+impl Graph<'_> {
+    /// The pieces of the fused segment, in an order to run them in.
+    pub fn pieces(&mut self) -> Vec<Piece> {
+        self.in_order().into_iter().rev().for_each(|id| self.prune(id));
+        let function = self.segment.function;
+        let piece = |id| {
+            let pattern: &super::graph::Pattern = &self.patterns[id];
+            let Some(verdict) = pattern.verdict else { return Piece::Single(pattern.members[0]) };
+            let mut attrs = attrs![kind = verdict.kind.name(), anchor = &*function.value(self.anchor(id)).name];
+            if !pattern.steps.is_empty() {
+                attrs = attrs.with("tracker", pattern.steps.iter().map(|step| step.describe(function)).collect::<Vec<_>>());
+            }
+            let (members, anchor) = (pattern.members.clone(), pattern.members[verdict.anchor]);
+            Piece::Group { members, outputs: self.outputs(&[id]), anchor, attrs }
+        };
+        self.in_order().into_iter().map(piece).collect()
+    }
+}
+
+/// The results keep their values, so that nothing else has to change. The region gets new ones.
+pub fn operation(function: &mut Function, ops: &[Op], piece: Piece) -> Op {
+    let (members, outputs, anchor, attrs) = match piece {
+        Piece::Single(op) => return ops[op].clone(),
+        Piece::Group { members, outputs, anchor, attrs } => (members, outputs, anchor, attrs),
+    };
+    let twin = |function: &mut Function, value: Value, keeps_name: bool| {
+        let data = function.value(value);
+        function.add_value(ValueData { derived: data.derived || !keeps_name, ..data.clone() })
+    };
+    let mut inside: FxHashMap<Value, Value> = FxHashMap::default();
+    let mut params: IndexMap<Value, Value, FxBuildHasher> = IndexMap::default();
+    let mut block = Block::default();
+    for &member in &members {
+        let mut op = ops[member].clone();
+        for operand in &mut op.operands {
+            if function.value(*operand).literal.is_none() {
+                let outer = *operand;
+                *operand = inside.get(&outer).copied().unwrap_or_else(|| *params.entry(outer).or_insert_with(|| twin(function, outer, false)));
+            }
+        }
+        let result = op.result();
+        op.results[0] = twin(function, result, !outputs.contains(&result));
+        inside.insert(result, op.result());
+        block.ops.push(op);
+    }
+    block.params = params.values().copied().collect();
+    block.results = outputs.iter().map(|output| inside[output]).collect();
+    let (operands, results): (Values, Values) = (params.into_keys().collect(), outputs.into());
+    Op { def: &GROUP, operands, results, attrs, regions: vec![block], origin: ops[anchor].origin.clone() }
+}

@@ -1,0 +1,318 @@
+//! The graph of patterns: sets of operations that will each be one kernel, joined by the values between them.
+//!
+//! Edges are never removed, since that takes time in proportion to a node's degree. One counts only while both its
+//! ends are alive and its target still reads its value.
+
+use irc_dialects::fusion::Kind;
+use irc_dialects::ir::{Function, Op, Value};
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::catalog::{Catalog, Entry, Verdict, node};
+use super::cost::kernel_cost;
+use super::group::{Group, Node};
+use super::plan::Refusal;
+use super::stage::Step;
+
+pub type Id = NodeIndex;
+/// Positions of operations in the block, in order.
+pub type Members = Vec<usize>;
+
+/// A run of operations of one block, with what the pass knows of each.
+pub struct Segment<'a> {
+    pub function: &'a Function,
+    pub ops: &'a [Op],
+    /// None for an operation that is no loop nest.
+    pub entries: Vec<Option<Entry>>,
+    pub producers: FxHashMap<Value, usize>,
+    /// Whether a value is needed after the segment.
+    pub escapes: &'a dyn Fn(Value) -> bool,
+    /// By value: whether it is computed from weights, at fixed sizes.
+    pub constants: &'a [bool],
+}
+
+impl Segment<'_> {
+    pub fn entry(&self, op: usize) -> &Entry {
+        self.entries[op].as_ref().expect("only primitives are fused")
+    }
+
+    pub fn node(&self, op: usize) -> Node {
+        node(&self.ops[op], self.entry(op).description.clone())
+    }
+
+    pub fn is_literal(&self, value: Value) -> bool {
+        self.function.value(value).literal.is_some()
+    }
+
+    /// The position among `members` of the one that computes a value.
+    pub fn member(&self, members: &[usize], value: Value) -> Option<usize> {
+        members.binary_search(self.producers.get(&value)?).ok()
+    }
+
+    /// What the members read and do not compute, sorted.
+    pub fn inputs(&self, members: &[usize]) -> Vec<Value> {
+        let mut inputs = Vec::new();
+        members.iter().for_each(|&op| self.ops[op].for_each_use(|value| inputs.push(value)));
+        inputs.retain(|&value| !self.is_literal(value) && self.member(members, value).is_none());
+        inputs.sort_unstable();
+        inputs.dedup();
+        inputs
+    }
+
+    /// The members that some values depend on.
+    pub fn cone(&self, members: &[usize], values: &[Value]) -> Members {
+        let mut needed = vec![false; members.len()];
+        let mark = |needed: &mut [bool], values: &[Value]| {
+            values.iter().filter_map(|&value| self.member(members, value)).for_each(|at| needed[at] = true);
+        };
+        mark(&mut needed, values);
+        for (at, &op) in members.iter().enumerate().rev() {
+            if needed[at] {
+                mark(&mut needed, &self.ops[op].operands);
+            }
+        }
+        members.iter().zip(needed).filter_map(|(&op, is_needed)| is_needed.then_some(op)).collect()
+    }
+
+    /// Plans a group, unless one of the same structure has been planned before.
+    pub fn verdict(&self, catalog: &mut Catalog, members: &[usize], outputs: &[Value]) -> Result<Verdict, Refusal> {
+        let mut inputs = indexmap::IndexSet::<Value, rustc_hash::FxBuildHasher>::default();
+        let mut key = Vec::with_capacity(3 * members.len());
+        for &op in members {
+            key.push(2 * self.entry(op).number + u32::from(outputs.contains(&self.ops[op].result())));
+            key.extend(self.ops[op].operands.iter().map(|&value| match self.member(members, value) {
+                Some(at) => 2 * at as u32 + 1,
+                None if self.is_literal(value) => 0,
+                None => 2 * inputs.insert_full(value).0 as u32 + 2,
+            }));
+        }
+        *catalog.verdicts.entry(key).or_insert_with(|| {
+            let nodes = members.iter().map(|&op| self.node(op)).collect();
+            let group = Group::of(self.function, nodes, inputs.into_iter().collect(), outputs.to_vec());
+            let plan = group.plan()?;
+            let anchor = plan.nests.first().and_then(|nest| group.position(nest.anchor)).ok_or(Refusal::NoRoute)?;
+            Ok(Verdict { kind: plan.kind, anchor, nests: plan.nests.len(), cost: kernel_cost(&group, &plan.nests) })
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Pattern {
+    /// Empty once the pattern has been merged into another, or is not needed.
+    pub members: Members,
+    pub inputs: Vec<Value>,
+    /// None for what stays outside groups: a view, or an operation that is no loop nest.
+    pub verdict: Option<Verdict>,
+    pub steps: Vec<Step>,
+    /// Every edge leads to a greater one.
+    pub order: usize,
+    /// How many edges have left it.
+    degree: usize,
+}
+
+pub struct Graph<'a> {
+    pub segment: &'a Segment<'a>,
+    pub catalog: &'a mut Catalog,
+    pub patterns: DiGraph<Pattern, Value>,
+    /// For each operation, the pattern that stores its results if they are needed. Others may hold copies of it.
+    pub owners: Vec<Option<Id>>,
+}
+
+impl<'a> Graph<'a> {
+    /// From patterns that each own their last member.
+    pub fn new(segment: &'a Segment<'a>, catalog: &'a mut Catalog, patterns: Vec<(Members, bool)>) -> Self {
+        let mut graph = Self { segment, catalog, patterns: DiGraph::new(), owners: vec![None; segment.ops.len()] };
+        for (members, is_kernel) in patterns {
+            let root = members[members.len() - 1];
+            let results = &segment.ops[root].results;
+            let verdict = is_kernel.then(|| segment.verdict(graph.catalog, &members, results));
+            let verdict = verdict.map(|verdict| verdict.unwrap_or(Verdict { kind: Kind::Horizontal, anchor: 0, nests: 0, cost: 0.0 }));
+            let sunk = (members.len() > 1).then(|| Step::Sunk { count: members.len() - 1, into: results[0] });
+            let id = graph.patterns.add_node(Pattern { verdict, steps: sunk.into_iter().collect(), order: root, ..Pattern::default() });
+            graph.set_members(id, members);
+            graph.owners[root] = Some(id);
+        }
+        graph
+    }
+
+    /// Also adds an edge for each new input.
+    pub fn set_members(&mut self, id: Id, members: Members) {
+        let inputs = self.segment.inputs(&members);
+        for &input in &inputs {
+            if let Some(owner) = self.owner(input).filter(|&owner| owner != id && !self.reads(id, input)) {
+                self.connect(owner, id, input);
+            }
+        }
+        (self.patterns[id].members, self.patterns[id].inputs) = (members, inputs);
+    }
+
+    fn connect(&mut self, from: Id, to: Id, value: Value) {
+        self.patterns.add_edge(from, to, value);
+        self.patterns[from].degree += 1;
+    }
+
+    pub fn owner(&self, value: Value) -> Option<Id> {
+        self.owners[*self.segment.producers.get(&value)?]
+    }
+
+    fn reads(&self, id: Id, value: Value) -> bool {
+        self.patterns[id].inputs.binary_search(&value).is_ok()
+    }
+
+    pub fn is_alive(&self, id: Id) -> bool {
+        !self.patterns[id].members.is_empty()
+    }
+
+    pub fn kind(&self, id: Id) -> Option<Kind> {
+        self.patterns[id].verdict.filter(|_| self.is_alive(id)).map(|verdict| verdict.kind)
+    }
+
+    pub fn cost(&self, id: Id) -> f64 {
+        self.patterns[id].verdict.map_or(0.0, |verdict| verdict.cost)
+    }
+
+    pub fn anchor(&self, id: Id) -> Value {
+        let pattern = &self.patterns[id];
+        self.segment.ops[pattern.members[pattern.verdict.map_or(0, |verdict| verdict.anchor)]].result()
+    }
+
+    pub fn is_constant(&self, id: Id) -> bool {
+        let is_constant = |&op: &usize| self.segment.constants[self.segment.ops[op].result().index()];
+        self.patterns[id].members.last().is_some_and(is_constant)
+    }
+
+    /// The living patterns, each before those that read it.
+    pub fn in_order(&self) -> Vec<Id> {
+        let mut ids: Vec<Id> = self.patterns.node_indices().filter(|&id| self.is_alive(id)).collect();
+        ids.sort_unstable_by_key(|&id| self.patterns[id].order);
+        ids
+    }
+
+    /// The patterns that this one reads, each with a value that it reads.
+    pub fn producers(&self, id: Id) -> impl DoubleEndedIterator<Item = (Id, Value)> {
+        self.patterns[id].inputs.iter().filter_map(|&value| Some((self.owner(value)?, value)))
+    }
+
+    pub fn consumers(&self, id: Id) -> impl Iterator<Item = (Id, Value)> {
+        let edges = self.patterns.edges_directed(id, Direction::Outgoing).map(|edge| (edge.target(), *edge.weight()));
+        edges.filter(|&(target, value)| self.reads(target, value))
+    }
+
+    /// What the union of some patterns has to store.
+    pub fn outputs(&self, ids: &[Id]) -> Vec<Value> {
+        let results = |&id: &Id| {
+            let owned = self.patterns[id].members.iter().filter(move |&&op| self.owners[op] == Some(id));
+            owned.flat_map(|&op| self.segment.ops[op].results.iter().copied())
+        };
+        let (mut outputs, mut unread): (Vec<Value>, Vec<Value>) =
+            ids.iter().flat_map(results).partition(|&value| (self.segment.escapes)(value));
+        for (_, value) in ids.iter().flat_map(|&id| self.consumers(id)).filter(|(reader, _)| !ids.contains(reader)) {
+            if let Some(at) = unread.iter().position(|&other| other == value) {
+                outputs.push(unread.swap_remove(at));
+            }
+            if unread.is_empty() {
+                break;
+            }
+        }
+        outputs.sort_unstable_by_key(|value| self.segment.producers[value]);
+        outputs
+    }
+
+    pub fn union(&self, ids: &[Id]) -> Members {
+        let mut members: Members = ids.iter().flat_map(|&id| &self.patterns[id].members).copied().collect();
+        members.sort();
+        members.dedup();
+        members
+    }
+
+    pub fn verdict(&mut self, ids: &[Id]) -> Result<Verdict, Refusal> {
+        let (members, outputs) = (self.union(ids), self.outputs(ids));
+        self.segment.verdict(self.catalog, &members, &outputs)
+    }
+
+    /// Makes one pattern of two, with the new order that [`Self::ordering`] gave for them.
+    pub fn merge(&mut self, pair: [Id; 2], ordering: Ordering) -> Id {
+        let members = self.union(&pair);
+        let steps = pair.into_iter().flat_map(|id| std::mem::take(&mut self.patterns[id].steps)).collect();
+        let [a, b] = pair;
+        let (kept, gone) = if self.patterns[a].degree >= self.patterns[b].degree { (a, b) } else { (b, a) };
+        let readers: Vec<_> = self.consumers(gone).filter(|&(reader, _)| reader != kept).collect();
+        for op in std::mem::take(&mut self.patterns[gone]).members {
+            self.owners[op] = self.owners[op].map(|owner| if owner == gone { kept } else { owner });
+        }
+        readers.into_iter().for_each(|(reader, value)| self.connect(kept, reader, value));
+        self.set_members(kept, members);
+        (self.patterns[kept].steps, self.patterns[kept].order) = (steps, ordering.merged);
+        ordering.moved.into_iter().for_each(|(id, order)| self.patterns[id].order = order);
+        kept
+    }
+}
+
+/// The places in the topological order that a merge changes.
+pub struct Ordering {
+    merged: usize,
+    moved: Vec<(Id, usize)>,
+}
+
+/// How many edges one search may follow. A merge that would take more to clear is given up.
+const SEARCH_BUDGET: usize = 600;
+
+impl Graph<'_> {
+    /// An order for the graph with two patterns merged, unless that makes a cycle. As in Pearce and Kelly's algorithm,
+    /// only what lies between the two is looked at.
+    pub fn ordering(&self, mut pair: [Id; 2]) -> Result<Ordering, Refusal> {
+        pair.sort_by_key(|&id| self.patterns[id].order);
+        let [first, last] = pair;
+        let order = |id: Id| self.patterns[id].order;
+        let only = |id| Ok(Ordering { merged: order(id), moved: Vec::new() });
+        let before = self.between(last, first, |id| self.producers(id))?;
+        if before.as_ref().is_some_and(Vec::is_empty) {
+            return only(first);
+        }
+        let after = self.between(first, last, |id| self.consumers(id))?;
+        if after.as_ref().is_some_and(Vec::is_empty) {
+            return only(last);
+        }
+        let (before, after) = before.zip(after).ok_or(Refusal::TooFar)?;
+        let mut places: Vec<usize> = before.iter().chain(&after).chain(&pair).map(|&id| order(id)).collect();
+        places.sort_unstable();
+        let moved = before.iter().zip(&places).chain(after.iter().zip(&places[before.len() + 2..]));
+        Ok(Ordering { merged: places[before.len()], moved: moved.map(|(&id, &place)| (id, place)).collect() })
+    }
+
+    /// The order for merging into a pattern one that nothing else reads.
+    pub fn ordering_at(&self, reader: Id) -> Ordering {
+        Ordering { merged: self.patterns[reader].order, moved: Vec::new() }
+    }
+
+    /// The patterns that `next` leads to from `start` short of `goal`'s place, in order. None if there are too many.
+    fn between<I>(&self, start: Id, goal: Id, next: impl Fn(Id) -> I) -> Result<Option<Vec<Id>>, Refusal>
+    where
+        I: Iterator<Item = (Id, Value)>,
+    {
+        let order = |id: Id| self.patterns[id].order;
+        let window = order(start).min(order(goal))..order(start).max(order(goal));
+        let (mut found, mut seen, mut budget) = (vec![start], FxHashSet::default(), SEARCH_BUDGET);
+        let mut visited = 0;
+        while let Some(&id) = found.get(visited) {
+            for (neighbour, _) in next(id) {
+                if neighbour == goal && id != start {
+                    return Err(Refusal::Cycle);
+                }
+                if neighbour != goal && window.contains(&order(neighbour)) && seen.insert(neighbour) {
+                    found.push(neighbour);
+                }
+                budget -= 1;
+                if budget == 0 {
+                    return Ok(None);
+                }
+            }
+            visited += 1;
+        }
+        found.swap_remove(0);
+        found.sort_unstable_by_key(|&id| order(id));
+        Ok(Some(found))
+    }
+}

@@ -1,0 +1,74 @@
+//! Merges patterns that do not read each other: siblings, which then share a read, and loop nests that share a launch.
+
+use indexmap::IndexMap;
+use irc_dialects::fusion::Kind::{Contraction, Horizontal, Map, Reduce};
+use irc_dialects::ir::Value;
+use rustc_hash::FxBuildHasher;
+
+use super::graph::{Graph, Id};
+use super::plan::MOST_OPERATIONS;
+use super::stage::Stage;
+
+/// How many of the readers before it a sibling is tried with.
+const SIBLINGS_TRIED: usize = 3;
+const MOST_PRODUCTS: usize = 8;
+/// Each nest has code of its own, so this bounds the time that one kernel takes to compile.
+const MOST_NESTS: usize = 64;
+
+impl Graph<'_> {
+    pub fn merge_siblings(&mut self) {
+        let mut readers: IndexMap<Value, Vec<Value>, FxBuildHasher> = IndexMap::default();
+        for id in self.in_order().into_iter().filter(|&id| matches!(self.kind(id), Some(Map | Reduce | Contraction))) {
+            // A pattern's number does not outlast a merge, but its last result leads to what it has become.
+            let Some(&own) = self.outputs(&[id]).last() else { continue };
+            let shared = self.patterns[id].inputs.iter().filter(|input| !self.segment.constants[input.index()]);
+            shared.for_each(|&input| readers.entry(input).or_default().push(own));
+        }
+        for (input, readers) in readers {
+            for (at, &own) in readers.iter().enumerate() {
+                let mut earlier = readers[..at].iter().rev().take(SIBLINGS_TRIED);
+                earlier.any(|&other| self.owner(other).zip(self.owner(own)).is_some_and(|(a, b)| self.try_siblings([a, b], input)));
+            }
+        }
+    }
+
+    fn try_siblings(&mut self, pair: [Id; 2], input: Value) -> bool {
+        let most_nests = match pair.map(|id| self.kind(id)) {
+            _ if pair[0] == pair[1] => return true,
+            [Some(Map | Reduce), Some(Map | Reduce)] => 1,
+            [Some(Contraction), Some(Contraction)] if pair.iter().all(|&id| self.feeds_product(id, input)) => MOST_PRODUCTS,
+            _ => return false,
+        };
+        self.try_beside(pair, most_nests).is_some()
+    }
+
+    /// Merges loop nests that are equally far from the end of the program, and so cannot depend on each other.
+    pub fn merge_independent(&mut self) {
+        let mut heights = vec![0; self.patterns.node_count()];
+        let mut levels: IndexMap<usize, Vec<Id>, FxBuildHasher> = IndexMap::default();
+        for id in self.in_order().into_iter().rev() {
+            let is_view = self.kind(id).is_none() && self.segment.entries[self.patterns[id].members[0]].is_some();
+            let height = heights[id.index()];
+            for (producer, _) in self.producers(id) {
+                heights[producer.index()] = heights[producer.index()].max(height + usize::from(!is_view));
+            }
+            if matches!(self.kind(id), Some(Map | Reduce | Horizontal)) && !self.is_constant(id) {
+                levels.entry(height).or_default().push(id);
+            }
+        }
+        for level in levels.into_values() {
+            level.into_iter().rev().reduce(|open, id| self.try_beside([open, id], MOST_NESTS).unwrap_or(id));
+        }
+    }
+
+    fn try_beside(&mut self, pair: [Id; 2], most_nests: usize) -> Option<Id> {
+        self.admit(pair, MOST_OPERATIONS * most_nests.min(4)).ok()?;
+        let reads = |[a, b]: [Id; 2]| self.producers(b).any(|(producer, _)| producer == a);
+        if reads(pair) || reads([pair[1], pair[0]]) {
+            return None;
+        }
+        let ordering = self.ordering(pair).ok()?;
+        let verdict = self.verdict(&pair).ok().filter(|verdict| verdict.nests <= most_nests)?;
+        Some(self.join(Stage::Horizontal, pair, verdict, ordering))
+    }
+}

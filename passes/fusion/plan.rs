@@ -1,0 +1,257 @@
+//! How a group runs as one kernel. The pass merges two groups only if their union has a plan, and the lowering follows
+//! that same plan, so what is legal is decided in one place.
+
+use irc_dialects::fusion::Kind;
+use irc_dialects::ir::{Combine, FactorKind, Value};
+use irc_dialects::shape::Shape;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::group::Group;
+use super::reads::{Read, Reads, Use};
+use super::route::{Level, Place, Readers, Routes, Space};
+
+/// The most operations in a row that one nest may hold, which bounds the lowering's recursion.
+pub const DEEPEST: usize = 128;
+/// The most operations that the pass puts in one nest, which keeps it linear.
+pub const MOST_OPERATIONS: usize = 256;
+const MOST_SWEEPS: usize = 12;
+
+/// Why operations cannot share a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("a path through another kernel or a collective leads from the one to the other")]
+    Cycle,
+    #[error("too much of the program lies between them")]
+    TooFar,
+    #[error("no route of index transforms leads from the one loop nest to the other")]
+    NoRoute,
+    #[error("a reduction is needed before the whole of it can have been computed")]
+    Unfinished,
+    #[error("a value would be computed again at too many indices")]
+    TooManyIndices,
+    #[error("only some of the indices of a gather would be checked")]
+    UncheckedIndices,
+    #[error("the kernel would be too large")]
+    TooLarge,
+    #[error("a scan or a scatter has a loop nest of its own")]
+    Alone,
+    #[error("a product's epilogue must be elementwise, and must keep the last dim in one piece")]
+    NotAnEpilogue,
+    #[error("only changes of layout go into the operands of a product")]
+    NotAnOperand,
+    #[error("computing it again costs more than storing it")]
+    Dearer,
+    #[error("what depends only on weights is computed once, when they are loaded")]
+    Constant,
+    #[error("it has no elements")]
+    Empty,
+    #[error("no stage that is switched on joins such kernels")]
+    NoStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Store(Level),
+    /// A reduction along each row.
+    Along,
+    /// A reduction across the rows, which is complete only once they all are.
+    Across,
+    Scan,
+    Scatter,
+}
+
+/// Something that a nest does for its own sake. All else is computed where a root reads it.
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub value: Value,
+    pub role: Role,
+    pub index: Shape,
+    /// Where the factors of a reduction, a scan or a scatter stand.
+    pub at: Shape,
+    /// The sweep over the row in which it happens.
+    pub sweep: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nest {
+    pub anchor: Value,
+    pub space: Space,
+    /// Results of contractions that are given, at the nest's own index.
+    pub products: Vec<Value>,
+    pub roots: Vec<Root>,
+    pub uses: Vec<Use>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub kind: Kind,
+    /// For attention: the rows of scores, then the epilogue.
+    pub nests: Vec<Nest>,
+}
+
+/// Makes the nests of one group.
+pub(super) struct Planner<'a> {
+    pub group: &'a Group<'a>,
+    pub readers: Readers,
+}
+
+impl Plan {
+    pub(super) fn new(group: &Group) -> Result<Self, Refusal> {
+        let planner = Planner::new(group)?;
+        let is_tiled = group.contractions().any(|node| !node.is_empty());
+        if is_tiled { planner.products() } else { planner.loops() }
+    }
+
+    /// A plan in which contractions are reductions like any other.
+    pub fn untiled(group: &Group) -> Result<Self, Refusal> {
+        Planner::new(group)?.loops()
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn new(group: &'a Group<'a>) -> Result<Self, Refusal> {
+        let (mut readers, mut depths) = (Readers::default(), Vec::new());
+        for (position, node) in group.nodes.iter().enumerate() {
+            let operands = node.operands.iter();
+            operands.clone().enumerate().for_each(|(at, &value)| readers.entry(value).or_default().push((position, at)));
+            depths.push(1 + operands.filter_map(|&value| group.position(value)).map(|at| depths[at]).max().unwrap_or(0));
+        }
+        if depths.iter().any(|&depth: &usize| depth > DEEPEST) {
+            return Err(Refusal::TooLarge);
+        }
+        if group.nodes.len() > 1 && group.nodes.iter().any(|node| node.is_empty()) {
+            return Err(Refusal::Empty);
+        }
+        Ok(Self { group, readers })
+    }
+
+    fn loops(&self) -> Result<Plan, Refusal> {
+        let group = self.group;
+        let is_root = |&at: &usize| !group.nodes[at].is_trivial() || group.outputs.contains(&group.nodes[at].result);
+        let mut open: Vec<usize> = (0..group.nodes.len()).filter(is_root).collect();
+        // A reduction of the innermost factor makes the best rows; the last result makes the best map.
+        open.sort_by_key(|&at| match group.nodes[at].description.factors.last() {
+            _ if group.nodes[at].is_trivial() => (2, usize::MAX - at),
+            last => (usize::from(last.is_none_or(|factor| factor.kind == FactorKind::Parallel)), at),
+        });
+        let mut nests = Vec::new();
+        while let Some(&first) = open.first() {
+            let values: Vec<Value> = open.iter().map(|&at| group.nodes[at].result).collect();
+            let others = open.iter().skip(1).filter(|&&at| !group.nodes[at].is_trivial()).take(2);
+            let nest = others.fold(self.nest(first, &values), |nest, &other| {
+                nest.or_else(|refusal| self.nest(other, &values).map_err(|_| refusal))
+            })?;
+            open.retain(|&at| !nest.roots.iter().any(|root| root.value == group.nodes[at].result));
+            nests.push(nest);
+        }
+        let kind = |root: &Root| match root.role {
+            Role::Store(_) => None,
+            Role::Along | Role::Across => Some(Kind::Reduce),
+            Role::Scan => Some(Kind::Scan),
+            Role::Scatter => Some(Kind::Scatter),
+        };
+        let kind = match &nests[..] {
+            [nest] => nest.roots.iter().find_map(kind).unwrap_or(Kind::Map),
+            _ => Kind::Horizontal,
+        };
+        Ok(Plan { kind, nests })
+    }
+
+    /// The nest of one anchor, with those of the `open` roots that routes lead to.
+    fn nest(&self, anchor: usize, open: &[Value]) -> Result<Nest, Refusal> {
+        let (group, node) = (self.group, &self.group.nodes[anchor]);
+        let factors = &node.description.factors;
+        let columns = (0..factors.len()).filter(|&axis| factors[axis].kind != FactorKind::Parallel).collect();
+        let space = Space { sizes: node.description.sizes(), columns };
+        let alone = match node.description.combine {
+            Combine::Update(_) => Some(Role::Scatter),
+            _ => factors.iter().any(|factor| factor.kind == FactorKind::Scanned).then_some(Role::Scan),
+        };
+        let at = super::index::variables(&space.sizes);
+        let own = |role| Root { value: node.result, role, index: node.result_index(&at), at: at.clone(), sweep: 0 };
+        let roots = match alone {
+            Some(_) if !group.outputs.contains(&node.result) => return Err(Refusal::Alone),
+            Some(role) => vec![own(role)],
+            None if node.is_empty() && node.is_trivial() => vec![own(Role::Store(Level::Element))],
+            None if node.is_empty() => vec![own(Role::Along), own(Role::Store(Level::Row))],
+            None => self.roots(&Routes::new(group, &self.readers, &space, false).starting_at_node(anchor), open, &group.outputs),
+        };
+        if !roots.iter().any(|root| root.value == node.result) {
+            return Err(Refusal::NoRoute);
+        }
+        if alone == Some(Role::Scatter) {
+            self.detached(node.operands[0])?;
+        }
+        self.scheduled(Nest { anchor: node.result, space, products: Vec::new(), roots, uses: Vec::new() })
+    }
+
+    /// The reductions among the `open` values that routes have reached, and the stores of those that are `stored`.
+    pub fn roots(&self, routes: &Routes, open: &[Value], stored: &[Value]) -> Vec<Root> {
+        let mut roots = Vec::new();
+        for (position, node) in self.group.nodes.iter().enumerate().filter(|(_, node)| open.contains(&node.result)) {
+            let (value, at) = (node.result, routes.nodes.get(&position));
+            let Some(Place { index, level }) = routes.values.get(&value) else { continue };
+            let root = |role, at: Shape| Root { value, role, index: index.clone(), at, sweep: 0 };
+            match at.filter(|_| !node.is_trivial()) {
+                Some(at) if node.result_index(at) != *index => continue,
+                Some(at) if *level == Level::Row => roots.push(root(Role::Along, at.clone())),
+                Some(at) if *level == Level::Column && matches!(node.description.combine, Combine::Fold(_)) => {
+                    roots.push(root(Role::Across, at.clone()));
+                }
+                None if node.is_trivial() || routes.is_given(node) => {}
+                _ => continue,
+            }
+            if stored.contains(&value) {
+                roots.push(root(Role::Store(*level), Shape::new()));
+            }
+        }
+        roots
+    }
+
+    /// Gives each root its sweep, and checks that each reduction is read only where and when it is known.
+    pub fn scheduled(&self, mut nest: Nest) -> Result<Nest, Refusal> {
+        let group = self.group;
+        let along: FxHashSet<Value> = nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
+        // The first sweep in which each value is known.
+        let mut ready: FxHashMap<Value, usize> = FxHashMap::default();
+        for node in group.nodes.iter().filter(|node| !nest.products.contains(&node.result)) {
+            let operands = node.operands.iter().filter_map(|value| ready.get(value)).max().unwrap_or(&0);
+            ready.insert(node.result, operands + usize::from(along.contains(&node.result)));
+        }
+        let (mut sweeping, mut finishing) = (Reads::new(group), Reads::new(group));
+        for root in &mut nest.roots {
+            root.sweep = ready.get(&root.value).unwrap_or(&0) - usize::from(root.role == Role::Along);
+            if root.sweep >= MOST_SWEEPS {
+                return Err(Refusal::TooLarge);
+            }
+            let read = Read::whole(root.index.clone());
+            match (root.role, group.node(root.value)) {
+                (Role::Store(Level::Element), _) => sweeping.add(root.value, read, 1 << root.sweep),
+                (Role::Store(Level::Row), _) => sweeping.add(root.value, read, 0),
+                (Role::Store(Level::Column), _) => finishing.add(root.value, read, 0),
+                (_, node) => node.into_iter().for_each(|node| sweeping.add_operands(node, &read, &root.at, 1 << root.sweep)),
+            }
+        }
+        let axes = super::index::variables(&nest.space.sizes);
+        for (reads, known) in [(sweeping, Role::Along), (finishing, Role::Across)] {
+            let uses = reads.finish(&nest.space.columns)?;
+            for each in uses.iter().filter(|each| group.node(each.value).is_some_and(|node| !node.is_trivial())) {
+                let is_it = |root: &Root| root.value == each.value && root.role == known && root.index == each.read.index;
+                let is_given = known == Role::Along && nest.products.contains(&each.value) && each.read.index == axes;
+                if !is_given && !nest.roots.iter().any(is_it) {
+                    return Err(Refusal::Unfinished);
+                }
+            }
+            nest.uses.extend(uses);
+        }
+        Ok(nest)
+    }
+
+    /// Checks that any element of a value can be computed from the inputs alone.
+    pub fn detached(&self, value: Value) -> Result<(), Refusal> {
+        let mut reads = Reads::new(self.group);
+        reads.add(value, Read::whole(super::index::variables(&self.group.function.ty(value).shape)), 0);
+        let is_plain = |each: &Use| self.group.node(each.value).is_none_or(|node| node.is_trivial());
+        if reads.finish(&[])?.iter().all(is_plain) { Ok(()) } else { Err(Refusal::NotAnOperand) }
+    }
+}

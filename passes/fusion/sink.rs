@@ -1,0 +1,186 @@
+//! The first stage: trivial operations sink into the loop nests that read them.
+//!
+//! Operations are visited last to first, so when one is reached, every index at which it is read is known. One that
+//! only rearranges or makes up data is copied into each reader; any other sinks if it has one reader, which does not
+//! read its elements many times over.
+
+use irc_dialects::ir::{Combine, FactorKind, Index, Value};
+use irc_dialects::shape::Dim;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::graph::{Members, Segment};
+use super::group::Node;
+use super::index::{factors_at, flatten, stride, variables};
+use super::plan::{DEEPEST, MOST_OPERATIONS};
+use super::reads::{MOST_INDICES, Read, is_manageable};
+
+/// The dearest operation that is computed at several indices rather than stored.
+const CHEAP: u32 = 4;
+
+/// A nest's need for a value.
+#[derive(Clone)]
+struct Demand {
+    pattern: usize,
+    read: Read,
+    /// Whether the nest comes back to the same elements, as under a broadcast.
+    repeats: bool,
+    depth: usize,
+}
+
+/// What reading a node's result means for its operands.
+#[derive(Clone)]
+struct Passage {
+    reads: SmallVec<[(Read, bool); 2]>,
+    is_manageable: bool,
+}
+
+struct Sinking<'a> {
+    segment: &'a Segment<'a>,
+    /// Members from last to first, and whether they make a kernel.
+    patterns: Vec<(Members, bool)>,
+    roots: Vec<Option<Node>>,
+    demands: FxHashMap<Value, SmallVec<[Demand; 1]>>,
+    /// By operation: whether something that is no kernel reads its result.
+    is_pinned: Vec<bool>,
+    passages: FxHashMap<(u32, Option<Read>), Passage>,
+}
+
+/// The first patterns, in the order of their roots. Operations that nothing needs are in none.
+pub fn patterns(segment: &Segment, sinks: bool) -> Vec<(Members, bool)> {
+    let (patterns, roots, demands, passages) = Default::default();
+    let mut sinking = Sinking { segment, patterns, roots, demands, is_pinned: vec![false; segment.ops.len()], passages };
+    (0..segment.ops.len()).rev().for_each(|op| sinking.visit(op, sinks));
+    sinking.patterns.reverse();
+    sinking.patterns.iter_mut().for_each(|(members, _)| members.reverse());
+    sinking.patterns
+}
+
+impl Sinking<'_> {
+    fn visit(&mut self, op: usize, sinks: bool) {
+        let segment = self.segment;
+        let Some(entry) = &segment.entries[op] else { return self.leave_outside(op) };
+        let node = segment.node(op);
+        let mut demands = self.demands.remove(&node.result).unwrap_or_default();
+        demands.sort_by_key(|demand| demand.pattern);
+        let mut is_stored = self.is_pinned[op] || (segment.escapes)(node.result);
+        let operands = node.operands.iter().filter(|&&operand| !segment.is_literal(operand)).count();
+        let is_free = operands == 0 && entry.cost <= 1 || operands == 1 && is_layout(&node);
+        let has_one_reader = demands.first().map(|first| first.pattern) == demands.last().map(|last| last.pattern);
+        let may_sink = (is_free || has_one_reader) && (!is_stored || entry.is_view || is_free && operands == 0);
+        for demands in demands.chunk_by(|a, b| a.pattern == b.pattern) {
+            let has_sunk = sinks && may_sink && node.is_trivial() && self.sink(op, &node, is_free, demands);
+            is_stored |= !has_sunk;
+        }
+        match is_stored {
+            true if entry.is_view => self.leave_outside(op),
+            true => self.start_nest(op, node),
+            false => {}
+        }
+    }
+
+    fn leave_outside(&mut self, op: usize) {
+        self.segment.ops[op].for_each_use(|value| {
+            self.segment.producers.get(&value).into_iter().for_each(|&producer| self.is_pinned[producer] = true);
+        });
+        self.patterns.push((vec![op], false));
+        self.roots.push(None);
+    }
+
+    fn start_nest(&mut self, op: usize, node: Node) {
+        let pattern = self.patterns.len();
+        let passage = self.passage(op, &node, None);
+        self.demand_operands(&node, passage, pattern, false, 1);
+        self.patterns.push((vec![op], true));
+        self.roots.push(Some(node));
+    }
+
+    /// Adds an operation to the pattern that makes these demands, if the policy allows it.
+    fn sink(&mut self, op: usize, node: &Node, is_free: bool, demands: &[Demand]) -> bool {
+        let (segment, pattern) = (self.segment, demands[0].pattern);
+        let mut reads: SmallVec<[&Read; 2]> = SmallVec::new();
+        for demand in demands {
+            if !reads.contains(&&demand.read) && reads.len() <= 4 * MOST_INDICES {
+                reads.push(&demand.read);
+            }
+        }
+        let depth = 1 + demands.iter().map(|demand| demand.depth).max().unwrap_or(0);
+        let repeats = demands.iter().any(|demand| demand.repeats);
+        let most_reads = match segment.entry(op).cost {
+            _ if is_free && node.description.only_moves_data() => 4 * MOST_INDICES,
+            ..=CHEAP => MOST_INDICES,
+            _ => 1,
+        };
+        let has_room = depth <= DEEPEST / 2 && self.patterns[pattern].0.len() < MOST_OPERATIONS / 2;
+        if !has_room || reads.len() > most_reads || node.is_indirect() && !reads.iter().any(|read| read.is_whole) {
+            return false;
+        }
+        let passages: SmallVec<[Passage; 1]> = reads.iter().map(|read| self.passage(op, node, Some(read))).collect();
+        let Some(root) = &self.roots[pattern] else { return false };
+        let is_constant = |value: Value| segment.constants[value.index()];
+        let is_wanted = match root.is_product() {
+            true => is_free && passages.iter().all(|passage| self.suits_product(op, root, node, passage)),
+            false => is_free || !repeats && (is_constant(root.result) || !is_constant(node.result)),
+        };
+        if !is_wanted || root.is_empty() || node.is_empty() || passages.iter().any(|passage| !passage.is_manageable) {
+            return false;
+        }
+        passages.into_iter().for_each(|passage| self.demand_operands(node, passage, pattern, repeats, depth));
+        self.patterns[pattern].0.push(op);
+        true
+    }
+
+    /// Whether a product can read through a change of layout where the data lie. One that breaks up a summed factor is
+    /// better done by the kernel that writes them.
+    fn suits_product(&self, op: usize, root: &Node, node: &Node, passage: &Passage) -> bool {
+        let segment = self.segment;
+        let Some((&operand, (read, _))) = node.operands.iter().zip(&passage.reads).next() else { return true };
+        let is_computed = segment.producers.contains_key(&operand) && !segment.constants[operand.index()];
+        if segment.entry(op).is_view || !is_computed || node.description.operands[0].iter().any(slides) {
+            return true;
+        }
+        let offset = flatten(&read.index, &segment.function.ty(operand).shape);
+        let mut factors = root.description.factors.iter().enumerate();
+        factors.all(|(id, factor)| factor.kind == FactorKind::Parallel || stride(offset, id).is_some())
+    }
+
+    fn demand_operands(&mut self, node: &Node, passage: Passage, pattern: usize, repeats: bool, depth: usize) {
+        for (operand, (read, again)) in node.operands.iter().zip(passage.reads) {
+            if self.segment.producers.contains_key(operand) {
+                self.demands.entry(*operand).or_default().push(Demand { pattern, read, repeats: repeats || again, depth });
+            }
+        }
+    }
+
+    /// With no read, the node is the root of a nest whose axes are its factors.
+    fn passage(&mut self, op: usize, node: &Node, read: Option<&Read>) -> Passage {
+        let (function, description) = (self.segment.function, &node.description);
+        let work_out = || {
+            let at = read.map_or_else(|| variables(&description.sizes()), |read| factors_at(description, &read.index));
+            let reads = read.unwrap_or(&Read::whole(at.clone())).through(function, node, &at);
+            let mut reads: SmallVec<[_; 2]> = reads.into_iter().zip((0..).map(|operand| rereads(node, operand))).collect();
+            if matches!(description.combine, Combine::Update(_)) {
+                reads[0] = (Read::whole(variables(&description.ty.shape)), false);
+            }
+            let is_manageable = reads.iter().flat_map(|(read, _)| &read.index).all(|&position| is_manageable(position));
+            Passage { reads, is_manageable }
+        };
+        self.passages.entry((self.segment.entry(op).number, read.cloned())).or_insert_with(work_out).clone()
+    }
+}
+
+/// Whether the node only puts the elements of one operand in other places, perhaps with padding.
+fn is_layout(node: &Node) -> bool {
+    node.description.only_moves_data() && node.operands.len() == 1 && !node.is_indirect()
+}
+
+fn slides(dim: &Index) -> bool {
+    matches!(dim, Index::Window(window) if window.steps.len() > 1)
+}
+
+/// Whether a node may read one element of an operand for several positions of its factors.
+fn rereads(node: &Node, operand: usize) -> bool {
+    let (factors, access) = (&node.description.factors, &node.description.operands[operand]);
+    let is_used = |id: usize| factors[id].size == Dim::ONE || access.iter().any(|dim| dim.factors().contains(&id));
+    !(0..factors.len()).all(is_used) || access.iter().any(|dim| slides(dim) || matches!(dim, Index::Data(_)))
+}

@@ -1,0 +1,158 @@
+//! The stages that merge a pattern with one that it reads. Each is a matcher on the kinds of the two; the policy, that
+//! their union has a plan and costs no more, and the action are the same for all.
+
+use std::collections::BinaryHeap;
+
+use irc_dialects::fusion::Kind::{Attention, Contraction, Map, Reduce};
+use irc_dialects::ir::Value;
+
+use super::catalog::Verdict;
+use super::graph::{Graph, Id, Ordering};
+use super::plan::{MOST_OPERATIONS, Refusal};
+use super::stage::{Stage, Stages, Step};
+
+/// The dearest work on queries, keys or values that is done while attention copies them.
+const CHEAP_OPERAND: u32 = 12;
+/// How many readers of a merged pattern are looked at again. A value with more is not one that they can all join.
+const REVISITED: usize = 16;
+
+impl Graph<'_> {
+    /// Runs the stages up to `last` together, since a merge by one can make a pair that an earlier one matches.
+    pub fn grow(&mut self, stages: Stages, last: Stage) {
+        let entry = |graph: &Self, id: Id| (graph.patterns[id].order, id);
+        let mut worklist: BinaryHeap<_> = self.in_order().into_iter().map(|id| entry(self, id)).collect();
+        while let Some((_, consumer)) = worklist.pop() {
+            if self.kind(consumer).is_none() {
+                continue;
+            }
+            let producers: Vec<Id> = self.producers(consumer).rev().map(|(producer, _)| producer).collect();
+            let merged = producers.into_iter().find_map(|producer| {
+                let stage = self.matching(producer, consumer).filter(|&stage| stage <= last && stages.has(stage))?;
+                self.try_vertical(stage, producer, consumer)
+            });
+            if let Some(merged) = merged {
+                let readers = self.consumers(merged).take(REVISITED).map(|(reader, _)| reader);
+                worklist.extend(readers.chain([merged]).map(|id| entry(self, id)));
+            }
+        }
+    }
+
+    fn matching(&self, producer: Id, consumer: Id) -> Option<Stage> {
+        match (self.kind(producer)?, self.kind(consumer)?) {
+            (Reduce, Reduce) => Some(Stage::ReduceTree),
+            (Reduce, Map) => Some(Stage::ReduceMap),
+            (Contraction | Attention, Map) | (Contraction, Contraction) => Some(Stage::Epilogue),
+            (Map, Map | Reduce | Contraction) => Some(Stage::Anchor),
+            (Reduce, Contraction) | (Map, Attention) => Some(Stage::Attention),
+            _ => None,
+        }
+    }
+
+    fn try_vertical(&mut self, stage: Stage, producer: Id, consumer: Id) -> Option<Id> {
+        if stage == Stage::Attention && self.kind(producer) == Some(Reduce) {
+            return self.try_attention(producer, consumer);
+        }
+        let (verdict, ordering) = self.judge(producer, consumer).ok()?;
+        Some(self.join(stage, [producer, consumer], verdict, ordering))
+    }
+
+    /// The policy for a pattern and one that it reads.
+    fn judge(&mut self, producer: Id, consumer: Id) -> Result<(Verdict, Ordering), Refusal> {
+        let pair = [producer, consumer];
+        if self.producers(consumer).any(|(owner, value)| owner == producer && self.feeds_product(consumer, value)) {
+            let cost: u32 = self.patterns[producer].members.iter().map(|&op| self.segment.entry(op).cost).sum();
+            let is_copied_in = self.kind(consumer) == Some(Attention) && cost <= CHEAP_OPERAND;
+            if !is_copied_in || self.only_reader(producer) != Some(consumer) {
+                return Err(Refusal::NotAnOperand);
+            }
+        }
+        self.admit(pair, MOST_OPERATIONS)?;
+        let ordering = self.ordering(pair)?;
+        let verdict = self.verdict(&pair)?;
+        let nests = pair.map(|id| self.patterns[id].verdict.map_or(0, |verdict| verdict.nests));
+        if verdict.nests > nests[0].max(nests[1]) {
+            return Err(Refusal::NoRoute);
+        }
+        if verdict.cost > self.cost(producer) + self.cost(consumer) {
+            return Err(Refusal::Dearer);
+        }
+        Ok((verdict, ordering))
+    }
+
+    /// What any merge asks of a pair, whatever their loop nests.
+    pub fn admit(&self, [a, b]: [Id; 2], most_operations: usize) -> Result<(), Refusal> {
+        if self.is_constant(a) != self.is_constant(b) {
+            return Err(Refusal::Constant);
+        }
+        let size = self.patterns[a].members.len() + self.patterns[b].members.len();
+        if size > most_operations { Err(Refusal::TooLarge) } else { Ok(()) }
+    }
+
+    /// The action of every stage that merges: one pattern of two, with the step in its tracker.
+    pub fn join(&mut self, stage: Stage, pair: [Id; 2], verdict: Verdict, ordering: Ordering) -> Id {
+        let anchors = pair.map(|id| self.anchor(id));
+        let is_upstream = self.patterns[pair[0]].members.contains(&self.union(&pair)[verdict.anchor]);
+        let merged = self.merge(pair, ordering);
+        let (anchor, joiner) = (anchors[usize::from(!is_upstream)], anchors[usize::from(is_upstream)]);
+        self.patterns[merged].verdict = Some(verdict);
+        self.patterns[merged].steps.push(Step::Joined { stage, joiner, anchor, is_upstream });
+        merged
+    }
+
+    /// Joins a product, the reductions over its rows, and the product that takes their result.
+    fn try_attention(&mut self, rows: Id, mix: Id) -> Option<Id> {
+        let feeds_only_rows = |&id: &Id| self.kind(id) == Some(Contraction) && self.only_reader(id) == Some(rows);
+        let scores = self.producers(rows).map(|(producer, _)| producer).find(feeds_only_rows)?;
+        // A weight is packed once for a plain product, but attention would pack it in every run.
+        let reads_weight = |id: Id| {
+            let mut inputs = self.patterns[id].inputs.iter();
+            inputs.any(|&input| self.segment.constants[input.index()] && self.feeds_product(id, input))
+        };
+        if self.only_reader(rows) != Some(mix) || reads_weight(scores) || reads_weight(mix) {
+            return None;
+        }
+        let verdict = self.verdict(&[scores, rows, mix]).ok().filter(|verdict| verdict.kind == Attention)?;
+        let (joiners, anchor) = ([rows, mix].map(|id| self.anchor(id)), self.anchor(scores));
+        let front = self.merge([scores, rows], self.ordering_at(rows));
+        let merged = self.merge([front, mix], self.ordering_at(mix));
+        let steps = joiners.map(|joiner| Step::Joined { stage: Stage::Attention, joiner, anchor, is_upstream: true });
+        self.patterns[merged].steps.extend(steps);
+        self.patterns[merged].verdict = Some(verdict);
+        Some(merged)
+    }
+
+    /// The one pattern that needs what this one computes, if nothing else does.
+    fn only_reader(&self, id: Id) -> Option<Id> {
+        let (reader, _) = self.consumers(id).next()?;
+        let escapes = |&op: &usize| self.owners[op] == Some(id) && (self.segment.escapes)(self.segment.ops[op].result());
+        let is_only = self.consumers(id).all(|(other, _)| other == reader) && !self.patterns[id].members.iter().any(escapes);
+        is_only.then_some(reader)
+    }
+
+    /// Whether an input of a pattern is multiplied in one of its products, as opposed to joining in afterwards.
+    pub fn feeds_product(&self, id: Id, input: Value) -> bool {
+        if !self.kind(id).is_some_and(|kind| kind.is_tiled()) {
+            return false;
+        }
+        let (segment, members) = (self.segment, &self.patterns[id].members);
+        let mut reached = vec![input];
+        members.iter().any(|&op| {
+            let reads = segment.ops[op].operands.iter().any(|operand| reached.contains(operand));
+            let node = reads.then(|| segment.node(op));
+            // Past a reduction lie attention's weights, which are no operand from outside.
+            reached.extend(node.as_ref().filter(|node| node.is_trivial() && !self.follows_product(id, op)).map(|node| node.result));
+            node.is_some_and(|node| node.is_product())
+        })
+    }
+
+    fn follows_product(&self, id: Id, op: usize) -> bool {
+        let segment = self.segment;
+        let cone = segment.cone(&self.patterns[id].members, &segment.ops[op].results);
+        cone.into_iter().any(|op| segment.entry(op).description.is_contraction())
+    }
+
+    /// Why a pattern is not in one kernel with one that it reads.
+    pub fn refusal(&mut self, producer: Id, consumer: Id) -> Refusal {
+        self.judge(producer, consumer).err().unwrap_or(Refusal::NoStage)
+    }
+}

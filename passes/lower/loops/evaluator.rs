@@ -1,0 +1,245 @@
+//! Code for the elements of a group's values, pulled from its inputs through the descriptions of its operations.
+
+use irc_dialects::ir::{BinaryOp, Combine, ElementType, Expr, Index, Outside, Scalar, Value};
+use irc_dialects::shape::{Dim, Shape};
+use irc_dialects::{Result, bail, ensure, error};
+use rustc_hash::FxHashMap;
+
+use super::lanes::{Active, Lanes};
+use super::scalar::{binary, number, unary};
+use crate::fusion::index::{factors_at, placed_at};
+use crate::fusion::{Group, Node};
+use crate::lower::kernel::{Builder, Pointer, Val};
+use crate::lower::launch::Buffer;
+
+/// Computes each element once, however many operations read it.
+pub struct Evaluator<'a> {
+    pub(super) k: &'a Builder,
+    pub(super) group: &'a Group<'a>,
+    /// By value, index and the mask under which it was computed, if that is narrower than the loop's own.
+    known: FxHashMap<(Value, Shape, Option<Val>), Val>,
+    provided: FxHashMap<Value, Val>,
+    /// The loop variables that stand for a vector of positions that were read from data.
+    pub(super) scattered: Vec<Dim>,
+}
+
+/// One point of a node's loop nest.
+#[derive(Clone, Copy)]
+pub(super) struct Point<'a> {
+    pub node: &'a Node,
+    pub at: &'a [Dim],
+    pub active: Active,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(k: &'a Builder, group: &'a Group<'a>) -> Self {
+        Self { k, group, known: FxHashMap::default(), provided: FxHashMap::default(), scattered: Vec::new() }
+    }
+
+    /// Gives the element of a product or a reduction that belongs to the current position.
+    pub fn provide(&mut self, value: Value, element: Val) {
+        self.provided.insert(value, element);
+    }
+
+    /// Gives an element that has been put aside, which saves reading or computing it.
+    pub(super) fn remember(&mut self, value: Value, index: Shape, element: Val) {
+        self.known.insert((value, index, None), element);
+    }
+
+    /// The elements at an index, one a lane. Lanes outside the mask touch no memory.
+    pub fn value(&mut self, value: Value, index: &[Dim], lanes: Lanes) -> Result<Val> {
+        Ok(self.k.splat(self.element(value, index, lanes.into())?, lanes.count))
+    }
+
+    /// Computes and stores each output that hangs on the elements of a product at this index.
+    pub fn store_results(&mut self, product: Value, index: &[Dim], lanes: Lanes) -> Result<()> {
+        let mut nests = self.group.plan().into_iter().flat_map(|plan| &plan.nests);
+        let nest = nests.find(|nest| nest.products.contains(&product));
+        for root in &nest.ok_or_else(|| error!(Internal, "a product has no epilogue"))?.roots {
+            self.store_output(root.value, &placed(&root.index, index), lanes)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn store_output(&mut self, value: Value, index: &[Dim], lanes: Lanes) -> Result<()> {
+        let element = self.element(value, index, lanes.into())?;
+        self.store(self.output(value)?, self.offset(value, index)?, element, lanes.into());
+        Ok(())
+    }
+
+    pub(super) fn output(&self, value: Value) -> Result<Pointer> {
+        let number = self.group.outputs.iter().position(|&output| output == value);
+        let number = number.ok_or_else(|| error!(Internal, "a kernel stores what is not its result"))?;
+        Ok(self.k.buffer(Buffer::Output(number), self.group.function.ty(value).element))
+    }
+
+    pub(super) fn offset(&self, value: Value, index: &[Dim]) -> Result<Dim> {
+        let offset = self.group.offset(value, index);
+        ensure!(offset.is_valid(), Unsupported, "an index into %{} is too complicated", self.group.function.value(value).name);
+        Ok(offset)
+    }
+
+    /// As [`Self::value`], but a scalar where all lanes have the same element.
+    pub(super) fn element(&mut self, value: Value, index: &[Dim], active: Active) -> Result<Val> {
+        let (k, group, data) = (self.k, self.group, self.group.function.value(value));
+        if let Some(&element) = self.provided.get(&value) {
+            return Ok(element);
+        }
+        if let Some(literal) = data.literal {
+            return Ok(number(k, literal, data.ty.element));
+        }
+        let mut known = [None, active.guard()].into_iter().filter_map(|guard| self.known.get(&(value, index.into(), guard)));
+        if let Some(&element) = known.find(|&&element| k.in_scope(element)) {
+            return Ok(element);
+        }
+        let offset = self.offset(value, index)?;
+        let element = match (group.node(value), group.inputs.iter().position(|&input| input == value)) {
+            _ if data.ty.shape.contains(&Dim::ZERO) => k.integer(0, data.ty.element),
+            (Some(node), _) if node.is_trivial() => self.body(Point { node, at: &factors_at(&node.description, index), active })?,
+            (None, Some(input)) => self.load(k.buffer(Buffer::Input(input), data.ty.element), offset, active),
+            _ => bail!(Internal, "%{} is needed before it is computed", data.name),
+        };
+        self.known.insert((value, index.into(), active.guard()), element);
+        Ok(element)
+    }
+
+    /// What a node's body gives at a point. A product that feeds a sum is not rounded to 16 bits.
+    pub(super) fn body(&mut self, point: Point) -> Result<Val> {
+        match self.factors(point)? {
+            Some([a, b]) => Ok(binary(self.k, BinaryOp::Mul, a, b)),
+            None => Ok(self.expression(&point.node.description.body, point)?.0),
+        }
+    }
+
+    /// The two sides of the product that a contraction sums.
+    pub(super) fn factors(&mut self, point: Point) -> Result<Option<[Val; 2]>> {
+        match &point.node.description.body {
+            Expr::Binary(BinaryOp::Mul, sides) if point.node.description.is_contraction() => {
+                Ok(Some([self.expression(&sides[0], point)?.0, self.expression(&sides[1], point)?.0]))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn expression(&mut self, expression: &Expr, point: Point) -> Result<(Val, ElementType)> {
+        let k = self.k;
+        Ok(match expression {
+            Expr::Operand(operand) => {
+                let element = self.group.function.ty(point.node.operands[*operand]).element;
+                (self.operand(point, *operand, k.integer(0, element))?, element)
+            }
+            Expr::Constant(value, element) => (number(k, *value, *element), *element),
+            Expr::Position(factor) => (self.positions(point.at[*factor], ElementType::I64, point.active), ElementType::I64),
+            Expr::Cast(to, inner) => match **inner {
+                Expr::Position(factor) if to.is_integer() => (self.positions(point.at[factor], *to, point.active), *to),
+                _ => (k.cast(self.expression(inner, point)?.0, *to), *to),
+            },
+            Expr::Unary(op, inner) => {
+                let (x, element) = self.expression(inner, point)?;
+                (k.cast(unary(k, *op, x), element), element)
+            }
+            Expr::Binary(op, sides) => {
+                let ((a, element), (b, _)) = (self.expression(&sides[0], point)?, self.expression(&sides[1], point)?);
+                let element = if op.is_comparison() { ElementType::Bool } else { element };
+                (k.cast(binary(k, *op, a, b), element), element)
+            }
+            Expr::Select(parts) => {
+                let (condition, (a, element)) = (self.expression(&parts[0], point)?.0, self.expression(&parts[1], point)?);
+                (k.select(condition, a, self.expression(&parts[2], point)?.0), element)
+            }
+            Expr::FirstPresent(otherwise) => (self.first_present(point, *otherwise)?, point.node.description.ty.element),
+        })
+    }
+
+    fn first_present(&mut self, point: Point, otherwise: Scalar) -> Result<Val> {
+        let otherwise = number(self.k, otherwise, point.node.description.ty.element);
+        (0..point.node.operands.len()).rev().try_fold(otherwise, |later, operand| self.operand(point, operand, later))
+    }
+
+    /// The element of an operand, or `absent` where the access names none.
+    fn operand(&mut self, point: Point, operand: usize, absent: Val) -> Result<Val> {
+        let (k, value) = (self.k, point.node.operands[operand]);
+        let shape = &self.group.function.ty(value).shape;
+        let (index, [all, each]) = self.locate(point, &point.node.description.operands[operand], shape)?;
+        if shape.contains(&Dim::ZERO) || all.is_some_and(|all| k.as_integer(all) == Some(0)) {
+            return Ok(absent);
+        }
+        all.into_iter().for_each(|all| k.begin_if(all));
+        let element = match each {
+            Some(each) => k.select(each, self.element(value, &index, point.active.narrowed(k, each))?, absent),
+            None => self.element(value, &index, point.active)?,
+        };
+        if all.is_none() {
+            return Ok(element);
+        }
+        k.begin_else(&[k.splat(element, element.lanes().max(absent.lanes()))]);
+        Ok(k.end_if(&[absent])[0])
+    }
+
+    /// The index that an access names, and the conditions for it to lie within `shape`: one that holds for all lanes or
+    /// for none, and one for each lane. A position that is read from data is checked here.
+    pub(super) fn locate(&mut self, point: Point, access: &[Index], shape: &[Dim]) -> Result<(Shape, [Option<Val>; 2])> {
+        let k = self.k;
+        let (mut index, mut conditions) = (Shape::new(), [None; 2]);
+        for (dim, &size) in access.iter().zip(shape) {
+            let (position, inside) = match (dim, dim.position(size, &point.node.description.factors, point.at)) {
+                (_, Some(position)) if !position.is_valid() => {
+                    return Err(point.node.origin.blame(error!(Unsupported, "an index is too complicated")));
+                }
+                (Index::Window(window), Some(position)) if window.outside == Outside::Absent => {
+                    (position, self.within(position, size, point.active))
+                }
+                (Index::Data(source), _) => self.checked_position(point, *source, size)?,
+                (_, position) => (position.unwrap_or(Dim::ZERO), None),
+            };
+            index.push(position);
+            if let Some(inside) = inside.filter(|&inside| k.as_integer(inside) != Some(1)) {
+                let condition: &mut Option<Val> = &mut conditions[usize::from(inside.lanes() > 1)];
+                *condition = Some(condition.map_or(inside, |earlier| k.and(earlier, inside)));
+            }
+        }
+        Ok((index, conditions))
+    }
+
+    fn checked_position(&mut self, point: Point, source: usize, size: Dim) -> Result<(Dim, Option<Val>)> {
+        let k = self.k;
+        let given = self.expression(&Expr::Operand(source), point)?.0;
+        let given = k.cast(given, ElementType::I64);
+        let position = k.select(k.less(given, 0), k.add(given, size), given);
+        let inside = k.in_range(position, size);
+        let mask = if given.lanes() > 1 { point.active.lanes.mask } else { point.active.guard() };
+        let failed = mask.map_or(k.not(inside), |mask| k.and(k.not(inside), mask));
+        let message = format!("{}: index {{value}} is out of range for a dim of size {{limit}}", point.node.origin);
+        k.fail_if(failed, message, given, k.dim(size));
+        let variable = k.new_index(position, size);
+        if position.lanes() > 1 && variable != Dim::ZERO {
+            self.scattered.push(variable);
+        }
+        Ok((variable, Some(inside)))
+    }
+
+    /// Does one step of a scatter.
+    pub(super) fn update(&mut self, point: Point) -> Result<()> {
+        let (k, description) = (self.k, &point.node.description);
+        let update = self.body(point)?;
+        let (index, [all, each]) = self.locate(point, &description.result, &description.ty.shape)?;
+        if description.ty.shape.contains(&Dim::ZERO) {
+            return Ok(());
+        }
+        let (pointer, offset) = (self.output(point.node.result)?, self.offset(point.node.result, &index)?);
+        let active = each.map_or(point.active, |each| point.active.narrowed(k, each));
+        all.into_iter().for_each(|all| k.begin_if(all));
+        let element = match description.combine {
+            Combine::Update(Some(reducer)) => binary(k, reducer.step(), self.load_written(pointer, offset, active), update),
+            _ => update,
+        };
+        self.store(pointer, offset, element, active);
+        all.into_iter().for_each(|_| _ = k.end_if(&[]));
+        Ok(())
+    }
+}
+
+/// An index over the axes of a nest, with these positions in their place.
+pub(super) fn placed(index: &[Dim], positions: &[Dim]) -> Shape {
+    index.iter().map(|&position| placed_at(position, positions)).collect()
+}

@@ -1,0 +1,228 @@
+//! The order of a nest's loops, and the one that runs along vectors. Both follow from how its data lie in memory.
+
+use irc_dialects::ir::{Combine, Expr, Value};
+use irc_dialects::shape::{Atom, Dim, Shape};
+
+use crate::fusion::index::{digits, placed_at, typical, variables};
+use crate::fusion::{Group, Level, Nest, Role, body_cost};
+use crate::lower::Target;
+
+/// What a gather or a scatter costs, in loads of neighbouring elements.
+const SCATTERED: f64 = 10.0;
+/// From this many rows on, a reduction down columns runs along the rows and keeps its sums in memory.
+const TALL: i64 = 64;
+
+/// Neighbouring axes of a nest, major first, that are counted through as one.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    axes: Vec<(usize, Dim)>,
+    pub size: Dim,
+}
+
+impl Loop {
+    /// Sets the positions of the loop's axes.
+    pub fn place(&self, positions: &mut [Dim], at: Dim) {
+        let sizes: Shape = self.axes.iter().map(|axis| axis.1).collect();
+        self.axes.iter().zip(digits(at, &sizes)).for_each(|(axis, digit)| positions[axis.0] = digit);
+    }
+
+    fn minor(&self) -> usize {
+        self.axes[self.axes.len() - 1].0
+    }
+}
+
+pub fn sizes(loops: &[Loop]) -> Shape {
+    loops.iter().map(|each| each.size).collect()
+}
+
+pub fn extent(loops: &[Loop]) -> Dim {
+    sizes(loops).iter().product()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vectors {
+    /// The last column loop runs along vectors.
+    Columns,
+    /// Each lane has a row of its own, along the last row loop.
+    Rows,
+    None,
+}
+
+pub struct Schedule {
+    pub rows: Vec<Loop>,
+    pub columns: Vec<Loop>,
+    pub vectors: Vectors,
+    /// Whether rows and columns have changed places, so that the nest's reductions along rows go across them.
+    pub is_flipped: bool,
+    /// Reads that run along the last row loop, and are transposed tile by tile.
+    pub transposed: Vec<(Value, Shape)>,
+    /// Whether no access along vectors skips elements.
+    pub is_contiguous: bool,
+    /// The arithmetic for one element.
+    pub cost: u32,
+}
+
+/// An element of memory that the nest touches.
+struct Access {
+    value: Value,
+    index: Shape,
+    offset: Dim,
+    is_plain_read: bool,
+}
+
+/// How far an offset moves for the first step along an axis, at typical sizes.
+fn step(offset: Dim, axis: usize) -> i64 {
+    let at = |position: i64| {
+        offset.evaluate(&mut |atom| match atom {
+            Atom::Index(id, _) if id as usize == axis => Some(position),
+            _ => Some(typical(atom.into())),
+        })
+    };
+    at(0).zip(at(1)).map_or(i64::MAX, |(first, second)| second.saturating_sub(first).saturating_abs())
+}
+
+impl Schedule {
+    pub fn new(group: &Group, nest: &Nest, target: Target) -> Self {
+        let accesses = accesses(group, nest);
+        let has = |role| nest.roots.iter().any(|root| root.role == role);
+        let in_order = has(Role::Scan) || has(Role::Scatter);
+        let reach = |axis: usize| accesses.iter().map(|access| step(access.offset, axis) as f64).sum::<f64>();
+        let loops = |mut axes: Vec<usize>, sorts: bool| {
+            if sorts {
+                axes.sort_by(|&a, &b| reach(b).total_cmp(&reach(a)));
+            }
+            coalesced(group, nest, &accesses, axes)
+        };
+        let (mut rows, mut columns) = (loops(nest.space.rows(), true), loops(nest.space.columns.clone(), !in_order));
+        let computed = nest.uses.iter().map(|each| each.value).chain(nest.roots.iter().map(|root| root.value));
+        let cost = computed.filter_map(|value| group.node(value)).map(|node| body_cost(&node.description)).sum();
+
+        let lanes = target.lanes() as i64;
+        let price = |each: &Loop| {
+            let memory = accesses.iter().map(|access| {
+                let weight = if access.is_plain_read { 1.0 } else { 1.5 };
+                weight * [0.25, 1.0, 2.5, 4.0, 4.0].get(step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
+            });
+            let size = typical(each.size).clamp(1, 1 << 20);
+            let vectors = (size + lanes - 1) / lanes;
+            // Each turn of the loop around it costs about as much as one more vector.
+            (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
+        };
+        let best = |loops: &[Loop]| (0..loops.len()).rev().map(|at| (at, price(&loops[at]))).min_by(|a, b| a.1.total_cmp(&b.1));
+        let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
+        let is_map = nest.space.columns.is_empty();
+        let of_rows = best(&rows).filter(|best| !has(Role::Across) && (is_map || best.1 < scalar));
+        let vectors = match (of_rows, best(&columns).filter(|_| !in_order)) {
+            (Some((at, price)), other) if other.is_none_or(|other| price < other.1) => {
+                rows[at..].rotate_left(1);
+                Vectors::Rows
+            }
+            (_, Some((at, _))) => {
+                columns[at..].rotate_left(1);
+                Vectors::Columns
+            }
+            _ => Vectors::None,
+        };
+        let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
+        let is_contiguous = along.is_none_or(|along| accesses.iter().all(|access| step(access.offset, along.minor()) <= 1));
+        let mut schedule = Self { rows, columns, vectors, is_flipped: false, transposed: Vec::new(), is_contiguous, cost };
+        if vectors == Vectors::Rows && is_map {
+            schedule.columns.extend(schedule.rows.pop());
+            schedule.vectors = Vectors::Columns;
+            schedule.tile(&accesses, lanes);
+        } else if vectors == Vectors::Rows && !in_order && can_defer(group, nest) && typical(extent(&schedule.columns)) >= TALL {
+            let nearest = schedule.columns.iter().map(|each| reach(each.minor())).fold(f64::INFINITY, f64::min);
+            if schedule.rows.iter().all(|each| reach(each.minor()) < nearest) {
+                std::mem::swap(&mut schedule.rows, &mut schedule.columns);
+                (schedule.vectors, schedule.is_flipped) = (Vectors::Columns, true);
+            }
+        }
+        schedule
+    }
+
+    /// For one row of scores, which lies in a buffer.
+    pub fn of_row(nest: &Nest) -> Self {
+        let along = |&axis: &usize| Loop { axes: vec![(axis, nest.space.sizes[axis])], size: nest.space.sizes[axis] };
+        let columns = nest.space.columns.iter().map(along).collect();
+        let (rows, transposed) = Default::default();
+        Self { rows, columns, vectors: Vectors::Columns, is_flipped: false, transposed, is_contiguous: true, cost: 0 }
+    }
+
+    /// Finds the reads that would be gathers but lie in one piece along a row loop, which then goes last.
+    fn tile(&mut self, accesses: &[Access], lanes: i64) {
+        let along = self.columns[0].minor();
+        let crosses = |access: &&Access, each: &Loop| {
+            access.is_plain_read && step(access.offset, along) > 4 && step(access.offset, each.minor()) == 1
+        };
+        let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
+        let found = self.rows.iter().rposition(|each| is_long(each) && accesses.iter().any(|access| crosses(&access, each)));
+        if let Some(at) = found.filter(|_| is_long(&self.columns[0])) {
+            let crossing = accesses.iter().filter(|access| crosses(access, &self.rows[at]));
+            self.transposed = crossing.map(|access| (access.value, access.index.clone())).collect();
+            self.rows[at..].rotate_left(1);
+        }
+    }
+
+    /// What a root does under this schedule.
+    pub fn role(&self, role: Role) -> Role {
+        match role {
+            Role::Along if self.is_flipped => Role::Across,
+            Role::Store(Level::Row) if self.is_flipped => Role::Store(Level::Column),
+            other => other,
+        }
+    }
+}
+
+/// Whether the reductions can be done in parts and finished later: no element waits for one, and none is a position.
+pub fn can_defer(group: &Group, nest: &Nest) -> bool {
+    let locates = |value| group.node(value).is_some_and(|node| matches!(node.description.combine, Combine::Locate(_)));
+    nest.roots.iter().all(|root| match root.role {
+        Role::Store(Level::Row) => true,
+        Role::Along | Role::Store(Level::Element) => root.sweep == 0 && !locates(root.value),
+        _ => false,
+    })
+}
+
+fn accesses(group: &Group, nest: &Nest) -> Vec<Access> {
+    let access = |value, index: &Shape, is_plain_read| Access { value, index: index.clone(), offset: group.offset(value, index), is_plain_read };
+    let reads = nest.uses.iter().filter(|each| each.sweeps != 0 && group.node(each.value).is_none());
+    let writes = nest.roots.iter().filter(|root| matches!(root.role, Role::Store(Level::Element) | Role::Scan | Role::Scatter));
+    let reads = reads.map(|each| access(each.value, &each.read.index, !each.read.is_conditional));
+    reads.chain(writes.map(|root| access(root.value, &root.index, false))).collect()
+}
+
+/// Loops over the axes in this order, with neighbours joined where nothing tells the end of one from the start of the next.
+fn coalesced(group: &Group, nest: &Nest, accesses: &[Access], axes: Vec<usize>) -> Vec<Loop> {
+    let sizes = &nest.space.sizes;
+    let counts = |value| group.node(value).is_some_and(|node| mentions_position(&node.description.body));
+    let apart = nest.uses.iter().filter(|each| each.read.is_conditional || counts(each.value)).flat_map(|each| &each.read.index);
+    let counted = nest.roots.iter().filter(|root| counts(root.value)).flat_map(|root| &root.index);
+    let results = nest.roots.iter().filter(|root| matches!(root.role, Role::Store(_))).map(|root| group.offset(root.value, &root.index));
+    let seen: Vec<Dim> = accesses.iter().map(|access| access.offset).chain(results).chain(apart.chain(counted).copied()).collect();
+    let runs_on = |major: usize, minor: usize| {
+        let mut joined = variables(sizes);
+        (joined[major], joined[minor]) = (Dim::ZERO, joined[major] * sizes[minor] + joined[minor]);
+        seen.iter().all(|&dim| placed_at(dim, &joined) == dim)
+    };
+    let mut loops: Vec<Loop> = Vec::new();
+    for axis in axes.into_iter().filter(|&axis| sizes[axis] != Dim::ONE) {
+        match loops.last_mut() {
+            Some(last) if runs_on(last.minor(), axis) => {
+                last.axes.push((axis, sizes[axis]));
+                last.size = last.size * sizes[axis];
+            }
+            _ => loops.push(Loop { axes: vec![(axis, sizes[axis])], size: sizes[axis] }),
+        }
+    }
+    loops
+}
+
+fn mentions_position(expression: &Expr) -> bool {
+    match expression {
+        Expr::Position(_) => true,
+        Expr::Operand(_) | Expr::Constant(..) | Expr::FirstPresent(_) => false,
+        Expr::Unary(_, inner) | Expr::Cast(_, inner) => mentions_position(inner),
+        Expr::Binary(_, parts) => parts.iter().any(mentions_position),
+        Expr::Select(parts) => parts.iter().any(mentions_position),
+    }
+}

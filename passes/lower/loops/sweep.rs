@@ -1,0 +1,222 @@
+//! The work on one row: a sweep over its columns for each round of reductions that the next must wait for.
+
+use irc_dialects::ir::{ElementType, Value};
+use irc_dialects::shape::{Dim, Shape};
+use irc_dialects::{Result, error};
+
+use super::accumulator::{Accumulator, State};
+use super::evaluator::{Evaluator, Point, placed};
+use super::lanes::Lanes;
+use super::schedule::{Schedule, Vectors, extent, sizes};
+use crate::fusion::index::flatten;
+use crate::fusion::{Group, Level, Nest, Role, Root, body_cost};
+use crate::lower::kernel::{Builder, Pointer, Val};
+
+/// Up to this cost, a sweep would wait for its own sums unless it kept several vectors of them.
+const LIGHT_SWEEP: u32 = 12;
+
+/// A position among the columns.
+pub struct Column {
+    /// Of every axis of the nest.
+    pub positions: Shape,
+    /// Its number within the row.
+    pub number: Dim,
+    pub lanes: Lanes,
+}
+
+/// Elements that lie in a buffer of their own, by the number of their column.
+#[derive(Clone)]
+pub struct Buffered {
+    pub value: Value,
+    pub index: Shape,
+    pub pointer: Pointer,
+}
+
+/// A part of the first column loop. It starts at a multiple of the widest vector.
+pub type Range = [Val; 2];
+
+pub struct Row<'a> {
+    pub k: &'a Builder,
+    pub group: &'a Group<'a>,
+    pub nest: &'a Nest,
+    pub schedule: &'a Schedule,
+    /// Of the row axes.
+    pub positions: Shape,
+    /// A scalar, unless each lane has a row.
+    pub lanes: Lanes,
+    pub range: Option<Range>,
+    /// What is read from a buffer rather than from its place.
+    pub sources: Vec<Buffered>,
+    /// The running sums of reductions across rows, and a result that is not stored in its place.
+    pub targets: Vec<Buffered>,
+}
+
+type Body<'a> = &'a mut dyn FnMut(&Column, &[Val]) -> Result<Vec<Val>>;
+
+impl<'a> Row<'a> {
+    pub fn roots(&self, role: Role) -> impl Iterator<Item = &'a Root> + use<'a> {
+        let schedule = self.schedule;
+        self.nest.roots.iter().filter(move |root| schedule.role(root.role) == role)
+    }
+
+    pub fn accumulator(&self, root: &Root) -> Result<Accumulator<'a>> {
+        let node = self.group.node(root.value);
+        node.and_then(|node| Accumulator::new(self.group, node)).ok_or_else(|| error!(Internal, "a root is no reduction"))
+    }
+
+    /// Runs every sweep. Gives the evaluator, which knows the row's reductions, and their states before rounding.
+    pub fn sweeps(&self) -> Result<(Evaluator<'a>, Vec<State>)> {
+        let (k, mut evaluator, mut all) = (self.k, Evaluator::new(self.k, self.group), Vec::new());
+        let keeps = self.schedule.vectors != Vectors::Rows;
+        let scratch = |value| k.scratch(self.group.function.ty(value).element, extent(&self.schedule.columns));
+        let kept: Vec<_> = self.nest.uses.iter().filter(|each| keeps && each.is_kept).map(|each| (each, scratch(each.value))).collect();
+        let is_swept = |root: &&Root| !matches!(root.role, Role::Store(Level::Row | Level::Column));
+        for sweep in 0..=self.nest.roots.iter().filter(is_swept).map(|root| root.sweep).max().unwrap_or(0) {
+            let roots: Vec<&Root> = self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
+            let carries = |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Scan);
+            let carried = roots.iter().copied().filter(carries).map(|root| self.accumulator(root)).collect::<Result<Vec<_>>>()?;
+            let states = self.sweep(&carried, self.unrolling(sweep, &carried), &mut |column, mut states| {
+                let mut fresh = Vec::new();
+                for &(each, pointer) in kept.iter().filter(|(each, _)| each.sweeps >> sweep & 1 == 1) {
+                    let buffered = Buffered { value: each.value, index: each.read.index.clone(), pointer };
+                    match each.sweeps.trailing_zeros() as usize == sweep {
+                        true => fresh.push(buffered),
+                        false => self.fetch(&mut evaluator, &buffered, column),
+                    }
+                }
+                self.sources.iter().for_each(|source| self.fetch(&mut evaluator, source, column));
+                let mut next = Vec::new();
+                for root in &roots {
+                    let width = if carries(root) { 1 + usize::from(self.accumulator(root)?.locates) } else { 0 };
+                    let state = states.split_off(..width).unwrap_or_default();
+                    next.extend(self.visit(&mut evaluator, root, column, state)?);
+                }
+                fresh.iter().try_for_each(|buffered| self.put(&mut evaluator, buffered, column))?;
+                Ok(next)
+            })?;
+            for (accumulator, state) in carried.iter().zip(states) {
+                let state = accumulator.narrow(k, state, self.lanes.count);
+                evaluator.provide(accumulator.node.result, accumulator.result(k, &state));
+                all.push(state);
+            }
+        }
+        Ok((evaluator, all))
+    }
+
+    /// Stores the results that have one element for each row, or for each column.
+    pub fn store(&self, evaluator: &mut Evaluator, level: Level, positions: &[Dim], lanes: Lanes) -> Result<()> {
+        self.roots(Role::Store(level)).try_for_each(|root| evaluator.store_output(root.value, &placed(&root.index, positions), lanes))
+    }
+
+    fn fetch(&self, evaluator: &mut Evaluator, from: &Buffered, column: &Column) {
+        let element = self.k.load(from.pointer, column.number, column.lanes.count, column.lanes.mask);
+        match self.nest.products.contains(&from.value) {
+            true => evaluator.provide(from.value, self.k.cast(element, self.group.function.ty(from.value).element)),
+            false => evaluator.remember(from.value, placed(&from.index, &column.positions), element),
+        }
+    }
+
+    fn put(&self, evaluator: &mut Evaluator, to: &Buffered, column: &Column) -> Result<()> {
+        let element = evaluator.value(to.value, &placed(&to.index, &column.positions), column.lanes)?;
+        self.k.store(to.pointer, column.number, element, column.lanes.mask);
+        Ok(())
+    }
+
+    /// Does one root's work at one column, and gives its next state.
+    fn visit(&self, evaluator: &mut Evaluator, root: &Root, column: &Column, state: &[Val]) -> Result<State> {
+        let (k, lanes) = (self.k, column.lanes);
+        let (at, index) = (placed(&root.at, &column.positions), placed(&root.index, &column.positions));
+        let point = |node| Point { node, at: &at, active: lanes.into() };
+        let (role, target) = (self.schedule.role(root.role), self.targets.iter().find(|target| target.value == root.value));
+        match (role, target, self.group.node(root.value)) {
+            (Role::Along | Role::Scan, _, Some(node)) => {
+                let accumulator = self.accumulator(root)?;
+                let next = accumulator.step(evaluator, point(node), state)?;
+                if role == Role::Scan {
+                    let (pointer, offset) = (evaluator.output(root.value)?, evaluator.offset(root.value, &index)?);
+                    evaluator.store(pointer, offset, accumulator.result(k, &next), lanes.into());
+                }
+                return Ok(next);
+            }
+            (Role::Across, Some(sums), Some(node)) => {
+                let before = k.load(sums.pointer, column.number, lanes.count, lanes.mask);
+                let after = self.accumulator(root)?.step(evaluator, point(node), &[before])?;
+                k.store(sums.pointer, column.number, after[0], lanes.mask);
+            }
+            (Role::Scatter, _, Some(node)) => evaluator.update(point(node))?,
+            (_, Some(target), _) => self.put(evaluator, target, column)?,
+            _ => evaluator.store_output(root.value, &index, lanes)?,
+        }
+        Ok(State::new())
+    }
+
+    /// How many registers wide a sweep's main loop is.
+    fn unrolling(&self, sweep: usize, carried: &[Accumulator]) -> usize {
+        let uses = || self.nest.uses.iter().filter(|each| each.sweeps >> sweep & 1 == 1);
+        let varies = |each: &&crate::fusion::Use| crate::fusion::mentions(&each.read.index, &self.nest.space.columns);
+        let nodes = uses().filter(varies).filter_map(|each| self.group.node(each.value));
+        let cost: u32 = nodes.map(|node| body_cost(&node.description)).sum();
+        let is_wide = |element: ElementType| element.bytes() == 8;
+        let is_heavy = cost > LIGHT_SWEEP || !self.schedule.is_contiguous || uses().any(|each| each.read.is_conditional);
+        match carried {
+            _ if is_heavy || carried.iter().any(|each| each.locates || is_wide(each.element)) => 1,
+            [_] => 4,
+            [_, _] | [_, _, _] => 2,
+            _ => 1,
+        }
+    }
+
+    /// Runs `body` at every column in the range, carrying the states of some accumulators.
+    pub fn sweep(&self, accumulators: &[Accumulator], unrolling: usize, body: Body) -> Result<Vec<State>> {
+        let (k, loops) = (self.k, &self.schedule.columns);
+        let by_vectors = self.schedule.vectors == Vectors::Columns;
+        let count = if by_vectors { k.target.lanes() } else { self.lanes.count };
+        let start = |lanes| accumulators.iter().flat_map(|each| each.start(k, lanes)).collect::<Vec<_>>();
+        let split = |mut flat: &[Val]| -> Vec<State> {
+            accumulators.iter().map(|each| flat.split_off(..=usize::from(each.locates)).unwrap_or_default().to_vec()).collect()
+        };
+        let mut carried = start(count);
+        if extent(loops) == Dim::ZERO {
+            return Ok(split(&carried));
+        }
+        let range = |depth: usize| self.range.filter(|_| depth == 0).unwrap_or_else(|| [k.index(0), k.dim(loops[depth].size)]);
+        let (outer, mut at) = (loops.len() - usize::from(by_vectors), Shape::new());
+        for (depth, each) in loops[..outer].iter().enumerate() {
+            let [first, end] = range(depth);
+            let turn = k.begin_for(first, end, 1, &carried);
+            carried = turn.carried;
+            at.push(k.new_index(turn.index, each.size));
+        }
+        let mut visit = |last: Option<Dim>, lanes, carried: &[Val]| {
+            let (at, mut positions): (Shape, _) = (at.iter().copied().chain(last).collect(), self.positions.clone());
+            loops.iter().zip(&at).for_each(|(each, &at)| each.place(&mut positions, at));
+            body(&Column { positions, number: flatten(&at, &sizes(loops)), lanes }, carried)
+        };
+        if by_vectors {
+            let (size, [first, end]) = (loops[outer].size, range(outer));
+            let mut vectors = |first: Val, end: Val, count: usize, is_whole: bool, carried: &[Val]| {
+                let turn = k.begin_for(first, end, 1, carried);
+                let (position, lanes) = Lanes::at(k, turn.index, count, size, is_whole);
+                Result::<_>::Ok(k.end_for(&visit(Some(position), lanes, &turn.carried)?))
+            };
+            let is_short = |count: usize| size.as_constant().is_some_and(|size| size < count as i64);
+            let wide = if is_short(2 * count * unrolling) { count } else { count * unrolling };
+            let whole = k.div_index(end, wide);
+            if wide > count {
+                let states = split(&vectors(k.div_index(first, wide), whole, wide, true, &start(wide))?);
+                let parts = accumulators.iter().zip(split(&carried)).zip(states);
+                let merged = parts.flat_map(|((each, before), state)| each.merge(k, &before, &each.narrow(k, state, count)));
+                carried = merged.map(|value| k.splat(value, count)).collect();
+            } else if !is_short(count) {
+                carried = vectors(k.div_index(first, wide), whole, wide, true, &carried)?;
+            }
+            if size.modulo(wide) != Dim::ZERO {
+                let (first, end) = (k.mul(whole, wide / count), k.div_index(k.add(end, count - 1), count));
+                carried = vectors(first, end, count, size.modulo(count) == Dim::ZERO, &carried)?;
+            }
+        } else {
+            carried = visit(None, self.lanes, &carried)?;
+        }
+        Ok(split(&(0..outer).fold(carried, |carried, _| k.end_for(&carried))))
+    }
+}
