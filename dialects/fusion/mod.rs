@@ -43,7 +43,8 @@ impl Kind {
     /// The kind that a group's attributes state.
     pub fn of(attrs: &Attrs) -> Result<Self> {
         let name = attrs.text("kind", None)?;
-        let unknown = || error!(Invalid, "unknown kind of group `{name}`{}", did_you_mean(&name, Self::ALL.map(Self::name)));
+        let unknown =
+            || error!(Invalid, "unknown kind of group `{name}`{}", did_you_mean(&name, Self::ALL.map(Self::name)));
         Self::ALL.into_iter().find(|kind| kind.name() == &*name).ok_or_else(unknown)
     }
 
@@ -62,7 +63,8 @@ impl fmt::Display for Kind {
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     Kind::of(op.attrs)?;
     op.attrs.text("anchor", Some(""))?;
-    let is_steps = |attr: &Attr| matches!(attr, Attr::List(steps) if steps.iter().all(|step| matches!(step, Attr::Text(_))));
+    let is_steps =
+        |attr: &Attr| matches!(attr, Attr::List(steps) if steps.iter().all(|step| matches!(step, Attr::Text(_))));
     ensure!(op.attrs.get("tracker").is_none_or(is_steps), Invalid, "`tracker` must be a list of strings");
     let (params, results) = &op.regions[0];
     let (given, taken) = (op.operands.len(), params.len());

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use irc_dialects::Result;
 use irc_dialects::fusion::Kind;
-use irc_dialects::ir::{Attrs, Combine, Description, ElementType, Expr, Function, Index, Op, OpDef};
+use irc_dialects::ir::{Attrs, Combine, Description, ElementType, Expr, Function, Op, OpDef};
 use irc_dialects::shape::Shape;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cost::body_cost;
 use super::group::Node;
-use super::index::{flatten, variables};
+use super::index::{flatten, invert, variables};
 use super::plan::Refusal;
 
 type Signature = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
@@ -73,21 +73,14 @@ pub fn is_view(function: &Function, node: &Node) -> bool {
     is_copy && !node.is_indirect() && {
         let (from, to) = (function.ty(node.operands[0]), &description.ty);
         let at = variables(&description.sizes());
-        let keeps_order = || {
-            let regroups = description.operands[0].iter().any(|dim| matches!(dim, Index::Digit { .. }));
-            let (read, written) = (node.operand_index(function, 0, &at), node.result_index(&at));
-            regroups && is_in_order(&description.operands[0], description)
-                || flatten(&read, &from.shape) == flatten(&written, &to.shape)
+        let (read, written) = (node.operand_index(function, 0, &at), node.result_index(&at));
+        // Followed backwards, a regrouping of digits needs no proof that each digit is in range.
+        let back = invert(&description.operands[0], &from.shape, &description.factors, &variables(&from.shape));
+        let returns = || {
+            let at: Shape = back.into_iter().flatten().collect::<Option<_>>().filter(|at: &Shape| !at.is_empty())?;
+            Some(flatten(&node.result_index(&at), &to.shape) == flatten(&variables(&from.shape), &from.shape))
         };
-        from.element == to.element && from.count() == to.count() && keeps_order()
+        let keeps_order = flatten(&read, &from.shape) == flatten(&written, &to.shape) || returns() == Some(true);
+        from.element == to.element && from.count() == to.count() && keeps_order
     }
-}
-
-/// Whether an access of products and digits names the factors in the order that the result does.
-fn is_in_order(access: &[Index], description: &Description) -> bool {
-    let mut ids: SmallVec<[_; 6]> = access.iter().flat_map(Index::factors).collect();
-    let mut seen = SmallVec::<[_; 6]>::new();
-    ids.retain(|id| !seen.contains(id) && { seen.push(*id); true });
-    let is_plain = access.iter().all(|dim| matches!(dim, Index::Product(_) | Index::Digit { .. }));
-    is_plain && ids.into_iter().eq(description.result.iter().flat_map(Index::factors))
 }

@@ -27,8 +27,11 @@ fn has_fixed_attrs(attrs: &Attrs) -> bool {
 /// By value: whether it is computed from weights and listed constants, at sizes that no run changes. What is made up
 /// from nothing does not count, since a kernel makes it up as cheaply as it would read it.
 pub fn constants(function: &Function) -> Vec<bool> {
-    let mut is_steady: Vec<bool> =
-        function.values.iter().map(|data| data.literal.is_some_and(|number| !matches!(number, Scalar::Int(dim) if !is_fixed(dim)))).collect();
+    let mut is_steady: Vec<bool> = function
+        .values
+        .iter()
+        .map(|data| data.literal.is_some_and(|number| !matches!(number, Scalar::Int(dim) if !is_fixed(dim))))
+        .collect();
     let mut is_constant = vec![false; function.values.len()];
     for param in function.params.iter().filter(|param| param.weight.is_some()) {
         (is_steady[param.value.index()], is_constant[param.value.index()]) = (true, true);
@@ -47,7 +50,9 @@ pub fn constants(function: &Function) -> Vec<bool> {
             && inner.chain([op]).all(has_fixed_sizes)
         {
             let reads_data = is_listed || op.operands.iter().any(|operand| is_constant[operand.index()]);
-            op.results.iter().for_each(|result| (is_steady[result.index()], is_constant[result.index()]) = (true, reads_data));
+            op.results
+                .iter()
+                .for_each(|result| (is_steady[result.index()], is_constant[result.index()]) = (true, reads_data));
         }
     }
     is_constant

@@ -49,7 +49,8 @@ fn expression_cost(expression: &Expr) -> u32 {
 /// The cost of a launch, less the products themselves, which fusion does not change.
 pub fn kernel_cost(group: &Group, nests: &[Nest]) -> f64 {
     let touched: FxHashSet<_> = group.inputs.iter().chain(&group.outputs).collect();
-    let bytes = touched.into_iter().fold(0i64, |sum, &value| sum.saturating_add(typical(group.function.ty(value).bytes())));
+    let bytes =
+        touched.into_iter().fold(0i64, |sum, &value| sum.saturating_add(typical(group.function.ty(value).bytes())));
     LAUNCH + bytes as f64 * BYTE_MOVED + nests.iter().map(|nest| arithmetic(group, nest)).sum::<f64>()
 }
 
@@ -59,7 +60,8 @@ fn arithmetic(group: &Group, nest: &Nest) -> f64 {
     let Some(inner) = sizes.iter().rposition(|&size| size != Dim::ONE) else { return 0.0 };
     let has_columns = nest.roots.iter().any(|root| root.role == Role::Across);
     let per_element = |each: &super::reads::Use| {
-        let cost = group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description));
+        let cost =
+            group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description));
         let is_per_column = has_columns && each.sweeps == 0;
         // What does not change along the innermost loop is hoisted out of it.
         let share = match mentions(&each.read.index, &[inner]) {

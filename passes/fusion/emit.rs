@@ -24,7 +24,8 @@ impl Graph<'_> {
             let Some(verdict) = pattern.verdict else { return Piece::Single(pattern.members[0]) };
             let mut attrs = attrs![kind = verdict.kind.name(), anchor = &*function.value(self.anchor(id)).name];
             if !pattern.steps.is_empty() {
-                attrs = attrs.with("tracker", pattern.steps.iter().map(|step| step.describe(function)).collect::<Vec<_>>());
+                attrs =
+                    attrs.with("tracker", pattern.steps.iter().map(|step| step.describe(function)).collect::<Vec<_>>());
             }
             let (members, anchor) = (pattern.members.clone(), pattern.members[verdict.anchor]);
             Piece::Group { members, outputs: self.outputs(&[id]), anchor, attrs }
@@ -51,7 +52,10 @@ pub fn operation(function: &mut Function, ops: &[Op], piece: Piece) -> Op {
         for operand in &mut op.operands {
             if function.value(*operand).literal.is_none() {
                 let outer = *operand;
-                *operand = inside.get(&outer).copied().unwrap_or_else(|| *params.entry(outer).or_insert_with(|| twin(function, outer, false)));
+                *operand = inside
+                    .get(&outer)
+                    .copied()
+                    .unwrap_or_else(|| *params.entry(outer).or_insert_with(|| twin(function, outer, false)));
             }
         }
         let result = op.result();

@@ -128,9 +128,15 @@ impl<'a> Graph<'a> {
             let root = members[members.len() - 1];
             let results = &segment.ops[root].results;
             let verdict = is_kernel.then(|| segment.verdict(graph.catalog, &members, results));
-            let verdict = verdict.map(|verdict| verdict.unwrap_or(Verdict { kind: Kind::Horizontal, anchor: 0, nests: 0, cost: 0.0 }));
+            let verdict = verdict
+                .map(|verdict| verdict.unwrap_or(Verdict { kind: Kind::Horizontal, anchor: 0, nests: 0, cost: 0.0 }));
             let sunk = (members.len() > 1).then(|| Step::Sunk { count: members.len() - 1, into: results[0] });
-            let id = graph.patterns.add_node(Pattern { verdict, steps: sunk.into_iter().collect(), order: root, ..Pattern::default() });
+            let id = graph.patterns.add_node(Pattern {
+                verdict,
+                steps: sunk.into_iter().collect(),
+                order: root,
+                ..Pattern::default()
+            });
             graph.set_members(id, members);
             graph.owners[root] = Some(id);
         }

@@ -29,7 +29,9 @@ impl Node {
     /// Whether this is a contraction in a type that is computed in register tiles.
     pub fn is_product(&self) -> bool {
         let description = &self.description;
-        description.is_contraction() && self.operands.len() == 2 && description.ty.element.accumulator() == ElementType::F32
+        description.is_contraction()
+            && self.operands.len() == 2
+            && description.ty.element.accumulator() == ElementType::F32
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,7 +84,8 @@ impl<'a> Group<'a> {
             group.node(*value).is_some() || group.inputs.contains(value) || function.value(*value).literal.is_some()
         };
         let is_closed = group.nodes.iter().flat_map(|node| &node.operands).all(is_inside);
-        let is_own = |(at, &output): (usize, &Value)| group.node(output).is_some() && !group.outputs[..at].contains(&output);
+        let is_own =
+            |(at, &output): (usize, &Value)| group.node(output).is_some() && !group.outputs[..at].contains(&output);
         ensure!(is_closed, Invalid, "{} reads a value that is not its operand", op.origin);
         ensure!(group.outputs.iter().enumerate().all(is_own), Invalid, "{} yields what it did not compute", op.origin);
         Ok(group)

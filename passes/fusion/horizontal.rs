@@ -27,7 +27,9 @@ impl Graph<'_> {
         for (input, readers) in readers {
             for (at, &own) in readers.iter().enumerate() {
                 let mut earlier = readers[..at].iter().rev().take(SIBLINGS_TRIED);
-                earlier.any(|&other| self.owner(other).zip(self.owner(own)).is_some_and(|(a, b)| self.try_siblings([a, b], input)));
+                earlier.any(|&other| {
+                    self.owner(other).zip(self.owner(own)).is_some_and(|(a, b)| self.try_siblings([a, b], input))
+                });
             }
         }
     }
@@ -36,7 +38,9 @@ impl Graph<'_> {
         let most_nests = match pair.map(|id| self.kind(id)) {
             _ if pair[0] == pair[1] => return true,
             [Some(Map | Reduce), Some(Map | Reduce)] => 1,
-            [Some(Contraction), Some(Contraction)] if pair.iter().all(|&id| self.feeds_product(id, input)) => MOST_PRODUCTS,
+            [Some(Contraction), Some(Contraction)] if pair.iter().all(|&id| self.feeds_product(id, input)) => {
+                MOST_PRODUCTS
+            }
             _ => return false,
         };
         self.try_beside(pair, most_nests).is_some()

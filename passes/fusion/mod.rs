@@ -111,10 +111,16 @@ impl Pass<'_> {
         Ok(fused)
     }
 
-    fn segment(&mut self, function: &Function, ops: &[Op], escapes: &dyn Fn(Value) -> bool) -> Result<Vec<emit::Piece>> {
+    fn segment(
+        &mut self,
+        function: &Function,
+        ops: &[Op],
+        escapes: &dyn Fn(Value) -> bool,
+    ) -> Result<Vec<emit::Piece>> {
         let entries = ops.iter().map(|op| self.catalog.entry(function, op)).collect::<Result<_>>()?;
         let producers = ops.iter().enumerate().flat_map(|(at, op)| op.results.iter().map(move |&result| (result, at)));
-        let segment = Segment { function, ops, entries, producers: producers.collect(), escapes, constants: &self.constants };
+        let segment =
+            Segment { function, ops, entries, producers: producers.collect(), escapes, constants: &self.constants };
         let stages = self.stages;
         let mut graph = Graph::new(&segment, &mut self.catalog, sink::patterns(&segment, stages.has(Stage::Sink)));
         for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Attention] {

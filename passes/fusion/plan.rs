@@ -113,8 +113,12 @@ impl<'a> Planner<'a> {
         let (mut readers, mut depths) = (Readers::default(), Vec::new());
         for (position, node) in group.nodes.iter().enumerate() {
             let operands = node.operands.iter();
-            operands.clone().enumerate().for_each(|(at, &value)| readers.entry(value).or_default().push((position, at)));
-            depths.push(1 + operands.filter_map(|&value| group.position(value)).map(|at| depths[at]).max().unwrap_or(0));
+            operands
+                .clone()
+                .enumerate()
+                .for_each(|(at, &value)| readers.entry(value).or_default().push((position, at)));
+            depths
+                .push(1 + operands.filter_map(|&value| group.position(value)).map(|at| depths[at]).max().unwrap_or(0));
         }
         if depths.iter().any(|&depth: &usize| depth > DEEPEST) {
             return Err(Refusal::TooLarge);
@@ -174,7 +178,11 @@ impl<'a> Planner<'a> {
             Some(role) => vec![own(role)],
             None if node.is_empty() && node.is_trivial() => vec![own(Role::Store(Level::Element))],
             None if node.is_empty() => vec![own(Role::Along), own(Role::Store(Level::Row))],
-            None => self.roots(&Routes::new(group, &self.readers, &space, false).starting_at_node(anchor), open, &group.outputs),
+            None => self.roots(
+                &Routes::new(group, &self.readers, &space, false).starting_at_node(anchor),
+                open,
+                &group.outputs,
+            ),
         };
         if !roots.iter().any(|root| root.value == node.result) {
             return Err(Refusal::NoRoute);
@@ -211,7 +219,8 @@ impl<'a> Planner<'a> {
     /// Gives each root its sweep, and checks that each reduction is read only where and when it is known.
     pub fn scheduled(&self, mut nest: Nest) -> Result<Nest, Refusal> {
         let group = self.group;
-        let along: FxHashSet<Value> = nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
+        let along: FxHashSet<Value> =
+            nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
         // The first sweep in which each value is known.
         let mut ready: FxHashMap<Value, usize> = FxHashMap::default();
         for node in group.nodes.iter().filter(|node| !nest.products.contains(&node.result)) {
@@ -229,14 +238,17 @@ impl<'a> Planner<'a> {
                 (Role::Store(Level::Element), _) => sweeping.add(root.value, read, 1 << root.sweep),
                 (Role::Store(Level::Row), _) => sweeping.add(root.value, read, 0),
                 (Role::Store(Level::Column), _) => finishing.add(root.value, read, 0),
-                (_, node) => node.into_iter().for_each(|node| sweeping.add_operands(node, &read, &root.at, 1 << root.sweep)),
+                (_, node) => {
+                    node.into_iter().for_each(|node| sweeping.add_operands(node, &read, &root.at, 1 << root.sweep))
+                }
             }
         }
         let axes = super::index::variables(&nest.space.sizes);
         for (reads, known) in [(sweeping, Role::Along), (finishing, Role::Across)] {
             let uses = reads.finish(&nest.space.columns)?;
             for each in uses.iter().filter(|each| group.node(each.value).is_some_and(|node| !node.is_trivial())) {
-                let is_it = |root: &Root| root.value == each.value && root.role == known && root.index == each.read.index;
+                let is_it =
+                    |root: &Root| root.value == each.value && root.role == known && root.index == each.read.index;
                 let is_given = known == Role::Along && nest.products.contains(&each.value) && each.read.index == axes;
                 if !is_given && !nest.roots.iter().any(is_it) {
                     return Err(Refusal::Unfinished);

@@ -39,7 +39,8 @@ impl Planner<'_> {
         let stores = |value| epilogues.iter().flat_map(|nest| &nest.roots).filter(|root| root.value == value).count();
         let is_swept = |value| plan.nests[0].roots.iter().any(|root| root.value == value && root.role == Role::Along);
         let is_done = |node: &Node| node.is_trivial() || node.is_product() || is_swept(node.result);
-        let is_covered = self.group.outputs.iter().all(|&output| stores(output) == 1) && self.group.nodes.iter().all(is_done);
+        let is_covered =
+            self.group.outputs.iter().all(|&output| stores(output) == 1) && self.group.nodes.iter().all(is_done);
         if is_covered { Ok(plan) } else { Err(Refusal::NotAnEpilogue) }
     }
 
@@ -50,7 +51,8 @@ impl Planner<'_> {
         let routes = Routes::new(group, &self.readers, &space, true).starting_at_value(product.result);
         let axes = variables(&space.sizes);
         let meets = |other: &&Node| {
-            other.description == product.description && routes.values.get(&other.result).is_some_and(|place| place.index == axes)
+            other.description == product.description
+                && routes.values.get(&other.result).is_some_and(|place| place.index == axes)
         };
         let products = group.contractions().filter(meets).map(|node| node.result).collect();
         let roots = self.roots(&routes, stored, stored);
@@ -60,7 +62,8 @@ impl Planner<'_> {
             let step = |last| {
                 let offset = group.offset(root.value, &root.index);
                 let at = |position: i64| offset.evaluate(&mut |atom| Some(step_probe(atom, last, position)));
-                stride(offset, last).map_or_else(|| at(1).zip(at(0)).is_some_and(|(b, a)| b - a == 1), |step| step == Dim::ONE)
+                stride(offset, last)
+                    .map_or_else(|| at(1).zip(at(0)).is_some_and(|(b, a)| b - a == 1), |step| step == Dim::ONE)
             };
             root.role != Role::Store(Level::Element) || !last.is_none_or(step)
         };
@@ -68,7 +71,8 @@ impl Planner<'_> {
             return Err(Refusal::NotAnEpilogue);
         }
         let nest = Nest { anchor: product.result, space: space.clone(), products, roots, uses: Vec::new() };
-        self.scheduled(nest).map_err(|refusal| if refusal == Refusal::Unfinished { Refusal::NotAnEpilogue } else { refusal })
+        self.scheduled(nest)
+            .map_err(|refusal| if refusal == Refusal::Unfinished { Refusal::NotAnEpilogue } else { refusal })
     }
 
     /// The nest that turns each row of scores into a row of the second product's left operand.
@@ -83,7 +87,8 @@ impl Planner<'_> {
         let is_open = |node: &&Node| node.result == weights || !(node.is_trivial() || node.is_product());
         let open: Vec<Value> = group.nodes.iter().filter(is_open).map(|node| node.result).collect();
         let roots = self.roots(&routes, &open, &[weights]);
-        let is_in_place = |root: &super::plan::Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
+        let is_in_place =
+            |root: &super::plan::Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
         if !roots.iter().any(is_in_place) || !roots.iter().all(|root| root.role == Role::Along || is_in_place(root)) {
             return Err(Refusal::NoRoute);
         }
@@ -110,9 +115,15 @@ enum Part {
 
 /// Whether both products have the same batches and rows, in the same order, and the second sums the first's last dim.
 fn are_chained(scores: &Node, mix: &Node) -> bool {
-    let has = |node: &Node, operand: usize, factor| node.description.operands[operand].iter().any(|dim| dim.factors().contains(&factor));
+    let has = |node: &Node, operand: usize, factor| {
+        node.description.operands[operand].iter().any(|dim| dim.factors().contains(&factor))
+    };
     let loops = |node: &Node, access: &[irc_dialects::ir::Index]| -> SmallVec<[usize; 6]> {
-        access.iter().flat_map(|dim| dim.factors()).filter(|&id| node.description.factors[id].size != Dim::ONE).collect()
+        access
+            .iter()
+            .flat_map(|dim| dim.factors())
+            .filter(|&id| node.description.factors[id].size != Dim::ONE)
+            .collect()
     };
     let is_plain = mix.description.operands[0].iter().all(|dim| matches!(dim, irc_dialects::ir::Index::Product(_)));
     let (made, read) = (loops(scores, &scores.description.result), loops(mix, &mix.description.operands[0]));
@@ -129,7 +140,8 @@ fn are_chained(scores: &Node, mix: &Node) -> bool {
     });
     let parts: Vec<Part> = first.collect();
     let keys = usize::from(scores.description.ty.shape.last() != Some(&Dim::ONE));
-    let summed = (0..mix.description.factors.len()).filter(|&id| is_summed(id) && mix.description.factors[id].size != Dim::ONE);
+    let summed =
+        (0..mix.description.factors.len()).filter(|&id| is_summed(id) && mix.description.factors[id].size != Dim::ONE);
     let kept = loops(mix, &mix.description.result).into_iter().filter(|id| read.contains(id));
     is_plain
         && parts.iter().rev().take_while(|part| **part == Part::Keys).count() == keys

@@ -182,7 +182,8 @@ impl<'a> Routes<'a> {
             };
             if back.iter().all(Option::is_some) {
                 self.place_value(value, index, level);
-            } else if level == Level::Element && !mentions(&index, &space.columns) && ty.count() == space.extent(&rows) {
+            } else if level == Level::Element && !mentions(&index, &space.columns) && ty.count() == space.extent(&rows)
+            {
                 self.broadcast.push_back(Crossing::Narrow(value, index));
             }
         }

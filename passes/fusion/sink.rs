@@ -49,7 +49,8 @@ struct Sinking<'a> {
 /// The first patterns, in the order of their roots. Operations that nothing needs are in none.
 pub fn patterns(segment: &Segment, sinks: bool) -> Vec<(Members, bool)> {
     let (patterns, roots, demands, passages) = Default::default();
-    let mut sinking = Sinking { segment, patterns, roots, demands, is_pinned: vec![false; segment.ops.len()], passages };
+    let mut sinking =
+        Sinking { segment, patterns, roots, demands, is_pinned: vec![false; segment.ops.len()], passages };
     (0..segment.ops.len()).rev().for_each(|op| sinking.visit(op, sinks));
     sinking.patterns.reverse();
     sinking.patterns.iter_mut().for_each(|(members, _)| members.reverse());
@@ -147,7 +148,12 @@ impl Sinking<'_> {
     fn demand_operands(&mut self, node: &Node, passage: Passage, pattern: usize, repeats: bool, depth: usize) {
         for (operand, (read, again)) in node.operands.iter().zip(passage.reads) {
             if self.segment.producers.contains_key(operand) {
-                self.demands.entry(*operand).or_default().push(Demand { pattern, read, repeats: repeats || again, depth });
+                self.demands.entry(*operand).or_default().push(Demand {
+                    pattern,
+                    read,
+                    repeats: repeats || again,
+                    depth,
+                });
             }
         }
     }
@@ -158,7 +164,8 @@ impl Sinking<'_> {
         let work_out = || {
             let at = read.map_or_else(|| variables(&description.sizes()), |read| factors_at(description, &read.index));
             let reads = read.unwrap_or(&Read::whole(at.clone())).through(function, node, &at);
-            let mut reads: SmallVec<[_; 2]> = reads.into_iter().zip((0..).map(|operand| rereads(node, operand))).collect();
+            let mut reads: SmallVec<[_; 2]> =
+                reads.into_iter().zip((0..).map(|operand| rereads(node, operand))).collect();
             if matches!(description.combine, Combine::Update(_)) {
                 reads[0] = (Read::whole(variables(&description.ty.shape)), false);
             }

@@ -30,7 +30,11 @@ impl Stages {
         for name in disabled {
             let unknown = || {
                 let hint = Some(did_you_mean(name, STAGES)).filter(|hint| !hint.is_empty());
-                error!(Invalid, "unknown fusion stage `{name}`{}", hint.unwrap_or(format!("; the stages are {}", STAGES.join(", "))))
+                error!(
+                    Invalid,
+                    "unknown fusion stage `{name}`{}",
+                    hint.unwrap_or(format!("; the stages are {}", STAGES.join(", ")))
+                )
             };
             enabled[STAGES.iter().position(|stage| stage == name).ok_or_else(unknown)?] = false;
         }

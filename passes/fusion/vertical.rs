@@ -124,8 +124,10 @@ impl Graph<'_> {
     /// The one pattern that needs what this one computes, if nothing else does.
     fn only_reader(&self, id: Id) -> Option<Id> {
         let (reader, _) = self.consumers(id).next()?;
-        let escapes = |&op: &usize| self.owners[op] == Some(id) && (self.segment.escapes)(self.segment.ops[op].result());
-        let is_only = self.consumers(id).all(|(other, _)| other == reader) && !self.patterns[id].members.iter().any(escapes);
+        let escapes =
+            |&op: &usize| self.owners[op] == Some(id) && (self.segment.escapes)(self.segment.ops[op].result());
+        let is_only =
+            self.consumers(id).all(|(other, _)| other == reader) && !self.patterns[id].members.iter().any(escapes);
         is_only.then_some(reader)
     }
 
@@ -140,7 +142,9 @@ impl Graph<'_> {
             let reads = segment.ops[op].operands.iter().any(|operand| reached.contains(operand));
             let node = reads.then(|| segment.node(op));
             // Past a reduction lie attention's weights, which are no operand from outside.
-            reached.extend(node.as_ref().filter(|node| node.is_trivial() && !self.follows_product(id, op)).map(|node| node.result));
+            reached.extend(
+                node.as_ref().filter(|node| node.is_trivial() && !self.follows_product(id, op)).map(|node| node.result),
+            );
             node.is_some_and(|node| node.is_product())
         })
     }

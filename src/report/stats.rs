@@ -58,7 +58,7 @@ impl Program {
             comm_bytes: Dim::ZERO,
             matmul_flops: Dim::ZERO,
             peak_bytes: Dim::ZERO,
-            kernels: 0,
+            kernels: irc_passes::fusion::kernel_count(function),
             pass_times: self.timings.clone(),
         })
     }

@@ -45,11 +45,14 @@ impl<'a> Accumulator<'a> {
             Some([a, b]) if self.element.is_float() => vec![k.mul_add(a, b, state[0])],
             _ => {
                 let mut new = vec![evaluator.body(point)?];
-                new.extend(self.locates.then(|| evaluator.positions(self.position(point.at), ElementType::I64, point.active)));
+                new.extend(
+                    self.locates.then(|| evaluator.positions(self.position(point.at), ElementType::I64, point.active)),
+                );
                 self.merge(k, state, &new)
             }
         };
-        let masked = |(&next, &before): (&Val, &Val)| point.active.lanes.mask.map_or(next, |mask| k.select(mask, next, before));
+        let masked =
+            |(&next, &before): (&Val, &Val)| point.active.lanes.mask.map_or(next, |mask| k.select(mask, next, before));
         Ok(next.iter().zip(state).map(masked).collect())
     }
 
@@ -75,7 +78,8 @@ impl<'a> Accumulator<'a> {
     pub fn narrow(self, k: &Builder, mut state: State, lanes: usize) -> State {
         while state[0].lanes() > lanes {
             let half = state[0].lanes() / 2;
-            let part = |from: usize| state.iter().map(|&value| k.shuffle(value, value, from..from + half)).collect::<State>();
+            let part =
+                |from: usize| state.iter().map(|&value| k.shuffle(value, value, from..from + half)).collect::<State>();
             state = self.merge(k, &part(0), &part(half)).into_iter().map(|value| k.splat(value, half)).collect();
         }
         state

@@ -75,7 +75,12 @@ impl<'a> Evaluator<'a> {
 
     pub(super) fn offset(&self, value: Value, index: &[Dim]) -> Result<Dim> {
         let offset = self.group.offset(value, index);
-        ensure!(offset.is_valid(), Unsupported, "an index into %{} is too complicated", self.group.function.value(value).name);
+        ensure!(
+            offset.is_valid(),
+            Unsupported,
+            "an index into %{} is too complicated",
+            self.group.function.value(value).name
+        );
         Ok(offset)
     }
 
@@ -88,14 +93,17 @@ impl<'a> Evaluator<'a> {
         if let Some(literal) = data.literal {
             return Ok(number(k, literal, data.ty.element));
         }
-        let mut known = [None, active.guard()].into_iter().filter_map(|guard| self.known.get(&(value, index.into(), guard)));
+        let mut known =
+            [None, active.guard()].into_iter().filter_map(|guard| self.known.get(&(value, index.into(), guard)));
         if let Some(&element) = known.find(|&&element| k.in_scope(element)) {
             return Ok(element);
         }
         let offset = self.offset(value, index)?;
         let element = match (group.node(value), group.inputs.iter().position(|&input| input == value)) {
             _ if data.ty.shape.contains(&Dim::ZERO) => k.integer(0, data.ty.element),
-            (Some(node), _) if node.is_trivial() => self.body(Point { node, at: &factors_at(&node.description, index), active })?,
+            (Some(node), _) if node.is_trivial() => {
+                self.body(Point { node, at: &factors_at(&node.description, index), active })?
+            }
             (None, Some(input)) => self.load(k.buffer(Buffer::Input(input), data.ty.element), offset, active),
             _ => bail!(Internal, "%{} is needed before it is computed", data.name),
         };
@@ -129,7 +137,9 @@ impl<'a> Evaluator<'a> {
                 (self.operand(point, *operand, k.integer(0, element))?, element)
             }
             Expr::Constant(value, element) => (number(k, *value, *element), *element),
-            Expr::Position(factor) => (self.positions(point.at[*factor], ElementType::I64, point.active), ElementType::I64),
+            Expr::Position(factor) => {
+                (self.positions(point.at[*factor], ElementType::I64, point.active), ElementType::I64)
+            }
             Expr::Cast(to, inner) => match **inner {
                 Expr::Position(factor) if to.is_integer() => (self.positions(point.at[factor], *to, point.active), *to),
                 _ => (k.cast(self.expression(inner, point)?.0, *to), *to),
@@ -144,10 +154,13 @@ impl<'a> Evaluator<'a> {
                 (k.cast(binary(k, *op, a, b), element), element)
             }
             Expr::Select(parts) => {
-                let (condition, (a, element)) = (self.expression(&parts[0], point)?.0, self.expression(&parts[1], point)?);
+                let (condition, (a, element)) =
+                    (self.expression(&parts[0], point)?.0, self.expression(&parts[1], point)?);
                 (k.select(condition, a, self.expression(&parts[2], point)?.0), element)
             }
-            Expr::FirstPresent(otherwise) => (self.first_present(point, *otherwise)?, point.node.description.ty.element),
+            Expr::FirstPresent(otherwise) => {
+                (self.first_present(point, *otherwise)?, point.node.description.ty.element)
+            }
         })
     }
 
@@ -178,7 +191,12 @@ impl<'a> Evaluator<'a> {
 
     /// The index that an access names, and the conditions for it to lie within `shape`: one that holds for all lanes or
     /// for none, and one for each lane. A position that is read from data is checked here.
-    pub(super) fn locate(&mut self, point: Point, access: &[Index], shape: &[Dim]) -> Result<(Shape, [Option<Val>; 2])> {
+    pub(super) fn locate(
+        &mut self,
+        point: Point,
+        access: &[Index],
+        shape: &[Dim],
+    ) -> Result<(Shape, [Option<Val>; 2])> {
         let k = self.k;
         let (mut index, mut conditions) = (Shape::new(), [None; 2]);
         for (dim, &size) in access.iter().zip(shape) {
@@ -230,7 +248,9 @@ impl<'a> Evaluator<'a> {
         let active = each.map_or(point.active, |each| point.active.narrowed(k, each));
         all.into_iter().for_each(|all| k.begin_if(all));
         let element = match description.combine {
-            Combine::Update(Some(reducer)) => binary(k, reducer.step(), self.load_written(pointer, offset, active), update),
+            Combine::Update(Some(reducer)) => {
+                binary(k, reducer.step(), self.load_written(pointer, offset, active), update)
+            }
             _ => update,
         };
         self.store(pointer, offset, element, active);

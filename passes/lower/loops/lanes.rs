@@ -75,7 +75,8 @@ struct Run {
 
 impl Evaluator<'_> {
     fn is_scattered(&self, dim: Dim) -> bool {
-        !self.scattered.is_empty() && dim.mentions(&mut |atom| self.scattered.iter().any(|each| each.as_atom() == Some(atom)))
+        !self.scattered.is_empty()
+            && dim.mentions(&mut |atom| self.scattered.iter().any(|each| each.as_atom() == Some(atom)))
     }
 
     /// The step from lane to lane, if it is always the same.
@@ -113,26 +114,39 @@ impl Evaluator<'_> {
     }
 
     fn unwrapped(&self, dim: Dim, lanes: Lanes, condition: &mut Option<Val>) -> Option<Dim> {
-        let (k, Some(lane)) = (self.k, lanes.variable().filter(|_| self.step(dim, lanes).is_none())) else { return Some(dim) };
+        let (k, Some(lane)) = (self.k, lanes.variable().filter(|_| self.step(dim, lanes).is_none())) else {
+            return Some(dim);
+        };
         let mut unwrap = |atom: Atom| match atom {
             _ if atom.operands().is_none() || !depends_on(atom.into(), lane) => Some(atom.into()),
             Atom::FloorDiv(a, b) | Atom::Mod(a, b) if b.is_non_negative() && !depends_on(b, lane) => {
                 let a = self.unwrapped(a, lanes, condition)?;
                 let (first, step) = (lanes.with(a, Dim::ZERO), self.step(a, lanes)?);
                 let span = step * (lanes.count - 1);
-                if !first.modulo(b).is_valid() || b.as_constant().zip(span.as_constant()).is_some_and(|(b, span)| b <= span.abs()) {
+                if !first.modulo(b).is_valid()
+                    || b.as_constant().zip(span.as_constant()).is_some_and(|(b, span)| b <= span.abs())
+                {
                     return None;
                 }
                 if step != Dim::ZERO {
                     let fits = k.in_range(first.modulo(b) + span, b);
                     *condition = Some(condition.map_or(fits, |earlier| k.and(earlier, fits)));
                 }
-                Some(if matches!(atom, Atom::Mod(..)) { first.modulo(b) + step * lanes.along } else { first.floor_div(b) })
+                Some(if matches!(atom, Atom::Mod(..)) {
+                    first.modulo(b) + step * lanes.along
+                } else {
+                    first.floor_div(b)
+                })
             }
             _ => None,
         };
         let mut is_possible = true;
-        let dim = dim.map_atoms(&mut |atom| unwrap(atom).unwrap_or_else(|| { is_possible = false; Dim::ZERO }));
+        let dim = dim.map_atoms(&mut |atom| {
+            unwrap(atom).unwrap_or_else(|| {
+                is_possible = false;
+                Dim::ZERO
+            })
+        });
         is_possible.then_some(dim)
     }
 
@@ -152,7 +166,9 @@ impl Evaluator<'_> {
         };
         let Some(run) = self.run(offset, lanes).filter(|run| is_near(run.step, lanes.count)) else { return gather() };
         let near = || self.load_run(pointer, &run, active);
-        run.condition.map_or_else(near, |fits| k.if_else(fits, || vec![k.splat(near(), lanes.count)], || vec![gather()])[0])
+        let is_flag = run.step.as_constant().is_none().then(|| k.in_range(run.step, 2));
+        let fits = run.condition.into_iter().chain(is_flag).reduce(|a, b| k.and(a, b));
+        fits.map_or_else(near, |fits| k.if_else(fits, || vec![k.splat(near(), lanes.count)], || vec![gather()])[0])
     }
 
     fn load_run(&self, pointer: Pointer, run: &Run, active: Active) -> Val {
@@ -170,7 +186,8 @@ impl Evaluator<'_> {
                 // The elements between are masked off, as the last of them may lie past the end.
                 let (step, none) = (step as usize, k.splat(k.integer(0, ElementType::Bool), count));
                 let width = (count * step).next_power_of_two();
-                let picks = (0..width).map(|lane| if lane % step == 0 && lane / step < count { lane / step } else { count });
+                let picks =
+                    (0..width).map(|lane| if lane % step == 0 && lane / step < count { lane / step } else { count });
                 let wide = k.load(pointer, run.first, width, Some(k.shuffle(mask.unwrap_or(k.not(none)), none, picks)));
                 k.shuffle(wide, wide, (0..count).map(|lane| lane * step))
             }
@@ -210,9 +227,8 @@ impl Evaluator<'_> {
 
 /// Whether elements this far apart are read by one load. A step that is 0 or 1 comes of a dim that may be broadcast.
 fn is_near(step: Dim, count: usize) -> bool {
-    let is_flag = || matches!(step.as_atom(), Some(Atom::Min(a, b)) if a == Dim::ONE || b == Dim::ONE);
     match step.as_constant() {
         Some(step) => (-1..=1).contains(&step) || (2..=4).contains(&step) && count * step as usize <= WIDEST_LOAD,
-        None => is_flag() || step == Dim::ONE.min(step) && Dim::ZERO.is_at_most(step),
+        None => step.is_at_most(Dim::ONE),
     }
 }

@@ -27,6 +27,9 @@ use super::kernel::{Builder, Pointer};
 use super::launch::{Buffer, Launch, Phase, Slot};
 use crate::fusion::{Group, Nest, Node, Plan, Role};
 
+/// Well within the length that a [`Dim`] may have.
+const LONGEST_COUNT: u32 = 1200;
+
 /// Takes any group. Its contractions, if it has any, are reductions like the rest.
 pub fn lower(group: &Group, target: Target) -> Result<Launch> {
     let untiled = group.kind.is_tiled().then(|| Plan::untiled(group));
@@ -62,23 +65,34 @@ fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
         append(&mut launch, &starting_copy(group, node), &buffers, target)?;
     }
     let all: Vec<Tasks> = nests.iter().map(|nest| Tasks::new(group, nest, target, &mut launch)).collect();
-    let main = all.iter().map(|each| Share { tasks: each.count(), work: each.work(), run: Box::new(|k, task| each.run(k, task)) });
-    launch.phases.extend(phase(main.collect(), target)?);
+    let main = all.iter().map(|each| Share {
+        tasks: each.count(),
+        work: each.work(),
+        run: Box::new(|k, task| each.run(k, task)),
+    });
+    launch.phases.extend(phases(main.collect(), target)?);
     let finishing = all.iter().map(|each| {
         let (tasks, work) = each.finishing();
         Share { tasks, work, run: Box::new(|k, task| each.finish(k, task)) }
     });
-    launch.phases.extend(phase(finishing.collect(), target)?);
+    launch.phases.extend(phases(finishing.collect(), target)?);
     Ok(launch)
 }
 
-/// One kernel whose tasks are those of each share in turn. None if there are never any.
-fn phase(mut shares: Vec<Share>, target: Target) -> Result<Option<Phase>> {
+/// One phase, unless there are never any tasks, or their number is too long an expression.
+fn phases(mut shares: Vec<Share>, target: Target) -> Result<Vec<Phase>> {
     shares.retain(|share| share.tasks != Dim::ZERO);
+    let weight: u32 = shares.iter().map(|share| share.tasks.weight().max(share.work.weight())).sum();
+    let parts = weight.div_ceil(LONGEST_COUNT).max(1) as usize;
+    shares.chunks(shares.len().div_ceil(parts).max(1)).map(|shares| phase(shares, target)).collect()
+}
+
+/// A kernel whose tasks are those of each share in turn.
+fn phase(shares: &[Share], target: Target) -> Result<Phase> {
     let k = Builder::new(target);
     let (begin, end) = k.task_range();
     let mut before = k.index(0);
-    for share in &shares {
+    for share in shares {
         let (first, last) = (k.max(k.sub(begin, before), 0), k.min(k.sub(end, before), share.tasks));
         // Without the branch, the invariants of every nest would be hoisted to the start of each call.
         k.begin_if(k.less(first, last));
@@ -88,13 +102,14 @@ fn phase(mut shares: Vec<Share>, target: Target) -> Result<Option<Phase>> {
         before = k.add(before, share.tasks);
     }
     let (tasks, work) = (shares.iter().map(|share| share.tasks).sum(), shares.iter().map(|share| share.work).sum());
-    Ok((!shares.is_empty()).then(|| k.finish(tasks, work)))
+    Ok(k.finish(tasks, work))
 }
 
 /// A group that writes the operand which a scatter starts from in the place of its result.
 fn starting_copy<'a>(group: &Group<'a>, scatter: &Node) -> Group<'a> {
     let ty = &scatter.description.ty;
-    let description = Description { operands: vec![Description::identity(ty.rank())], ..Description::over(ty.element, &ty.shape) };
+    let description =
+        Description { operands: vec![Description::identity(ty.rank())], ..Description::over(ty.element, &ty.shape) };
     let copy = Node { operands: scatter.operands[..1].into(), description: description.into(), ..scatter.clone() };
     let mut needed = rustc_hash::FxHashSet::from_iter(copy.operands.iter().copied());
     let mut nodes = vec![copy];

@@ -7,7 +7,9 @@ use crate::lower::kernel::{Builder, Val};
 pub fn number(k: &Builder, number: Scalar, element: ElementType) -> Val {
     match number {
         Scalar::Float(value) => k.float(value, element),
-        Scalar::Int(dim) => dim.as_constant().map_or_else(|| k.cast(k.dim(dim), element), |value| k.integer(value, element)),
+        Scalar::Int(dim) => {
+            dim.as_constant().map_or_else(|| k.cast(k.dim(dim), element), |value| k.integer(value, element))
+        }
     }
 }
 

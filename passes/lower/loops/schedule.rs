@@ -101,14 +101,17 @@ impl Schedule {
         let price = |each: &Loop| {
             let memory = accesses.iter().map(|access| {
                 let weight = if access.is_plain_read { 1.0 } else { 1.5 };
-                weight * [0.25, 1.0, 2.5, 4.0, 4.0].get(step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
+                weight
+                    * [0.25, 1.0, 2.5, 4.0, 4.0].get(step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
             });
             let size = typical(each.size).clamp(1, 1 << 20);
             let vectors = (size + lanes - 1) / lanes;
             // Each turn of the loop around it costs about as much as one more vector.
             (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
         };
-        let best = |loops: &[Loop]| (0..loops.len()).rev().map(|at| (at, price(&loops[at]))).min_by(|a, b| a.1.total_cmp(&b.1));
+        let best = |loops: &[Loop]| {
+            (0..loops.len()).rev().map(|at| (at, price(&loops[at]))).min_by(|a, b| a.1.total_cmp(&b.1))
+        };
         let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
         let is_map = nest.space.columns.is_empty();
         let of_rows = best(&rows).filter(|best| !has(Role::Across) && (is_map || best.1 < scalar));
@@ -124,13 +127,19 @@ impl Schedule {
             _ => Vectors::None,
         };
         let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
-        let is_contiguous = along.is_none_or(|along| accesses.iter().all(|access| step(access.offset, along.minor()) <= 1));
-        let mut schedule = Self { rows, columns, vectors, is_flipped: false, transposed: Vec::new(), is_contiguous, cost };
+        let is_contiguous =
+            along.is_none_or(|along| accesses.iter().all(|access| step(access.offset, along.minor()) <= 1));
+        let mut schedule =
+            Self { rows, columns, vectors, is_flipped: false, transposed: Vec::new(), is_contiguous, cost };
         if vectors == Vectors::Rows && is_map {
             schedule.columns.extend(schedule.rows.pop());
             schedule.vectors = Vectors::Columns;
             schedule.tile(&accesses, lanes);
-        } else if vectors == Vectors::Rows && !in_order && can_defer(group, nest) && typical(extent(&schedule.columns)) >= TALL {
+        } else if vectors == Vectors::Rows
+            && !in_order
+            && can_defer(group, nest)
+            && typical(extent(&schedule.columns)) >= TALL
+        {
             let nearest = schedule.columns.iter().map(|each| reach(each.minor())).fold(f64::INFINITY, f64::min);
             if schedule.rows.iter().all(|each| reach(each.minor()) < nearest) {
                 std::mem::swap(&mut schedule.rows, &mut schedule.columns);
@@ -155,7 +164,8 @@ impl Schedule {
             access.is_plain_read && step(access.offset, along) > 4 && step(access.offset, each.minor()) == 1
         };
         let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
-        let found = self.rows.iter().rposition(|each| is_long(each) && accesses.iter().any(|access| crosses(&access, each)));
+        let found =
+            self.rows.iter().rposition(|each| is_long(each) && accesses.iter().any(|access| crosses(&access, each)));
         if let Some(at) = found.filter(|_| is_long(&self.columns[0])) {
             let crossing = accesses.iter().filter(|access| crosses(access, &self.rows[at]));
             self.transposed = crossing.map(|access| (access.value, access.index.clone())).collect();
@@ -184,9 +194,15 @@ pub fn can_defer(group: &Group, nest: &Nest) -> bool {
 }
 
 fn accesses(group: &Group, nest: &Nest) -> Vec<Access> {
-    let access = |value, index: &Shape, is_plain_read| Access { value, index: index.clone(), offset: group.offset(value, index), is_plain_read };
+    let access = |value, index: &Shape, is_plain_read| Access {
+        value,
+        index: index.clone(),
+        offset: group.offset(value, index),
+        is_plain_read,
+    };
     let reads = nest.uses.iter().filter(|each| each.sweeps != 0 && group.node(each.value).is_none());
-    let writes = nest.roots.iter().filter(|root| matches!(root.role, Role::Store(Level::Element) | Role::Scan | Role::Scatter));
+    let writes =
+        nest.roots.iter().filter(|root| matches!(root.role, Role::Store(Level::Element) | Role::Scan | Role::Scatter));
     let reads = reads.map(|each| access(each.value, &each.read.index, !each.read.is_conditional));
     reads.chain(writes.map(|root| access(root.value, &root.index, false))).collect()
 }
@@ -195,10 +211,19 @@ fn accesses(group: &Group, nest: &Nest) -> Vec<Access> {
 fn coalesced(group: &Group, nest: &Nest, accesses: &[Access], axes: Vec<usize>) -> Vec<Loop> {
     let sizes = &nest.space.sizes;
     let counts = |value| group.node(value).is_some_and(|node| mentions_position(&node.description.body));
-    let apart = nest.uses.iter().filter(|each| each.read.is_conditional || counts(each.value)).flat_map(|each| &each.read.index);
+    let apart = nest
+        .uses
+        .iter()
+        .filter(|each| each.read.is_conditional || counts(each.value))
+        .flat_map(|each| &each.read.index);
     let counted = nest.roots.iter().filter(|root| counts(root.value)).flat_map(|root| &root.index);
-    let results = nest.roots.iter().filter(|root| matches!(root.role, Role::Store(_))).map(|root| group.offset(root.value, &root.index));
-    let seen: Vec<Dim> = accesses.iter().map(|access| access.offset).chain(results).chain(apart.chain(counted).copied()).collect();
+    let results = nest
+        .roots
+        .iter()
+        .filter(|root| matches!(root.role, Role::Store(_)))
+        .map(|root| group.offset(root.value, &root.index));
+    let seen: Vec<Dim> =
+        accesses.iter().map(|access| access.offset).chain(results).chain(apart.chain(counted).copied()).collect();
     let runs_on = |major: usize, minor: usize| {
         let mut joined = variables(sizes);
         (joined[major], joined[minor]) = (Dim::ZERO, joined[major] * sizes[minor] + joined[minor]);

@@ -61,7 +61,8 @@ impl<'a> Row<'a> {
 
     pub fn accumulator(&self, root: &Root) -> Result<Accumulator<'a>> {
         let node = self.group.node(root.value);
-        node.and_then(|node| Accumulator::new(self.group, node)).ok_or_else(|| error!(Internal, "a root is no reduction"))
+        node.and_then(|node| Accumulator::new(self.group, node))
+            .ok_or_else(|| error!(Internal, "a root is no reduction"))
     }
 
     /// Runs every sweep. Gives the evaluator, which knows the row's reductions, and their states before rounding.
@@ -69,12 +70,20 @@ impl<'a> Row<'a> {
         let (k, mut evaluator, mut all) = (self.k, Evaluator::new(self.k, self.group), Vec::new());
         let keeps = self.schedule.vectors != Vectors::Rows;
         let scratch = |value| k.scratch(self.group.function.ty(value).element, extent(&self.schedule.columns));
-        let kept: Vec<_> = self.nest.uses.iter().filter(|each| keeps && each.is_kept).map(|each| (each, scratch(each.value))).collect();
+        let kept: Vec<_> = self
+            .nest
+            .uses
+            .iter()
+            .filter(|each| keeps && each.is_kept)
+            .map(|each| (each, scratch(each.value)))
+            .collect();
         let is_swept = |root: &&Root| !matches!(root.role, Role::Store(Level::Row | Level::Column));
         for sweep in 0..=self.nest.roots.iter().filter(is_swept).map(|root| root.sweep).max().unwrap_or(0) {
-            let roots: Vec<&Root> = self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
+            let roots: Vec<&Root> =
+                self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
             let carries = |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Scan);
-            let carried = roots.iter().copied().filter(carries).map(|root| self.accumulator(root)).collect::<Result<Vec<_>>>()?;
+            let carried =
+                roots.iter().copied().filter(carries).map(|root| self.accumulator(root)).collect::<Result<Vec<_>>>()?;
             let states = self.sweep(&carried, self.unrolling(sweep, &carried), &mut |column, mut states| {
                 let mut fresh = Vec::new();
                 for &(each, pointer) in kept.iter().filter(|(each, _)| each.sweeps >> sweep & 1 == 1) {
@@ -105,7 +114,8 @@ impl<'a> Row<'a> {
 
     /// Stores the results that have one element for each row, or for each column.
     pub fn store(&self, evaluator: &mut Evaluator, level: Level, positions: &[Dim], lanes: Lanes) -> Result<()> {
-        self.roots(Role::Store(level)).try_for_each(|root| evaluator.store_output(root.value, &placed(&root.index, positions), lanes))
+        self.roots(Role::Store(level))
+            .try_for_each(|root| evaluator.store_output(root.value, &placed(&root.index, positions), lanes))
     }
 
     fn fetch(&self, evaluator: &mut Evaluator, from: &Buffered, column: &Column) {
@@ -127,7 +137,8 @@ impl<'a> Row<'a> {
         let (k, lanes) = (self.k, column.lanes);
         let (at, index) = (placed(&root.at, &column.positions), placed(&root.index, &column.positions));
         let point = |node| Point { node, at: &at, active: lanes.into() };
-        let (role, target) = (self.schedule.role(root.role), self.targets.iter().find(|target| target.value == root.value));
+        let (role, target) =
+            (self.schedule.role(root.role), self.targets.iter().find(|target| target.value == root.value));
         match (role, target, self.group.node(root.value)) {
             (Role::Along | Role::Scan, _, Some(node)) => {
                 let accumulator = self.accumulator(root)?;
@@ -157,7 +168,8 @@ impl<'a> Row<'a> {
         let nodes = uses().filter(varies).filter_map(|each| self.group.node(each.value));
         let cost: u32 = nodes.map(|node| body_cost(&node.description)).sum();
         let is_wide = |element: ElementType| element.bytes() == 8;
-        let is_heavy = cost > LIGHT_SWEEP || !self.schedule.is_contiguous || uses().any(|each| each.read.is_conditional);
+        let is_heavy =
+            cost > LIGHT_SWEEP || !self.schedule.is_contiguous || uses().any(|each| each.read.is_conditional);
         match carried {
             _ if is_heavy || carried.iter().any(|each| each.locates || is_wide(each.element)) => 1,
             [_] => 4,
@@ -173,13 +185,17 @@ impl<'a> Row<'a> {
         let count = if by_vectors { k.target.lanes() } else { self.lanes.count };
         let start = |lanes| accumulators.iter().flat_map(|each| each.start(k, lanes)).collect::<Vec<_>>();
         let split = |mut flat: &[Val]| -> Vec<State> {
-            accumulators.iter().map(|each| flat.split_off(..=usize::from(each.locates)).unwrap_or_default().to_vec()).collect()
+            accumulators
+                .iter()
+                .map(|each| flat.split_off(..=usize::from(each.locates)).unwrap_or_default().to_vec())
+                .collect()
         };
         let mut carried = start(count);
         if extent(loops) == Dim::ZERO {
             return Ok(split(&carried));
         }
-        let range = |depth: usize| self.range.filter(|_| depth == 0).unwrap_or_else(|| [k.index(0), k.dim(loops[depth].size)]);
+        let range =
+            |depth: usize| self.range.filter(|_| depth == 0).unwrap_or_else(|| [k.index(0), k.dim(loops[depth].size)]);
         let (outer, mut at) = (loops.len() - usize::from(by_vectors), Shape::new());
         for (depth, each) in loops[..outer].iter().enumerate() {
             let [first, end] = range(depth);
@@ -205,7 +221,8 @@ impl<'a> Row<'a> {
             if wide > count {
                 let states = split(&vectors(k.div_index(first, wide), whole, wide, true, &start(wide))?);
                 let parts = accumulators.iter().zip(split(&carried)).zip(states);
-                let merged = parts.flat_map(|((each, before), state)| each.merge(k, &before, &each.narrow(k, state, count)));
+                let merged =
+                    parts.flat_map(|((each, before), state)| each.merge(k, &before, &each.narrow(k, state, count)));
                 carried = merged.map(|value| k.splat(value, count)).collect();
             } else if !is_short(count) {
                 carried = vectors(k.div_index(first, wide), whole, wide, true, &carried)?;

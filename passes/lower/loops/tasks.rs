@@ -48,7 +48,8 @@ impl<'a> Tasks<'a> {
         let (rows, columns) = (extent(&schedule.rows), extent(&schedule.columns));
         let is_long = columns.as_constant().is_none_or(|columns| columns > COLUMNS_IN_A_TASK);
         let by_columns = schedule.vectors == Vectors::Columns;
-        let splits_rows = has(Role::Along) && by_columns && is_long && can_defer(group, nest) && typical(rows) < FEW_ROWS;
+        let splits_rows =
+            has(Role::Along) && by_columns && is_long && can_defer(group, nest) && typical(rows) < FEW_ROWS;
         let is_whole = has(Role::Along) || has(Role::Store(Level::Row)) || !by_columns;
         let column_block = match &schedule.columns[..] {
             _ if !schedule.transposed.is_empty() => Some(TILE_COLUMNS.into()),
@@ -65,16 +66,20 @@ impl<'a> Tasks<'a> {
             if schedule.vectors == Vectors::Rows {
                 let wide = WIDE_ROWS * target.lanes();
                 let fills = last.as_constant().is_none_or(|size| size % wide as i64 == 0 || size >= 4 * wide as i64);
-                let is_light = schedule.cost <= LIGHT && nest.roots.iter().filter(|root| root.role == Role::Along).count() <= 2;
+                let is_light =
+                    schedule.cost <= LIGHT && nest.roots.iter().filter(|root| root.role == Role::Along).count() <= 2;
                 row_lanes = if fills && is_light && schedule.is_contiguous { wide } else { target.lanes() };
             }
             *last = last.ceil_div(if schedule.transposed.is_empty() { row_lanes } else { TILE_ROWS });
         }
-        let is_deferred = |root: &&Root| schedule.role(root.role) == if splits_rows { Role::Along } else { Role::Across };
+        let is_deferred =
+            |root: &&Root| schedule.role(root.role) == if splits_rows { Role::Along } else { Role::Across };
         let deferred: Vec<&Root> = nest.roots.iter().filter(is_deferred).collect();
         let mut tasks = Self { group, nest, schedule, row_lanes, row_blocks, column_block, partials: Vec::new() };
-        let length = if splits_rows { tasks.count() } else { tasks.row_blocks.iter().product::<Dim>() * tasks.part_length() };
-        let partial = |root: &'a Root| (root, launch.add_temporary(group.function.ty(root.value).element.accumulator(), length));
+        let length =
+            if splits_rows { tasks.count() } else { tasks.row_blocks.iter().product::<Dim>() * tasks.part_length() };
+        let partial =
+            |root: &'a Root| (root, launch.add_temporary(group.function.ty(root.value).element.accumulator(), length));
         tasks.partials = deferred.into_iter().map(partial).collect();
         tasks
     }
@@ -110,7 +115,17 @@ impl<'a> Tasks<'a> {
         let (group, nest, schedule) = (self.group, self.nest, &self.schedule);
         let mut positions = Shape::from_elem(Dim::ZERO, nest.space.sizes.len());
         schedule.rows.iter().zip(at).for_each(|(each, &at): (&Loop, _)| each.place(&mut positions, at));
-        Row { k, group, nest, schedule, positions, lanes: Lanes::SCALAR, range, sources: Vec::new(), targets: Vec::new() }
+        Row {
+            k,
+            group,
+            nest,
+            schedule,
+            positions,
+            lanes: Lanes::SCALAR,
+            range,
+            sources: Vec::new(),
+            targets: Vec::new(),
+        }
     }
 
     fn partial(&self, k: &Builder, root: &Root, buffer: Buffer) -> Pointer {
@@ -156,7 +171,12 @@ impl<'a> Tasks<'a> {
         let start = self.row(k, &[], range);
         start.sweep(&[], 1, &mut |column, _| {
             for ((root, _), sums) in self.partials.iter().zip(&targets) {
-                k.store(sums.pointer, column.number, start.accumulator(root)?.start(k, column.lanes.count)[0], column.lanes.mask);
+                k.store(
+                    sums.pointer,
+                    column.number,
+                    start.accumulator(root)?.start(k, column.lanes.count)[0],
+                    column.lanes.mask,
+                );
             }
             Ok(Vec::new())
         })?;
@@ -186,7 +206,11 @@ impl<'a> Tasks<'a> {
             for &(root, buffer) in &self.partials {
                 let accumulator = row.accumulator(root)?;
                 let total = k.fold(0, parts, 1, &accumulator.start(k, lanes.count), |part, before| {
-                    accumulator.merge(k, before, &[k.load(self.partial(k, root, buffer), offset(part), lanes.count, lanes.mask)])
+                    accumulator.merge(
+                        k,
+                        before,
+                        &[k.load(self.partial(k, root, buffer), offset(part), lanes.count, lanes.mask)],
+                    )
                 });
                 evaluator.provide(root.value, accumulator.result(k, &total));
             }

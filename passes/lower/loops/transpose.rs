@@ -14,7 +14,12 @@ pub const TILE_COLUMNS: usize = 256;
 const STRIDE: usize = TILE_COLUMNS + 16;
 
 /// Transposes a tile of each such input into a buffer, square by square in registers, and then runs the tile's rows.
-pub fn tile<'a>(k: &'a Builder, row: &dyn Fn(Dim) -> Row<'a>, [top, bottom]: Range, [left, right]: Range) -> Result<()> {
+pub fn tile<'a>(
+    k: &'a Builder,
+    row: &dyn Fn(Dim) -> Row<'a>,
+    [top, bottom]: Range,
+    [left, right]: Range,
+) -> Result<()> {
     let (side, Row { group, schedule, .. }) = (k.target.lanes(), row(Dim::ZERO));
     let (along, height) = (&schedule.columns[0], schedule.rows[schedule.rows.len() - 1].size);
     let mut sources = Vec::new();
