@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 
 use super::group::Group;
 use super::index::typical;
-use super::plan::{Nest, Role};
+use super::plan::Nest;
+use super::reads::Use;
 use super::route::mentions;
 
 const LANES: f64 = 16.0;
@@ -55,21 +56,18 @@ pub fn kernel_cost(group: &Group, nests: &[Nest]) -> f64 {
 }
 
 fn arithmetic(group: &Group, nest: &Nest) -> f64 {
-    let sizes = &nest.space.sizes;
-    let elements: f64 = sizes.iter().map(|&size| typical(size) as f64).product();
-    let Some(inner) = sizes.iter().rposition(|&size| size != Dim::ONE) else { return 0.0 };
-    let has_columns = nest.roots.iter().any(|root| root.role == Role::Across);
-    let per_element = |each: &super::reads::Use| {
-        let cost =
-            group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description));
-        let is_per_column = has_columns && each.sweeps == 0;
+    let (space, rows) = (&nest.space, nest.space.rows());
+    let count = |axes: &[usize]| axes.iter().map(|&axis| typical(space.sizes[axis]) as f64).product::<f64>();
+    let all: Vec<usize> = (0..space.sizes.len()).filter(|&axis| space.sizes[axis] != Dim::ONE).collect();
+    let Some((&last, outer)) = all.split_last() else { return 0.0 };
+    let times = |each: &Use| match mentions(&each.read.index, &space.columns) {
         // What does not change along the innermost loop is hoisted out of it.
-        let share = match mentions(&each.read.index, &[inner]) {
-            true if is_per_column => 0.0,
-            true => f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones().max(1) }) / LANES,
-            false => 1.0 / typical(sizes[inner]).max(1) as f64,
-        };
-        f64::from(cost) * share
+        _ if space.columns.is_empty() && !mentions(&each.read.index, &[last]) => count(outer),
+        _ if space.columns.is_empty() => count(&all) / LANES,
+        false => count(&rows) / if rows.contains(&last) { LANES } else { 1.0 },
+        true if each.sweeps == 0 => count(&space.columns) / LANES,
+        true => count(&all) / LANES * f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones() }),
     };
-    elements * nest.uses.iter().map(per_element).sum::<f64>()
+    let cost = |each: &Use| group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description));
+    nest.uses.iter().map(|each| f64::from(cost(each)) * times(each)).sum()
 }

@@ -13,6 +13,8 @@ use super::stage::{Stage, Stages, Step};
 
 /// The dearest work on queries, keys or values that is done while attention copies them.
 const CHEAP_OPERAND: u32 = 12;
+/// A merge often opens the way to the next, so one is refused only if it is clearly dearer.
+const SLACK: f64 = 1.3;
 /// How many readers of a merged pattern are looked at again. A value with more is not one that they can all join.
 const REVISITED: usize = 16;
 
@@ -73,7 +75,7 @@ impl Graph<'_> {
         if verdict.nests > nests[0].max(nests[1]) {
             return Err(Refusal::NoRoute);
         }
-        if verdict.cost > self.cost(producer) + self.cost(consumer) {
+        if verdict.cost > SLACK * (self.cost(producer) + self.cost(consumer)) {
             return Err(Refusal::Dearer);
         }
         Ok((verdict, ordering))
