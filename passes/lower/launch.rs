@@ -40,6 +40,9 @@ pub struct Phase {
     /// A temporary that this phase alone writes, and writes nothing but. If the phase reads only weights and fixed
     /// sizes, it is run once, when they are loaded.
     pub prepares: Option<Buffer>,
+    /// Whether it is independent of the phases since the last that does not join, so that the threads get them all at
+    /// once. None of them may be one that `prepares`.
+    pub joins_previous: bool,
 }
 
 /// The code of one group: phases that run one after the other.

@@ -3,6 +3,9 @@
 //! A group's schedule is written in the [`kernel`] IR, which knows of the machine only its [`Target`]. [`program()`]
 //! orders the kernels into steps, `mlir` translates them to MLIR, and `jit` compiles and loads them.
 
+mod code;
+mod constants;
+mod contraction;
 #[cfg(feature = "mlir")]
 pub mod jit;
 pub mod kernel;
@@ -11,8 +14,13 @@ pub mod loops;
 #[cfg(feature = "mlir")]
 mod mlir;
 pub mod program;
+mod signature;
+mod steps;
+mod storage;
+pub mod stored;
 mod target;
 
 #[cfg(feature = "mlir")]
 pub use self::mlir::text as mlir_text;
+pub use self::steps::plan as program;
 pub use self::target::{Cpu, Target};

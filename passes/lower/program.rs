@@ -1,24 +1,28 @@
 //! A lowered program: the kernels, and the steps in which one rank calls them.
 
-use std::sync::Arc;
-
-use irc_dialects::Name;
-use irc_dialects::ir::{Attrs, Evaluate, Origin, Scalar, Type};
+use irc_dialects::{Name, Result, bail};
+use irc_dialects::ir::{Attrs, Evaluate, Function, Op, Origin, Scalar, Semantics, Type};
 use irc_dialects::shape::{Constraint, Dim};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Target;
+use super::code::is_group;
+use super::stored;
 use super::kernel::Kernel;
 
 /// A place for one tensor. It holds a value of the function, or a temporary.
 pub type Register = usize;
-pub type Registers = SmallVec<[Register; 4]>;
+pub type Registers = Vec<Register>;
 
+#[derive(Serialize, Deserialize)]
 pub struct Program {
-    pub target: Target,
     /// No two are equal.
+    #[serde(skip)]
     pub kernels: Vec<Kernel>,
+    #[serde(skip)]
+    pub hosts: Vec<HostOperation>,
     /// The type of each register.
+    #[serde(with = "stored")]
     pub types: Vec<Type>,
     /// Runs once. It takes the weights, and its results are the registers that stay filled for `main`.
     pub setup: Sequence,
@@ -26,61 +30,72 @@ pub struct Program {
     pub main: Sequence,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sequence {
     pub params: Vec<Register>,
     pub steps: Vec<Step>,
     pub results: Vec<Register>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Step {
     pub action: Action,
     /// What must hold of the sizes, and no earlier step has checked.
+    #[serde(with = "stored")]
     pub requires: Vec<Constraint>,
     pub reads: Registers,
     pub defines: Registers,
     /// The registers that no later step needs.
     pub frees: Registers,
+    #[serde(with = "stored")]
     pub origin: Origin,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Action {
     /// Allocates what the step defines, and calls kernels.
     Launch(Box<Calls>),
     /// The same bytes in another shape.
     Alias,
-    Literal(Scalar),
-    /// An operation that is no loop nest, such as a collective or a branch.
-    Host(Box<HostCall>),
+    Literal(#[serde(with = "stored")] Scalar),
+    /// The entry of [`Program::hosts`] with this number, and its regions.
+    Host(usize, Vec<Sequence>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Calls {
     pub calls: Vec<Call>,
     /// The operations of the user's program that the kernels compute.
-    pub sources: Vec<Arc<str>>,
+    pub sources: Vec<String>,
     /// The floating-point operations of its contractions.
+    #[serde(with = "stored")]
     pub flops: Dim,
 }
 
 /// A [`Phase`](super::launch::Phase) whose buffers are registers.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Call {
     /// An index into [`Program::kernels`].
     pub kernel: usize,
     pub frame: Vec<Word>,
+    #[serde(with = "stored")]
     pub tasks: Dim,
+    #[serde(with = "stored")]
     pub work: Dim,
+    #[serde(with = "stored")]
     pub scratch_bytes: Dim,
+    pub joins_previous: bool,
     pub faults: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Word {
     Address(Register),
-    Size(Dim),
+    Size(#[serde(with = "stored")] Dim),
 }
 
-pub struct HostCall {
+/// An operation that is no loop nest, such as a collective or a branch.
+pub struct HostOperation {
     pub name: &'static str,
     pub evaluate: Evaluate,
     /// The first so many of the step's reads are operands; its regions read the rest.
@@ -89,7 +104,29 @@ pub struct HostCall {
     pub result_types: Vec<Type>,
     /// The symbols that it binds from the shapes it produces.
     pub symbols: SmallVec<[Name; 4]>,
-    pub regions: Vec<Sequence>,
+}
+
+impl HostOperation {
+    /// Those of a fused function, each before those in its regions.
+    pub fn all(function: &Function) -> Result<Vec<HostOperation>> {
+        let mut ops = Vec::new();
+        function.walk(|op| ops.extend((!is_group(op)).then_some(op)));
+        ops.into_iter().map(|op| HostOperation::new(function, op)).collect()
+    }
+
+    fn new(function: &Function, op: &Op) -> Result<HostOperation> {
+        let Semantics::Opaque { evaluate, .. } = op.def.semantics else {
+            bail!(Internal, "{} has not been through fusion", op.origin)
+        };
+        Ok(HostOperation {
+            name: op.def.name,
+            evaluate,
+            operands: op.operands.len(),
+            attrs: op.attrs.clone(),
+            result_types: op.results.iter().map(|&result| function.ty(result).clone()).collect(),
+            symbols: op.defined_symbols(),
+        })
+    }
 }
 
 impl Call {

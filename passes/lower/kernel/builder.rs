@@ -152,6 +152,7 @@ impl Builder {
             scratch_bytes: state.scratch_bytes,
             faults: state.faults.into_iter().collect(),
             prepares: None,
+            joins_previous: false,
         }
     }
 

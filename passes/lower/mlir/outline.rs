@@ -70,9 +70,10 @@ impl<'c, 'a> Outline<'c, 'a> {
                 attributes.push(("irc.value", top.text(&number.to_string())));
                 "literal"
             }
-            Action::Host(host) => {
+            Action::Host(number, sequences) => {
+                let host = &self.program.hosts[*number];
                 let mut regions = Vec::new();
-                for region in &host.regions {
+                for region in sequences {
                     self.regions += 1;
                     let name = format!("region{}", self.regions);
                     self.function(&name, region, &step.reads[host.operands..]);

@@ -1,0 +1,128 @@
+//! Matrix products, convolutions and attention, as register tiles over packed panels.
+
+mod attention;
+mod form;
+mod left;
+mod matmul;
+mod pack;
+mod tile;
+mod trace;
+mod vectors;
+
+use std::iter::repeat;
+
+use irc_dialects::fusion::Kind;
+use irc_dialects::ir::Value;
+use irc_dialects::shape::Dim;
+use irc_dialects::{Error, Result, error};
+
+use self::form::Form;
+use self::left::{Left, is_window};
+use self::matmul::Prepared;
+use self::pack::Packing;
+use self::tile::Tile;
+use self::trace::Element;
+use super::Target;
+use super::launch::{Launch, Phase};
+use super::storage::MinorDims;
+use crate::fusion::{Group, Node, depends_on, typical};
+
+/// For each input of a group, whether it is the same in every run.
+pub type IsConstant<'a> = &'a [bool];
+
+/// None for a group that plain loops do better, or that has no contraction.
+pub fn lower(group: &Group, is_constant: IsConstant, target: Target) -> Result<Option<Launch>> {
+    let is_empty = |node: &Node| node.description.factors.iter().any(|factor| factor.size == Dim::ZERO);
+    if group.nodes.iter().any(is_empty) {
+        return Ok(None);
+    }
+    match group.kind {
+        Kind::Contraction => meetings(group, is_constant).map(|all| products(group, all, target)).transpose(),
+        Kind::Attention => match &group.contractions().map(|node| Form::new(group, node, 1)).collect::<Vec<_>>()[..] {
+            [scores, mix] if attention::fits(scores, mix) => {
+                Ok(Some(Launch { phases: vec![attention::phase(group, scores, mix, target)?], ..Launch::default() }))
+            }
+            _ => Ok(None),
+        },
+        _ => Ok(None),
+    }
+}
+
+pub fn flops(group: &Group) -> Dim {
+    group.contractions().map(|node| node.description.sizes().iter().product::<Dim>() * 2).sum()
+}
+
+/// For each result of a tiled group, the dim that lies along vectors. None for other groups.
+pub fn vector_dims(group: &Group, is_constant: IsConstant) -> Option<MinorDims> {
+    if group.kind != Kind::Contraction {
+        return (group.kind == Kind::Attention).then(|| vec![None; group.outputs.len()]);
+    }
+    let (meetings, nests) = (meetings(group, is_constant)?, &group.plan().ok()?.nests);
+    let vector_dim = |&output: &Value| {
+        let mut roots = nests.iter().zip(&meetings).flat_map(|(nest, forms)| nest.roots.iter().zip(repeat(&forms[0])));
+        let (root, form) = roots.find(|(root, _)| root.value == output)?;
+        let along = form.node.description.result.iter().position(|dim| dim.factors().last() == form.columns.last())?;
+        root.index.iter().rposition(|&position| depends_on(position, along))
+    };
+    Some(group.outputs.iter().map(vector_dim).collect())
+}
+
+/// The contractions that share each epilogue, if all of them can be tiled.
+fn meetings<'a>(group: &'a Group, is_constant: IsConstant) -> Option<Vec<Vec<Form<'a>>>> {
+    let meeting = |results: Vec<Value>| {
+        let nodes: Vec<&Node> = results.iter().filter_map(|&result| group.node(result)).collect();
+        let first = orient(group, nodes.first()?, is_constant)?;
+        let tiling = first.tiling();
+        let alike = |node| [first.right, 1 - first.right].map(|right| Form::new(group, node, right));
+        nodes.iter().map(|node| alike(node).into_iter().find(|form| form.tiling() == tiling)).collect()
+    };
+    group.meeting().into_iter().map(meeting).collect()
+}
+
+/// Chooses the operand to pack: a weight, which is packed only once; else a convolution's filter; else the one whose
+/// columns end the result.
+fn orient<'a>(group: &'a Group, node: &'a Node, is_constant: IsConstant) -> Option<Form<'a>> {
+    let slides = |value| {
+        let index = group.function.ty(value).shape.iter().map(|_| Dim::ZERO).collect();
+        std::iter::successors(Some(Element { value, index }), |view| view.copied_from(group)).any(|view| is_window(group, view.value))
+    };
+    let last = node.description.result.iter().flat_map(|dim| dim.factors()).rfind(|&factor| node.description.factors[factor].size != Dim::ONE);
+    let forms = [0, 1].map(|right| Form::new(group, node, right));
+    let repays_packing = |form: &Form| {
+        let has_rows = !form.rows.is_empty() || is_packed_once(group, form, is_constant);
+        has_rows && typical(form.extent(&form.columns)) > 1 && !slides(form.right_value())
+    };
+    let merit = |form: &Form| (is_packed_once(group, form, is_constant), form.columns.last() == last.as_ref());
+    forms.into_iter().filter(repays_packing).max_by_key(merit)
+}
+
+fn is_packed_once(group: &Group, form: &Form, is_constant: IsConstant) -> bool {
+    let is_fixed = |axis| form.extent(axis).symbols().is_empty();
+    let is_weight = group.cone(form.right_value()).into_iter().all(|input| is_constant[input]);
+    is_weight && [&form.batch, &form.columns, &form.depth].into_iter().all(is_fixed)
+}
+
+fn products(group: &Group, meetings: Vec<Vec<Form>>, target: Target) -> Result<Launch> {
+    let mut launch = Launch::default();
+    let mut prepared: Vec<Prepared> = Vec::new();
+    let mut multiplying = Vec::new();
+    for forms in meetings {
+        let tile = Tile::choose(target, forms[0].extent(&forms[0].columns));
+        let first = prepared.len();
+        for mut form in forms {
+            let left = match prepared.iter().find_map(|earlier| earlier.left.share(&earlier.form, &mut form)) {
+                Some(left) => left,
+                None => Left::prepare(group, &mut form, target, &mut launch)?,
+            };
+            let right = Packing::new(group, &form, tile).add_phase(target, &mut launch)?;
+            prepared.push(Prepared { form, left, right });
+        }
+        multiplying.push(Phase { joins_previous: first > 0, ..matmul::phase(group, &prepared[first..], tile, target)? });
+    }
+    launch.phases.extend(multiplying);
+    Ok(launch)
+}
+
+fn untileable(form: &Form) -> Error {
+    form.node.origin.blame(error!(Internal, "a summed factor has no fixed stride"))
+}

@@ -1,0 +1,95 @@
+//! A compiled program in one file, which is loaded without running any pass or code generator.
+//!
+//! The file is a fixed prefix, then the [`Contents`], then the weights. It holds machine code, so it must be trusted as
+//! a shared library is; the checksum guards against accidents only.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use irc_dialects::interp::{Storage, Tensor};
+use irc_dialects::ir::Function;
+use irc_dialects::shape::Bindings;
+use irc_dialects::{Result, ensure, error, text};
+use irc_passes::lower::jit::MachineCode;
+use irc_passes::lower::program::{HostOperation, Program};
+use serde::{Deserialize, Serialize};
+
+use super::heap::ALIGNMENT;
+use super::{Compiled, Settings};
+
+const MAGIC: &[u8; 8] = b"\x89irc\r\n\x1a\n";
+/// Changes whenever [`Contents`] or the way kernels are called does.
+const FORMAT: u32 = 1;
+/// The magic, the format, the contents' checksum and their length.
+const PREFIX: usize = 24;
+
+#[derive(Serialize, Deserialize)]
+struct Contents<P, C> {
+    architecture: String,
+    /// The fused function, for its signature and the operations that the host performs.
+    text: String,
+    program: P,
+    code: C,
+}
+
+pub fn is_artefact(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+impl Compiled {
+    /// `function` is the one that was compiled.
+    pub fn write(&self, function: &Function, out: &mut dyn Write) -> Result<()> {
+        let mut stored = function.clone();
+        let (mut weights, mut offset) = (Vec::new(), 0);
+        for weight in stored.params.iter_mut().filter_map(|param| param.weight.as_mut()) {
+            let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
+            weight.file = Some(("weights".into(), offset as u64));
+            offset += data.bytes().len().next_multiple_of(ALIGNMENT);
+            weights.push(data);
+        }
+        let (program, code) = (&self.0.program, &self.0.machine_code);
+        let contents = Contents { architecture: std::env::consts::ARCH.into(), text: stored.to_string(), program, code };
+        let contents = postcard::to_stdvec(&contents).map_err(|cause| error!(Internal, "{cause}"))?;
+        let (checksum, length) = (crc32fast::hash(&contents), contents.len() as u64);
+        let head = [&MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents].concat();
+        for part in std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes)) {
+            let padding = &[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()];
+            out.write_all(part).and_then(|()| out.write_all(padding)).map_err(|cause| error!(Io, "{cause}"))?;
+        }
+        Ok(())
+    }
+
+    /// Gives the function with its weights, which stay in `file`. The processor is the file's, whatever the settings say.
+    pub fn read(file: Arc<dyn Storage>, settings: impl FnOnce(&Function) -> Settings) -> Result<(Function, Compiled)> {
+        let contents = checked_contents(file.bytes())?;
+        let weights_start = (PREFIX + contents.len()).next_multiple_of(ALIGNMENT);
+        let Contents::<Program, MachineCode> { architecture, text, mut program, code } =
+            postcard::from_bytes(contents).map_err(|cause| error!(Syntax, "the artefact is damaged: {cause}"))?;
+        let host = std::env::consts::ARCH;
+        ensure!(architecture == host, Unsupported, "the artefact is built for {architecture}, but this is {host}");
+
+        let mut function = text::parse(&text, "the artefact's program")?;
+        for param in &mut function.params {
+            let Some(weight) = &mut param.weight else { continue };
+            let ty = param.global.as_ref().unwrap_or(&function.values[param.value.index()].ty);
+            let offset = weights_start.saturating_add(weight.file.take().map_or(0, |(_, offset)| offset as usize));
+            let data = Tensor::from_storage(ty.element, &Bindings::default().sizes(&ty.shape)?, file.clone(), offset);
+            weight.data = Some(data.map_err(|_| error!(Syntax, "the artefact is cut short"))?);
+        }
+        program.hosts = HostOperation::all(&function)?;
+        let settings = Settings { cpu: code.cpu, ..settings(&function) };
+        Ok((function, Compiled::link(program, code, &settings)?))
+    }
+}
+
+fn checked_contents(bytes: &[u8]) -> Result<&[u8]> {
+    ensure!(is_artefact(bytes), Syntax, "this is not an artefact of `irc build`");
+    let cut_short = || error!(Syntax, "the artefact is cut short");
+    let (prefix, rest) = bytes.split_at_checked(PREFIX).ok_or_else(cut_short)?;
+    let format: u32 = bytemuck::pod_read_unaligned(&prefix[8..12]);
+    ensure!(format == FORMAT, Unsupported, "the artefact has format version {format}, but this irc reads {FORMAT}; build it again");
+    let contents = rest.get(..bytemuck::pod_read_unaligned::<u64>(&prefix[16..]) as usize).ok_or_else(cut_short)?;
+    let is_intact = crc32fast::hash(contents).to_le_bytes() == prefix[12..16];
+    ensure!(is_intact, Syntax, "the artefact is damaged: its checksum is wrong");
+    Ok(contents)
+}

@@ -1,0 +1,167 @@
+//! Memory for tensors: large mappings that are cut up, lowest address first, and kept between runs.
+//!
+//! A buffer is given back when its last user has run, so the next one usually lands on memory that is still in cache.
+//! The system allocator would return large blocks to the kernel and fault them in again on every run.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use irc_dialects::interp::Storage;
+use irc_dialects::{Result, error};
+use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
+
+pub const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// Only the pages that are touched cost memory.
+const LEAST_MAPPING: usize = 64 << 20;
+/// Arrays whose size is a multiple of this would compete for the same cache sets if they lay end to end.
+const CACHE_PERIOD: usize = 4096;
+const STAGGER: usize = 5 * ALIGNMENT;
+
+#[derive(Clone, Default)]
+pub struct Heap(Arc<Mutex<Vec<Mapping>>>);
+
+struct Mapping {
+    memory: MmapRaw,
+    /// Length by address. No two touch.
+    free: BTreeMap<usize, usize>,
+    leases: usize,
+    used_since_trim: bool,
+}
+
+/// Bytes with arbitrary contents, aligned to 64. They go back to the heap when this is dropped.
+pub struct Lease {
+    heap: Heap,
+    address: usize,
+    length: usize,
+}
+
+fn footprint(length: usize) -> usize {
+    let aligned = length.next_multiple_of(ALIGNMENT);
+    if aligned.is_multiple_of(CACHE_PERIOD) { aligned + STAGGER } else { aligned }
+}
+
+impl Heap {
+    pub fn allocate(&self, length: usize) -> Result<Lease> {
+        let short = |cause: &dyn std::fmt::Display| error!(Run, "cannot allocate {length} bytes: {cause}");
+        if length > isize::MAX as usize {
+            return Err(short(&"that is more than an address space holds"));
+        }
+        let needed = footprint(length);
+        let mut mappings = self.lock();
+        loop {
+            if let Some(address) = mappings.iter_mut().find_map(|mapping| mapping.take(needed)) {
+                return Ok(Lease { heap: self.clone(), address, length });
+            }
+            mappings.push(Mapping::new(needed).map_err(|cause| short(&cause))?);
+        }
+    }
+
+    /// Returns to the system the mappings that nothing has used since the last call.
+    pub fn trim(&self) {
+        self.lock().retain_mut(|mapping| std::mem::take(&mut mapping.used_since_trim) || mapping.leases > 0);
+    }
+
+    /// Returns to the system the memory between the buffers that are in use.
+    pub fn release_free_pages(&self) {
+        let mut mappings = self.lock();
+        mappings.retain(|mapping| mapping.leases > 0);
+        for Mapping { memory, free, .. } in mappings.iter() {
+            for (&address, &length) in free {
+                let (start, end) = (address.next_multiple_of(HUGE_PAGE), (address + length) / HUGE_PAGE * HUGE_PAGE);
+                if start < end {
+                    let offset = start - memory.as_ptr().addr();
+                    // SAFETY: no lease covers the range, and a new one promises nothing of its contents.
+                    let _ = unsafe { memory.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, end - start) };
+                }
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Mapping>> {
+        super::lock(&self.0)
+    }
+}
+
+impl Mapping {
+    fn new(needed: usize) -> std::io::Result<Mapping> {
+        let usable = needed.max(LEAST_MAPPING).next_multiple_of(HUGE_PAGE);
+        let memory = MmapRaw::from(MmapMut::map_anon(usable + HUGE_PAGE)?);
+        // Only advice: without huge pages the memory is slower, but as good.
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        let start = memory.as_mut_ptr().expose_provenance().next_multiple_of(HUGE_PAGE);
+        Ok(Mapping { memory, free: BTreeMap::from([(start, usable)]), leases: 0, used_since_trim: false })
+    }
+
+    fn take(&mut self, needed: usize) -> Option<usize> {
+        let (&address, &length) = self.free.iter().find(|(_, length)| **length >= needed)?;
+        self.free.remove(&address);
+        if length > needed {
+            self.free.insert(address + needed, length - needed);
+        }
+        self.leases += 1;
+        self.used_since_trim = true;
+        Some(address)
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        address.wrapping_sub(self.memory.as_ptr().addr()) < self.memory.len()
+    }
+
+    fn give_back(&mut self, address: usize, length: usize) {
+        let length = length + self.free.remove(&(address + length)).unwrap_or(0);
+        match self.free.range_mut(..address).next_back() {
+            Some((before, size)) if before + *size == address => *size += length,
+            _ => _ = self.free.insert(address, length),
+        }
+        self.leases -= 1;
+    }
+}
+
+impl Storage for Lease {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is mapped while the lease lasts, and only the kernel that fills it writes to it, before
+        // anything reads it this way.
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.length) }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(mapping) = self.heap.lock().iter_mut().find(|mapping| mapping.holds(self.address)) {
+            mapping.give_back(self.address, footprint(self.length));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_merge_when_they_are_freed() {
+        let heap = Heap::default();
+        let [a, b, c, kept] = [100, 0, 4096, 1].map(|length| heap.allocate(length).unwrap());
+        let (start, span) = (a.address, kept.address - a.address);
+        drop((a, c, b));
+        assert_eq!(heap.allocate(span).unwrap().address, start);
+    }
+
+    #[test]
+    fn growing_sizes_leave_no_mappings_behind() {
+        let heap = Heap::default();
+        for step in 1..10 {
+            drop(heap.allocate(step * LEAST_MAPPING).unwrap());
+            heap.trim();
+            assert_eq!(heap.lock().len(), 1);
+        }
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        for length in [1 << 60, usize::MAX] {
+            assert!(Heap::default().allocate(length).is_err_and(|error| error.message().contains("cannot allocate")));
+        }
+    }
+}
