@@ -5,9 +5,10 @@ IRC := $(TARGET)/release/irc
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
 PACKAGE := irc-$(VERSION)-$(shell uname -m)-linux
 LINTERS := $(TARGET)/linters
+PEERS := $(TARGET)/peers
 DEMO := examples/gpt2/model.onnx --plan examples/gpt2/plan.toml
 
-.PHONY: build demo test lint package
+.PHONY: bench build demo test lint package
 
 # Every feature, optimised.
 build:
@@ -40,6 +41,17 @@ lint:
 $(LINTERS)/installed:
 	python3 -m venv $(LINTERS)
 	$(LINTERS)/bin/pip install --quiet mypy==2.5.0 ruff==0.17.8
+	touch $@
+
+# irc beside XLA, Inductor and ONNX Runtime. The first run downloads the peers and the pretrained models, some 8 GB.
+bench: build $(PEERS)/installed
+	$(PEERS)/bin/python benches/models.py $(TARGET)/models
+	$(PEERS)/bin/python benches/compare.py --irc $(IRC) --models $(TARGET)/models --plot $(TARGET)/performance.svg
+
+$(PEERS)/installed: benches/requirements.txt
+	@scripts/require test
+	python3 -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet -r $<
 	touch $@
 
 # An archive with the driver and the manual. It is built without MPI, so that it needs no MPI library to start.

@@ -25,7 +25,6 @@ def xla(file: Path, inputs: Inputs) -> Callable[[], Run]:
 
     workload, operations = workloads.read(file), workloads.jax_operations()
     arrays = [jax.device_put(x) for x in inputs.values()]
-    jax.jit(lambda x: x + 1)(np.ones(64, np.float32))  # start-up is not compile time
 
     def build() -> Run:
         compiled = jax.jit(lambda *xs: workload.replay(operations, xs)).lower(*arrays).compile()

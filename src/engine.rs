@@ -1,6 +1,7 @@
 //! What runs one rank's program: the interpreter or compiled code.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use irc_dialects::dist::Communicator;
 use irc_dialects::interp::{self, Tensor};
@@ -12,6 +13,31 @@ use irc_dialects::{Result, error};
 pub trait Engine: Send + Sync {
     /// Takes one rank's weights, in the order of the parameters, and its mesh coordinates.
     fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>>;
+
+    /// Times the steps of all the runs that `runs` makes. The dearest come first.
+    fn profile(&self, _runs: &mut dyn FnMut() -> Result<()>) -> Result<Vec<KernelProfile>> {
+        Err(error!(Unsupported, "only compiled code has kernels to profile"))
+    }
+}
+
+/// The cost of all the steps that call the same kernels, or the same host operation.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// The kernels, as `--emit=mlir` names them, or the host operation.
+    pub name: String,
+    /// The value that the first such step computes.
+    pub value: String,
+    /// The operations of the source program that the kernels compute.
+    pub operations: Vec<String>,
+    /// How often such a step ran.
+    pub launches: u64,
+    /// How long they took together.
+    pub time: Duration,
+    /// The floating-point operations of their matrix products and convolutions.
+    pub flops: u64,
+    /// The size of all the buffers that they were given.
+    pub bytes: u64,
 }
 
 /// A program with one rank's weights.

@@ -1,5 +1,8 @@
 //! A program that is ready to run.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use irc_dialects::interp::Tensor;
@@ -7,25 +10,57 @@ use irc_dialects::ir::{ElementType, Function};
 use irc_dialects::shape::Bindings;
 use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure};
 
-use crate::engine::Interpreter;
+use crate::engine::{Engine, Interpreter, KernelProfile};
 use crate::program::Source;
 use crate::ranks::Ranks;
-use crate::{Arrays, EngineKind, Options};
+use crate::{Arrays, EngineKind, Options, Program, runtime};
+
+pub(crate) const ARTEFACT_MAGIC: [u8; 8] = *b"\x89irc\r\n\x1a\n";
+
+/// Whether the file starts as those of [`Program::build`] do. A pipe is left unread.
+pub(crate) fn is_artefact(path: &Path) -> bool {
+    let mut start = [0; ARTEFACT_MAGIC.len()];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == ARTEFACT_MAGIC
+}
 
 /// A compiled program with its weights loaded. It runs at any sizes, and from any number of threads.
 pub struct Executable {
     function: Arc<Function>,
     source: Source,
+    engine: Box<dyn Engine>,
     ranks: Ranks,
 }
 
 impl Executable {
     pub(crate) fn new(function: Arc<Function>, source: Source, options: &Options) -> Result<Self> {
-        let ranks = match options.engine {
-            EngineKind::Interpreter => Ranks::load(function.clone(), &Interpreter(function.clone())),
-            EngineKind::Jit => bail!(Unsupported, "this irc was built without the `mlir` feature; use the interpreter"),
+        let engine = match options.engine {
+            EngineKind::Interpreter => Box::new(Interpreter(function.clone())),
+            EngineKind::Jit => runtime::compile(&function, options).map_err(|error| source.locate(error))?,
         };
-        Ok(Self { ranks: ranks.map_err(|error| source.locate(error))?, function, source })
+        Self::on(engine, function, source)
+    }
+
+    fn on(engine: Box<dyn Engine>, function: Arc<Function>, source: Source) -> Result<Self> {
+        let ranks = Ranks::load(function.clone(), &*engine).map_err(|error| source.locate(error))?;
+        Ok(Self { function, source, engine, ranks })
+    }
+
+    /// Loads what [`Program::build`] wrote, with no pass and no code generation. The file holds machine code, so trust
+    /// it as you would a shared library. It must not change while the executable lives.
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        ensure!(options.engine != EngineKind::Interpreter, Unsupported, "the interpreter cannot run an artefact");
+        let (function, engine) = runtime::artefact::read(path.as_ref(), options)?;
+        Self::on(engine, Arc::new(function), Source::default())
+    }
+
+    /// The program that runs, after all its passes.
+    pub fn program(&self) -> Program {
+        Program::new(Function::clone(&self.function), self.source.clone())
+    }
+
+    /// Where the time of so many runs goes, the dearest kernels first. The figures are sums over all runs and ranks.
+    pub fn profile(&self, inputs: &Arrays, runs: usize) -> Result<Vec<KernelProfile>> {
+        self.engine.profile(&mut || (0..runs).try_for_each(|_| self.run(inputs).map(drop)))
     }
 
     /// The results by name, for arguments by name. Both are global arrays, whatever the program's layouts.

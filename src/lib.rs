@@ -41,6 +41,8 @@ mod options;
 mod pending;
 mod program;
 mod report;
+#[cfg_attr(not(feature = "mlir"), path = "runtime/absent.rs")]
+mod runtime;
 pub mod snapshot;
 
 pub use irc_dialects::interp::{Element, Tensor};
@@ -50,6 +52,7 @@ pub use irc_dialects::{Error, ErrorKind, Place, Result};
 pub use irc_passes::Pass;
 
 pub use self::arrays::Arrays;
+pub use self::engine::KernelProfile;
 pub use self::executable::Executable;
 pub use self::options::{EngineKind, Options};
 pub use self::program::{Check, CheckedStage, Program};

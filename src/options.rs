@@ -24,8 +24,11 @@ pub struct Options {
     pub engine: EngineKind,
     /// The threads that compiled code uses; all cores if None.
     pub threads: Option<usize>,
-    /// The CPU to generate code for; this machine's if None.
+    /// The CPU to generate code for: `avx512`, `avx2` or `portable`. This machine's if None.
     pub target_cpu: Option<String>,
+    /// Puts each buffer of compiled code before memory that cannot be touched, so that a kernel which leaves its
+    /// buffers is stopped. For testing irc itself: it is very slow.
+    pub guard_pages: bool,
     /// Glob patterns for the arguments and weights that [`Pass::Grad`](crate::Pass::Grad) differentiates by.
     pub wrt: Vec<String>,
     /// The names of fusion stages to switch off.

@@ -47,6 +47,8 @@ pub enum Command {
     Check(Execution),
     /// Time compiling and running a program
     Bench(BenchArguments),
+    /// Compile a program to one file, which `run` and `bench` load without compiling
+    Build(BuildArguments),
     /// Compare the output for each .ir file in a folder with the snapshot beside it
     Test {
         #[arg(value_name = "DIR")]
@@ -88,7 +90,7 @@ pub struct Input {
     #[arg(long = "no-fuse", value_name = "STAGES", value_delimiter = ',')]
     pub disabled_stages: Vec<String>,
     /// The CPU to generate code for [default: this machine's]
-    #[arg(long, value_name = "CPU")]
+    #[arg(long, value_name = "CPU", value_parser = ["native", "avx512", "avx2", "portable"])]
     pub target_cpu: Option<String>,
     /// Print the program after each pass, to standard error
     #[arg(long)]
@@ -140,6 +142,9 @@ pub struct Execution {
     /// Threads for compiled code [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
+    /// Stop a kernel that reads or writes outside its buffers (very slow)
+    #[arg(long)]
+    pub guard_pages: bool,
     #[command(flatten)]
     pub input: Input,
 }
@@ -154,10 +159,24 @@ pub struct RunArguments {
 }
 
 #[derive(Args)]
+pub struct BuildArguments {
+    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    pub file: PathBuf,
+    /// The artefact to write
+    #[arg(short, long, value_name = "OUT.irc")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
 pub struct BenchArguments {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    /// Also list each kernel's time, GFLOP/s and GB/s, and the operations that it computes
+    #[arg(long)]
+    pub profile: bool,
     /// How many runs to time [default: as many as fit in two seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub runs: Option<u32>,

@@ -28,6 +28,11 @@ impl Input {
         if let Some(plan) = &self.plan {
             program = program.with_plan_file(plan)?;
         }
+        self.bound(&program)
+    }
+
+    /// The program with the sizes of `--dim`.
+    pub fn bound(&self, program: &Program) -> Result<Program> {
         program.bind_dims(&self.dims.iter().map(|(name, size)| (name.as_str(), *size)).collect::<Vec<_>>())
     }
 
@@ -69,11 +74,7 @@ impl Input {
 
 impl Execution {
     pub fn options(&self) -> Options {
-        Options {
-            engine: self.engine.unwrap_or_default(),
-            threads: self.threads.map(Into::into),
-            ..self.input.options()
-        }
+        Options { engine: self.engine.unwrap_or_default(), threads: self.threads.map(Into::into), guard_pages: self.guard_pages, ..self.input.options() }
     }
 
     /// The arrays of `--inputs`, or none.

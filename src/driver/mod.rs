@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bench;
+mod build;
 mod console;
 pub(crate) mod emit;
 mod input;
@@ -35,6 +36,7 @@ fn dispatch(cli: Cli, console: &Console) -> Result<()> {
         Some(Command::Run(arguments)) => run::run(&arguments, console),
         Some(Command::Check(arguments)) => run::check(&arguments, console),
         Some(Command::Bench(arguments)) => bench::command(&arguments, console),
+        Some(Command::Build(arguments)) => build::command(&arguments, console),
         Some(Command::Test { folder, update }) => test::command(&folder, update, console),
         Some(Command::Passes) => console.print(format_args!("{PASSES}\n")),
         Some(Command::Completions { shell }) => {

@@ -11,13 +11,12 @@ use crate::{EngineKind, Tensor, ranks};
 const SHOWN: usize = 6;
 
 pub fn run(arguments: &RunArguments, console: &Console) -> Result<()> {
-    let Execution { file, input, .. } = &arguments.execution;
-    let (given, options) = (arguments.execution.given_inputs()?, arguments.execution.options());
-    let program = input.read(file, &given, console)?;
-    let inputs = arguments.execution.inputs_for(&program, given)?;
-    let program = input.transform(program, input.steps.is_empty() || options.engine == EngineKind::Jit, console)?;
-    console.expect(2);
-    let executable = console.step("compiling", || program.load(&options))?;
+    let execution = &arguments.execution;
+    let given = execution.given_inputs()?;
+    let whole = execution.input.steps.is_empty() || execution.options().engine == EngineKind::Jit;
+    let (executable, program) = execution.executable(&given, whole, console)?;
+    let inputs = execution.inputs_for(&program, given)?;
+    console.expect(1);
     let outputs = console.step("running", || executable.run(&inputs))?;
     match &arguments.output {
         Some(path) if ranks::is_leader() => outputs.write_npz(path),

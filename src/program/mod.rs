@@ -5,7 +5,7 @@ mod check;
 mod storage;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use irc_dialects::{Error, Quoted, Result, did_you_mean, error, text};
 use irc_passes::{Context, Pass, Progress};
 
 pub use self::check::{Check, CheckedStage};
-use crate::{Arrays, Executable, Options, arrays};
+use crate::{Arrays, Executable, Options, arrays, runtime};
 
 /// A function with its meshes and weights. It is immutable and cheap to clone: each change gives a new program.
 ///
@@ -49,7 +49,7 @@ impl Source {
 }
 
 impl Program {
-    fn new(function: Function, source: Source) -> Self {
+    pub(crate) fn new(function: Function, source: Source) -> Self {
         let progress = Progress::evident_in(&function);
         Self { function: Arc::new(function), source, progress, timings: Vec::new(), warnings: Vec::new() }
     }
@@ -91,6 +91,12 @@ impl Program {
     /// Runs what is left of the pipeline, generates code and loads the weights.
     pub fn compile(&self, options: &Options) -> Result<Executable> {
         self.run_passes(&self.remaining_passes(), options)?.load(options)
+    }
+
+    /// Compiles ahead of time, to one file with the code and the weights, for [`Executable::open`].
+    pub fn build(&self, path: impl AsRef<Path>, options: &Options) -> Result<()> {
+        let fused = self.run_passes(&self.remaining_passes(), options)?;
+        runtime::artefact::write(&fused.function, path.as_ref(), options).map_err(|error| self.source.locate(error))
     }
 
     /// Makes the program runnable as it stands.

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Function, Weight};
 use irc_dialects::shape::Bindings;
-use irc_dialects::{Quoted, Result, error, text};
+use irc_dialects::{Quoted, Result, ensure, error, text};
 use rustc_hash::FxHashMap;
 
 use super::{Program, Source};
+use crate::executable::is_artefact;
 use crate::files::{folder_of, read_text, write_whole};
 use crate::mapped::MappedFile;
 use crate::{Arrays, import};
@@ -36,6 +37,8 @@ impl Program {
     /// specialised on its value in `inputs`.
     pub fn open_for(path: impl AsRef<Path>, inputs: &Arrays) -> Result<Self> {
         let path = path.as_ref();
+        let name = path.display();
+        ensure!(!is_artefact(path), Input, "{name} is a compiled artefact, which can only be run or timed");
         let function = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "onnx" => return Self::from_onnx(path, inputs),
             Some(extension) if extension == "json" => import::paddle::read(path)?,

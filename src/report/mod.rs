@@ -6,7 +6,7 @@ use irc_dialects::{Result, bail};
 use irc_passes::Pass;
 
 pub use self::stats::{Collective, Stats};
-use crate::{Options, Program, plan};
+use crate::{Options, Program, plan, runtime};
 
 /// A form in which a program can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,10 @@ impl Program {
             Format::Plan if self.progress.includes(Pass::Completion) => plan::write(&self.function),
             Format::Plan => plan::write(&self.run_passes(&[Pass::Completion], options)?.function),
             Format::Stats => Ok(format!("{:#}\n", self.stats()?.to_json(true))),
-            Format::Mlir | Format::Llvm => bail!(Unsupported, "this irc was built without the `mlir` feature"),
+            Format::Mlir | Format::Llvm => {
+                let fused = self.run_passes(&self.remaining_passes(), options)?;
+                runtime::text(&fused.function, format, options).map_err(|error| self.source.locate(error))
+            }
             Format::Dot | Format::Html => bail!(Unsupported, "{format:?} cannot be written yet"),
         }
     }

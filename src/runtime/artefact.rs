@@ -4,6 +4,7 @@
 //! a shared library is; the checksum guards against accidents only.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use irc_dialects::interp::{Storage, Tensor};
@@ -15,30 +16,28 @@ use irc_passes::lower::program::{HostOperation, Program};
 use serde::{Deserialize, Serialize};
 
 use super::heap::ALIGNMENT;
-use super::{Compiled, Settings};
+use super::{Settings, generate, link};
+use crate::Options;
+use crate::engine::Engine;
+use crate::executable::ARTEFACT_MAGIC;
+use crate::files::write_whole;
+use crate::mapped::MappedFile;
 
-const MAGIC: &[u8; 8] = b"\x89irc\r\n\x1a\n";
 /// Changes whenever [`Contents`] or the way kernels are called does.
 const FORMAT: u32 = 1;
 /// The magic, the format, the contents' checksum and their length.
 const PREFIX: usize = 24;
 
 #[derive(Serialize, Deserialize)]
-struct Contents<P, C> {
+struct Contents {
     architecture: String,
     /// The fused function, for its signature and the operations that the host performs.
     text: String,
-    program: P,
-    code: C,
+    program: Program,
+    code: MachineCode,
 }
 
-pub fn is_artefact(bytes: &[u8]) -> bool {
-    bytes.starts_with(MAGIC)
-}
-
-impl Compiled {
-    /// `function` is the one that was compiled.
-    pub fn write(&self, function: &Function, out: &mut dyn Write) -> Result<()> {
+pub fn write(function: &Function, path: &Path, options: &Options) -> Result<()> {
         let mut stored = function.clone();
         let (mut weights, mut offset) = (Vec::new(), 0);
         for weight in stored.params.iter_mut().filter_map(|param| param.weight.as_mut()) {
@@ -47,23 +46,28 @@ impl Compiled {
             offset += data.bytes().len().next_multiple_of(ALIGNMENT);
             weights.push(data);
         }
-        let (program, code) = (&self.0.program, &self.0.machine_code);
+        let (program, code) = generate(function, Settings::new(function, options)?.target)?;
         let contents = Contents { architecture: std::env::consts::ARCH.into(), text: stored.to_string(), program, code };
         let contents = postcard::to_stdvec(&contents).map_err(|cause| error!(Internal, "{cause}"))?;
         let (checksum, length) = (crc32fast::hash(&contents), contents.len() as u64);
-        let head = [&MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents].concat();
-        for part in std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes)) {
-            let padding = &[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()];
-            out.write_all(part).and_then(|()| out.write_all(padding)).map_err(|cause| error!(Io, "{cause}"))?;
-        }
-        Ok(())
-    }
+        let head = [&ARTEFACT_MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents].concat();
+    write_whole(path, |file| {
+        std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes)).try_for_each(|part| {
+            file.write_all(part)?;
+            file.write_all(&[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()])
+        })
+    })
+}
 
-    /// Gives the function with its weights, which stay in `file`. The processor is the file's, whatever the settings say.
-    pub fn read(file: Arc<dyn Storage>, settings: impl FnOnce(&Function) -> Settings) -> Result<(Function, Compiled)> {
+/// Gives the function too, whose weights stay in the file.
+pub fn read(path: &Path, options: &Options) -> Result<(Function, Box<dyn Engine>)> {
+    load(MappedFile::open(path)?, options).map_err(|error| error.context(path.display()))
+}
+
+fn load(file: Arc<dyn Storage>, options: &Options) -> Result<(Function, Box<dyn Engine>)> {
         let contents = checked_contents(file.bytes())?;
         let weights_start = (PREFIX + contents.len()).next_multiple_of(ALIGNMENT);
-        let Contents::<Program, MachineCode> { architecture, text, mut program, code } =
+        let Contents { architecture, text, mut program, code } =
             postcard::from_bytes(contents).map_err(|cause| error!(Syntax, "the artefact is damaged: {cause}"))?;
         let host = std::env::consts::ARCH;
         ensure!(architecture == host, Unsupported, "the artefact is built for {architecture}, but this is {host}");
@@ -77,13 +81,14 @@ impl Compiled {
             weight.data = Some(data.map_err(|_| error!(Syntax, "the artefact is cut short"))?);
         }
         program.hosts = HostOperation::all(&function)?;
-        let settings = Settings { cpu: code.cpu, ..settings(&function) };
-        Ok((function, Compiled::link(program, code, &settings)?))
-    }
+    let settings = Settings::new(&function, options)?;
+    let (built, asked) = (code.cpu, settings.target.cpu);
+    ensure!(options.target_cpu.is_none() || built == asked, Input, "the artefact is built for {built}, not {asked}");
+    Ok((function, link(program, &code, settings)?))
 }
 
 fn checked_contents(bytes: &[u8]) -> Result<&[u8]> {
-    ensure!(is_artefact(bytes), Syntax, "this is not an artefact of `irc build`");
+    ensure!(bytes.starts_with(&ARTEFACT_MAGIC), Syntax, "this is not an artefact of `irc build`");
     let cut_short = || error!(Syntax, "the artefact is cut short");
     let (prefix, rest) = bytes.split_at_checked(PREFIX).ok_or_else(cut_short)?;
     let format: u32 = bytemuck::pod_read_unaligned(&prefix[8..12]);

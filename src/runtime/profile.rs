@@ -7,25 +7,7 @@ use irc_dialects::interp::Tensor;
 use irc_dialects::shape::{Bindings, Dim};
 use irc_passes::lower::program::{Action, Program, Step};
 
-/// The cost of all the steps that call the same kernels, or the same host operation.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct KernelProfile {
-    /// The kernels, as `--emit=mlir` names them, or the host operation.
-    pub name: String,
-    /// The value that the first such step computes.
-    pub value: String,
-    /// The operations of the source program that the kernels compute.
-    pub operations: Vec<String>,
-    /// How often such a step ran.
-    pub launches: u64,
-    /// How long they took together.
-    pub time: Duration,
-    /// The floating-point operations of their matrix products and convolutions.
-    pub flops: u64,
-    /// The size of all the buffers that they were given.
-    pub bytes: u64,
-}
+use crate::engine::KernelProfile;
 
 /// Sums up the steps that call the same kernels, as those of equal layers do.
 #[derive(Default)]
