@@ -1,0 +1,41 @@
+use super::{assert_compiles, with_weights};
+use crate::support::parse;
+
+#[test]
+fn strides_padding_dilation_and_groups() {
+    for (filter, attributes) in [
+        ("18, 4, 3, 3", "padding = [1, 1]"),
+        ("5, 4, 1, 1", "strides = [2, 2]"),
+        ("9, 4, 2, 3", "strides = [2, 1], padding = [0, 2], dilations = [2, 2]"),
+        ("6, 2, 3, 3", "padding = [1, 0], groups = 2"),
+        ("4, 1, 3, 3", "padding = [1, 1], groups = 4"),
+    ] {
+        let text = format!("func f(%x: f32[B, 4, H, 7], %w: f32[{filter}]) {{ %y = conv2d(%x, %w, {attributes}) return %y }}");
+        assert_compiles(&with_weights(&text), &["B", "H"], &[&[1, 3], &[2, 8], &[0, 4]]);
+    }
+}
+
+#[test]
+fn a_filter_may_be_an_argument() {
+    let program = parse("func f(%x: f32[2, C, 6, 5], %k: f32[O, C, 3, 2]) { %y = conv2d(%x, %k, padding = [1, 1]) return %y }");
+    assert_compiles(&program, &["C", "O"], &[&[1, 1], &[3, 17]]);
+}
+
+#[test]
+fn values_between_convolutions_are_stored_channels_last_unseen() {
+    let program = with_weights(
+        "func f(%x: f32[B, 3, 6, 5], %w1: f32[10, 3, 3, 3], %w2: f32[10, 10, 1, 1], %w3: f32[10, 10, 3, 3]) {
+           %a = conv2d(%x, %w1, padding = [1, 1])
+           %r = relu(%a)
+           %b = conv2d(%r, %w2)
+           %soft = softmax(%b, axis = 2)
+           %c = conv2d(%soft, %w3, padding = [1, 1])
+           %sum = add(%c, %r)
+           %pooled = mean(%sum, axes = [2, 3])
+           %running = cumsum(%b, axis = 1)
+           %flat = reshape(%sum, shape = [B, 300])
+           return %pooled, %running, %flat
+         }",
+    );
+    assert_compiles(&program, &["B"], &[&[1], &[3]]);
+}

@@ -1,0 +1,88 @@
+use super::{assert_compiles, with_weights};
+use crate::support::parse;
+
+const ROWS: &[&[usize]] = &[&[0], &[1], &[2], &[5], &[6], &[7], &[29]];
+
+#[test]
+fn every_size_may_be_symbolic() {
+    let sizes: &[&[usize]] = &[&[1, 1, 1], &[7, 13, 5], &[12, 8, 32], &[1, 70, 49], &[0, 3, 3], &[3, 0, 3], &[3, 3, 0], &[400, 3, 17]];
+    for (a, b, flags) in [("M, K", "K, N", ""), ("K, M", "N, K", ", transpose_a = true, transpose_b = true")] {
+        let text = format!("func f(%a: f32[{a}], %b: f32[{b}]) {{ %y = matmul(%a, %b{flags}) return %y }}");
+        assert_compiles(&parse(&text), &["M", "K", "N"], sizes);
+    }
+}
+
+#[test]
+fn a_packed_weight_meets_bias_activation_and_residual() {
+    let program = with_weights(
+        "func f(%x: f32[M, 21], %w: f32[21, 37], %wb: f32[37], %r: f32[M, 37]) {
+           %h = matmul(%x, %w)
+           %b = add(%h, %wb)
+           %g = gelu(%b)
+           %y = add(%g, %r)
+           return %y, %b
+         }",
+    );
+    assert_compiles(&program, &["M"], ROWS);
+}
+
+#[test]
+fn a_weight_may_stand_on_the_left_and_be_used_twice() {
+    let program = with_weights(
+        "func f(%x: f32[19, M], %w: f32[19, 19]) {
+           %h = matmul(%w, %x)
+           %t = tanh(%h)
+           %y = matmul(%w, %t, transpose_a = true)
+           return %y
+         }",
+    );
+    assert_compiles(&program, &["M"], ROWS);
+}
+
+#[test]
+fn siblings_share_their_input_and_may_share_an_epilogue() {
+    let program = with_weights(
+        "func f(%x: f32[M, 10], %w1: f32[10, 20], %w2: f32[10, 20], %w3: f32[10, 7]) {
+           %gate = matmul(%x, %w1)
+           %up = matmul(%x, %w2)
+           %open = silu(%gate)
+           %y = mul(%open, %up)
+           %z = matmul(%x, %w3)
+           return %y, %z
+         }",
+    );
+    assert_compiles(&program, &["M"], ROWS);
+}
+
+#[test]
+fn batches_broadcast_and_several_dims_are_summed() {
+    let program = parse(
+        r#"func f(%a: f32[B, 1, M, 5], %b: f32[3, 5, 9], %c: f32[9, 3, 11]) {
+             %h = matmul(%a, %b)
+             %y = einsum(%h, %c, equation = "bhmd,dhe->ebm")
+             return %y
+           }"#,
+    );
+    assert_compiles(&program, &["B", "M"], &[&[1, 1], &[2, 7], &[3, 0]]);
+}
+
+#[test]
+fn every_element_type_multiplies() {
+    for element in ["f16", "bf16", "f64", "i32"] {
+        let text = format!("func f(%a: {element}[M, 9], %b: {element}[9, 18]) {{ %y = matmul(%a, %b) return %y }}");
+        assert_compiles(&parse(&text), &["M"], &[&[1], &[8]]);
+    }
+}
+
+#[test]
+fn vectors_multiply_on_either_side() {
+    let program = parse(
+        "func f(%v: f32[K], %m: f32[K, K]) {
+           %a = matmul(%v, %m)
+           %b = matmul(%m, %v)
+           %c = matmul(%a, %b)
+           return %a, %b, %c
+         }",
+    );
+    assert_compiles(&program, &["K"], &[&[0], &[1], &[35]]);
+}

@@ -1,0 +1,105 @@
+use irc::{Arrays, ErrorKind, Options, Tensor};
+
+use super::{assert_close, assert_compiles, floats, with_weights};
+use crate::support::{inputs, irc_with, parse};
+
+const LAYERS: &str = "
+    func f(%x: f32[M, 24], %w1: f32[24, 24], %w2: f32[24, 24]) {
+      %a = matmul(%x, %w1)
+      %b = tanh(%a)
+      %scaled = exp(%w2)
+      %c = matmul(%b, %scaled)
+      %y = tanh(%c)
+      return %y
+    }";
+
+#[test]
+fn equal_layers_share_a_kernel_and_weights_are_prepared_at_load() {
+    let program = with_weights(LAYERS);
+    let kernels = program.compile(&Options::default()).unwrap().profile(&inputs(&program, &[("M", 5)]), 3).unwrap();
+    let [kernel] = &kernels[..] else { panic!("{kernels:?}") };
+    assert_eq!((kernel.launches, kernel.flops), (6, 6 * 2 * 5 * 24 * 24));
+    assert_eq!(kernel.operations, ["matmul", "tanh"]);
+}
+
+#[test]
+fn threads_share_an_executable_and_results_outlive_it() {
+    let program = with_weights(LAYERS);
+    let executable = program.compile(&Options::default()).unwrap();
+    let run = |rows| {
+        let inputs = inputs(&program, &[("M", rows)]);
+        let outputs: Vec<Arrays> = (0..20).map(|_| executable.run(&inputs).unwrap()).collect();
+        (inputs, outputs)
+    };
+    let runs = std::thread::scope(|scope| [1, 60, 200].map(|rows| scope.spawn(move || run(rows))).map(|it| it.join().unwrap()));
+    drop(executable);
+    for (inputs, outputs) in runs {
+        let expected = program.interpret(&inputs).unwrap();
+        outputs.iter().for_each(|got| assert_close(got, &expected, "from several threads"));
+    }
+}
+
+#[test]
+fn a_view_shares_its_operands_bytes() {
+    let program = parse("func f(%x: f32[N, 2]) { %y = reshape(%x, shape = [2 * N]) return %y }");
+    let x = floats(&[1, 2], &[1.0, 2.0]);
+    let outputs = program.compile(&Options::default()).unwrap().run(&Arrays::from_iter([("x", x.clone())])).unwrap();
+    assert_eq!(outputs.get("y").unwrap().bytes().as_ptr(), x.bytes().as_ptr());
+}
+
+#[test]
+fn regions_run_kernels_on_outer_values_and_weights() {
+    let program = with_weights(
+        "func f(%x: f32[M, 8], %w: f32[8, 8]) {
+           %zero = full(shape = [], value = 0, dtype = i64)
+           %go = less(%zero, 3)
+           %turns, %y = cf.while(%go, %zero, %x) { |%turn: i64[], %h: f32[M, 8]|
+             %next = add(%turn, 1)
+             %first = equal(%turn, 0)
+             %made = cf.if(%first) {
+               %sum = add(%h, %x)
+               yield %sum
+             } {
+               %product = matmul(%h, %w)
+               yield %product
+             }
+             %again = less(%next, 3)
+             yield %again, %next, %made
+           }
+           return %turns, %y
+         }",
+    );
+    assert_compiles(&program, &["M"], &[&[1], &[7]]);
+}
+
+#[test]
+fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
+    let program = parse(
+        "func f(%t: f32[4, 3], %i: i64[2], %j: i64[2]) {
+           %first = gather(%t, %i)
+           %second = gather(%t, %j)
+           return %first, %second
+         }",
+    );
+    let executable = program.compile(&Options::default()).unwrap();
+    let run = |last: i64| {
+        let indices = |last| Tensor::new(&[2], vec![0i64, last]).unwrap();
+        executable.run(&Arrays::from_iter([("t", floats(&[4, 3], &[1.0; 12])), ("i", indices(1)), ("j", indices(last))]))
+    };
+    let error = run(17).unwrap_err();
+    assert!(error.kind() == ErrorKind::Run && ["%second", "17"].iter().all(|word| error.message().contains(word)), "{error}");
+    assert_eq!(run(3).unwrap().get("second").unwrap().to_f64(), [1.0; 6]);
+}
+
+#[test]
+fn too_large_a_result_is_an_error() {
+    let program = parse("func f(%x: f32[N]) { %y = broadcast(%x, shape = [N, N, N, N, N]) return %y }");
+    let error = program.compile(&Options::default()).unwrap().run(&inputs(&program, &[("N", 2000)])).unwrap_err();
+    assert!(error.kind() == ErrorKind::Run && error.message().contains("cannot allocate"), "{error}");
+}
+
+#[test]
+fn the_driver_lists_kernels_with_their_operations() {
+    let table = irc_with(LAYERS, &["bench", "-", "--dim", "M=4", "--runs", "2", "--profile"]).output();
+    assert!(table.contains("GFLOP/s") && table.contains("matmul tanh"), "{table}");
+}
