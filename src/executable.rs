@@ -20,7 +20,9 @@ pub(crate) const ARTEFACT_MAGIC: [u8; 8] = *b"\x89irc\r\n\x1a\n";
 /// Whether the file starts as those of [`Program::build`] do. A pipe is left unread.
 pub(crate) fn is_artefact(path: &Path) -> bool {
     let mut start = [0; ARTEFACT_MAGIC.len()];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == ARTEFACT_MAGIC
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == ARTEFACT_MAGIC
 }
 
 /// A compiled program with its weights loaded. It runs at any sizes, and from any number of threads.

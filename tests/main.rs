@@ -1,7 +1,7 @@
 //! All integration tests, in one binary so that MLIR is linked once.
 
-mod driver;
 mod backend;
+mod driver;
 mod snapshots;
 mod support;
 mod text;

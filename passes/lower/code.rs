@@ -41,15 +41,19 @@ impl Code {
             Ok((group, preferred))
         };
         let groups = in_order(classes.par_iter().map(read))?;
-        let class_of: FxHashMap<Value, usize> =
-            classes.iter().enumerate().flat_map(|(class, ops)| ops.iter().map(move |op| (op.result(), class))).collect();
+        let class_of: FxHashMap<Value, usize> = classes
+            .iter()
+            .enumerate()
+            .flat_map(|(class, ops)| ops.iter().map(move |op| (op.result(), class)))
+            .collect();
         let minor_dims = storage::choose(function, |op| groups[class_of[&op.result()]].1.as_ref());
 
         let lower_class = |(members, (mut group, _)): (&Vec<&Op>, (Group, _))| {
             let mut known: FxHashMap<MinorDims, Arc<GroupCode>> = FxHashMap::default();
             let mut lowered = Vec::new();
             for (number, &op) in members.iter().enumerate() {
-                let stored: MinorDims = op.operands.iter().chain(&op.results).map(|v| minor_dims.get(v).copied()).collect();
+                let stored: MinorDims =
+                    op.operands.iter().chain(&op.results).map(|v| minor_dims.get(v).copied()).collect();
                 let code = match known.get(&stored) {
                     // A fault's message names its operation, so groups that can fail do not share.
                     Some(code) if !code.can_fail() => code.clone(),

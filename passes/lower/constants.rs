@@ -41,7 +41,7 @@ fn runs_at_load(function: &Function, op: &Op) -> bool {
         fixed &= is_fixed(size);
         size
     };
-    op.attrs.map_dims(&mut note);
+    let _ = op.attrs.map_dims(&mut note);
     for &value in op.operands.iter().chain(&op.results) {
         let data = function.value(value);
         data.ty.shape.iter().for_each(|&size| _ = note(size));

@@ -1,14 +1,14 @@
 //! A lowered program: the kernels, and the steps in which one rank calls them.
 
-use irc_dialects::{Name, Result, bail};
 use irc_dialects::ir::{Attrs, Evaluate, Function, Op, Origin, Scalar, Semantics, Type};
 use irc_dialects::shape::{Constraint, Dim};
+use irc_dialects::{Name, Result, bail};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::code::is_group;
-use super::stored;
 use super::kernel::Kernel;
+use super::stored;
 
 /// A place for one tensor. It holds a value of the function, or a temporary.
 pub type Register = usize;

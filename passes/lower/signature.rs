@@ -11,7 +11,9 @@ pub struct Signature<'a>(Vec<Token<'a>>);
 #[derive(PartialEq, Eq, Hash)]
 enum Token<'a> {
     Operation(&'static OpDef, &'a Attrs),
-    Input { is_constant: bool },
+    Input {
+        is_constant: bool,
+    },
     /// A value's first mention.
     New(ElementType, &'a Shape, Option<Scalar>),
     /// A value by the order of first mentions.

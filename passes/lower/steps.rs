@@ -1,9 +1,9 @@
 //! Turns a fused function into the steps of a [`Program`].
 
 use indexmap::IndexSet;
+use irc_dialects::Result;
 use irc_dialects::ir::{Function, Op, Origin, Type, Value};
 use irc_dialects::shape::{Constraint, Dim, Relation};
-use irc_dialects::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Target;
@@ -42,7 +42,13 @@ pub fn plan(function: &Function, target: Target) -> Result<Program> {
     let Planner { types, mut setup, kernels, .. } = planner;
     setup.results = kept;
     setup.plan_frees();
-    Ok(Program { hosts: HostOperation::all(function)?, kernels: kernels.into_iter().cloned().collect(), types, setup, main })
+    Ok(Program {
+        hosts: HostOperation::all(function)?,
+        kernels: kernels.into_iter().cloned().collect(),
+        types,
+        setup,
+        main,
+    })
 }
 
 struct Planner<'a> {
@@ -134,7 +140,14 @@ impl<'a> Planner<'a> {
         self.push(body, step, &code.requires);
     }
 
-    fn launch(&mut self, body: &mut Body, op: &Op, code: &GroupCode, launch: &'a Launch, mut defines: Registers) -> Step {
+    fn launch(
+        &mut self,
+        body: &mut Body,
+        op: &Op,
+        code: &GroupCode,
+        launch: &'a Launch,
+        mut defines: Registers,
+    ) -> Step {
         let mut places: FxHashMap<Buffer, Register> =
             defines.iter().enumerate().map(|(number, &register)| (Buffer::Output(number), register)).collect();
         let temporary_type = |number: usize| Type::new(launch.temporaries[number].0, [launch.temporaries[number].1]);
@@ -218,7 +231,15 @@ fn call(phase: &Phase, kernel: usize, mut place: impl FnMut(Buffer) -> Register)
         Slot::Size(size) => Word::Size(size),
     };
     let Phase { tasks, work, scratch_bytes, joins_previous, .. } = *phase;
-    Call { kernel, frame: phase.frame.iter().map(word).collect(), tasks, work, scratch_bytes, joins_previous, faults: phase.faults.clone() }
+    Call {
+        kernel,
+        frame: phase.frame.iter().map(word).collect(),
+        tasks,
+        work,
+        scratch_bytes,
+        joins_previous,
+        faults: phase.faults.clone(),
+    }
 }
 
 /// The operations of the user's program that a group computes, each kind once.

@@ -70,7 +70,8 @@ impl Stored for Dim {
                 FUNCTIONS[usize::from(number) % FUNCTIONS.len()](Dim::restore(a), Dim::restore(b)).into()
             }
         };
-        let term = |(coefficient, factors): (i64, Vec<Factor>)| factors.into_iter().map(factor).product::<Dim>() * coefficient;
+        let term =
+            |(coefficient, factors): (i64, Vec<Factor>)| factors.into_iter().map(factor).product::<Dim>() * coefficient;
         terms.into_iter().map(term).sum::<Dim>() + constant
     }
 }

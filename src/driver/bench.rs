@@ -36,7 +36,9 @@ pub fn command(arguments: &BenchArguments, console: &Console) -> Result<()> {
         }
         return console.print(format_args!("{object}\n"));
     }
-    console.print(format_args!("compile  {compile_ms:.1} ms\nrun      {median_ms:.3} ms (median of {runs}; best {min_ms:.3})\n"))?;
+    console.print(format_args!(
+        "compile  {compile_ms:.1} ms\nrun      {median_ms:.3} ms (median of {runs}; best {min_ms:.3})\n"
+    ))?;
     kernels.map_or(Ok(()), |kernels| console.print(table(&kernels, runs)))
 }
 
@@ -75,7 +77,10 @@ fn table(kernels: &[KernelProfile], runs: usize) -> String {
         let Row { name, value, operations, launches, ms, gflop_per_s, gb_per_s } = Row::new(kernel, runs);
         let (share, operations) = (100.0 * ms / total, operations.join(" "));
         let flops = if gflop_per_s > 0.0 { format!("{gflop_per_s:.1}") } else { String::new() };
-        format!("{name:width$}  {launches:8.0} {ms:9.3} {share:6.1}% {flops:>8} {gb_per_s:7.1}  %{}: {operations}\n", Quoted(value))
+        format!(
+            "{name:width$}  {launches:8.0} {ms:9.3} {share:6.1}% {flops:>8} {gb_per_s:7.1}  %{}: {operations}\n",
+            Quoted(value)
+        )
     };
     std::iter::once(head).chain(kernels.iter().map(line)).collect()
 }

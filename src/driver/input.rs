@@ -74,7 +74,12 @@ impl Input {
 
 impl Execution {
     pub fn options(&self) -> Options {
-        Options { engine: self.engine.unwrap_or_default(), threads: self.threads.map(Into::into), guard_pages: self.guard_pages, ..self.input.options() }
+        Options {
+            engine: self.engine.unwrap_or_default(),
+            threads: self.threads.map(Into::into),
+            guard_pages: self.guard_pages,
+            ..self.input.options()
+        }
     }
 
     /// The arrays of `--inputs`, or none.

@@ -38,19 +38,20 @@ struct Contents {
 }
 
 pub fn write(function: &Function, path: &Path, options: &Options) -> Result<()> {
-        let mut stored = function.clone();
-        let (mut weights, mut offset) = (Vec::new(), 0);
-        for weight in stored.params.iter_mut().filter_map(|param| param.weight.as_mut()) {
-            let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
-            weight.file = Some(("weights".into(), offset as u64));
-            offset += data.bytes().len().next_multiple_of(ALIGNMENT);
-            weights.push(data);
-        }
-        let (program, code) = generate(function, Settings::new(function, options)?.target)?;
-        let contents = Contents { architecture: std::env::consts::ARCH.into(), text: stored.to_string(), program, code };
-        let contents = postcard::to_stdvec(&contents).map_err(|cause| error!(Internal, "{cause}"))?;
-        let (checksum, length) = (crc32fast::hash(&contents), contents.len() as u64);
-        let head = [&ARTEFACT_MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents].concat();
+    let mut stored = function.clone();
+    let (mut weights, mut offset) = (Vec::new(), 0);
+    for weight in stored.params.iter_mut().filter_map(|param| param.weight.as_mut()) {
+        let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
+        weight.file = Some(("weights".into(), offset as u64));
+        offset += data.bytes().len().next_multiple_of(ALIGNMENT);
+        weights.push(data);
+    }
+    let (program, code) = generate(function, Settings::new(function, options)?.target)?;
+    let contents = Contents { architecture: std::env::consts::ARCH.into(), text: stored.to_string(), program, code };
+    let contents = postcard::to_stdvec(&contents).map_err(|cause| error!(Internal, "{cause}"))?;
+    let (checksum, length) = (crc32fast::hash(&contents), contents.len() as u64);
+    let head = [&ARTEFACT_MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents]
+        .concat();
     write_whole(path, |file| {
         std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes)).try_for_each(|part| {
             file.write_all(part)?;
@@ -65,22 +66,22 @@ pub fn read(path: &Path, options: &Options) -> Result<(Function, Box<dyn Engine>
 }
 
 fn load(file: Arc<dyn Storage>, options: &Options) -> Result<(Function, Box<dyn Engine>)> {
-        let contents = checked_contents(file.bytes())?;
-        let weights_start = (PREFIX + contents.len()).next_multiple_of(ALIGNMENT);
-        let Contents { architecture, text, mut program, code } =
-            postcard::from_bytes(contents).map_err(|cause| error!(Syntax, "the artefact is damaged: {cause}"))?;
-        let host = std::env::consts::ARCH;
-        ensure!(architecture == host, Unsupported, "the artefact is built for {architecture}, but this is {host}");
+    let contents = checked_contents(file.bytes())?;
+    let weights_start = (PREFIX + contents.len()).next_multiple_of(ALIGNMENT);
+    let Contents { architecture, text, mut program, code } =
+        postcard::from_bytes(contents).map_err(|cause| error!(Syntax, "the artefact is damaged: {cause}"))?;
+    let host = std::env::consts::ARCH;
+    ensure!(architecture == host, Unsupported, "the artefact is built for {architecture}, but this is {host}");
 
-        let mut function = text::parse(&text, "the artefact's program")?;
-        for param in &mut function.params {
-            let Some(weight) = &mut param.weight else { continue };
-            let ty = param.global.as_ref().unwrap_or(&function.values[param.value.index()].ty);
-            let offset = weights_start.saturating_add(weight.file.take().map_or(0, |(_, offset)| offset as usize));
-            let data = Tensor::from_storage(ty.element, &Bindings::default().sizes(&ty.shape)?, file.clone(), offset);
-            weight.data = Some(data.map_err(|_| error!(Syntax, "the artefact is cut short"))?);
-        }
-        program.hosts = HostOperation::all(&function)?;
+    let mut function = text::parse(&text, "the artefact's program")?;
+    for param in &mut function.params {
+        let Some(weight) = &mut param.weight else { continue };
+        let ty = param.global.as_ref().unwrap_or(&function.values[param.value.index()].ty);
+        let offset = weights_start.saturating_add(weight.file.take().map_or(0, |(_, offset)| offset as usize));
+        let data = Tensor::from_storage(ty.element, &Bindings::default().sizes(&ty.shape)?, file.clone(), offset);
+        weight.data = Some(data.map_err(|_| error!(Syntax, "the artefact is cut short"))?);
+    }
+    program.hosts = HostOperation::all(&function)?;
     let settings = Settings::new(&function, options)?;
     let (built, asked) = (code.cpu, settings.target.cpu);
     ensure!(options.target_cpu.is_none() || built == asked, Input, "the artefact is built for {built}, not {asked}");
@@ -92,7 +93,11 @@ fn checked_contents(bytes: &[u8]) -> Result<&[u8]> {
     let cut_short = || error!(Syntax, "the artefact is cut short");
     let (prefix, rest) = bytes.split_at_checked(PREFIX).ok_or_else(cut_short)?;
     let format: u32 = bytemuck::pod_read_unaligned(&prefix[8..12]);
-    ensure!(format == FORMAT, Unsupported, "the artefact has format version {format}, but this irc reads {FORMAT}; build it again");
+    ensure!(
+        format == FORMAT,
+        Unsupported,
+        "the artefact has format version {format}, but this irc reads {FORMAT}; build it again"
+    );
     let contents = rest.get(..bytemuck::pod_read_unaligned::<u64>(&prefix[16..]) as usize).ok_or_else(cut_short)?;
     let is_intact = crc32fast::hash(contents).to_le_bytes() == prefix[12..16];
     ensure!(is_intact, Syntax, "the artefact is damaged: its checksum is wrong");

@@ -101,7 +101,9 @@ impl<'a> Executor<'a> {
             Action::Host(number, regions) => {
                 let host = &self.program.hosts[*number];
                 // An error from inside a region already names its own operation.
-                let results = self.host(host, regions, step).map_err(|error| if regions.is_empty() { blame(error) } else { error })?;
+                let results = self
+                    .host(host, regions, step)
+                    .map_err(|error| if regions.is_empty() { blame(error) } else { error })?;
                 self.accept(&step.defines, results, &host.symbols).map_err(blame)?;
             }
         }
@@ -116,7 +118,13 @@ impl<'a> Executor<'a> {
 
     /// Takes in tensors that no kernel made. Kernels trust their shapes, so these are checked.
     fn accept(&mut self, registers: &[Register], tensors: Vec<Tensor>, symbols: &[Name]) -> Result<()> {
-        ensure!(registers.len() == tensors.len(), Internal, "{} tensors in place of {}", tensors.len(), registers.len());
+        ensure!(
+            registers.len() == tensors.len(),
+            Internal,
+            "{} tensors in place of {}",
+            tensors.len(),
+            registers.len()
+        );
         for (&register, tensor) in registers.iter().zip(tensors) {
             let ty = &self.program.types[register];
             bind_defined_symbols(symbols, ty, &tensor, &mut self.bindings)?;
@@ -188,7 +196,8 @@ impl<'a> Executor<'a> {
                 if start >= end {
                     continue;
                 }
-                let ([begin, end], mut status) = ([start, end].map(|task| (task - tasks.start) as i64), Status::default());
+                let ([begin, end], mut status) =
+                    ([start, end].map(|task| (task - tasks.start) as i64), Status::default());
                 // SAFETY: the kernel was generated for this frame. Its buffers have the sizes that their types give
                 // under the same bindings as its sizes, and different tasks write different elements.
                 unsafe { kernel(frame.as_ptr(), begin, end, scratch, &mut status) };

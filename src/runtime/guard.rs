@@ -83,7 +83,9 @@ mod tests {
         assert_eq!(copy.to_vec::<f32>().unwrap(), [1.0, 2.0, 3.0]);
         let (_reader, writer) = std::io::pipe().unwrap();
         // SAFETY: the system reads the byte, and reports a bad address in place of a fault.
-        let send = |at| unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), copy.bytes().as_ptr().add(at).cast(), 1) };
+        let send = |at| unsafe {
+            libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), copy.bytes().as_ptr().add(at).cast(), 1)
+        };
         assert_eq!([send(11), send(12)], [1, -1]);
     }
 }

@@ -9,11 +9,11 @@ mod profile;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use irc_dialects::{Result, error};
 use irc_dialects::dist::{Alone, Communicator};
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Bindings;
+use irc_dialects::{Result, error};
 use irc_passes::lower::jit::{Library, MachineCode, llvm_text};
 use irc_passes::lower::program::Program;
 use irc_passes::lower::{self, Target};
@@ -35,7 +35,8 @@ struct Settings {
 impl Settings {
     fn new(function: &Function, options: &Options) -> Result<Settings> {
         let host = Target::host();
-        let cpu = options.target_cpu.as_deref().map_or(Ok(host.cpu), str::parse).map_err(|why| error!(Invalid, "{why}"))?;
+        let cpu =
+            options.target_cpu.as_deref().map_or(Ok(host.cpu), str::parse).map_err(|why| error!(Invalid, "{why}"))?;
         let mesh_ranks = function.meshes.iter().map(|mesh| mesh.ranks()).max();
         let ranks = mesh_ranks.filter(|_| function.is_partitioned() && !ranks::are_processes()).unwrap_or(1);
         let threads = (options.threads.unwrap_or(host.threads) / ranks).max(1);
@@ -100,7 +101,12 @@ impl Engine for Compiled {
         code.program.setup.results.iter().for_each(|&register| kept[register] = constants[register].take());
         drop(constants);
         heap.release_free_pages();
-        Ok(Box::new(Loaded { code: self.0.clone(), constants: kept, heap: Heap::default(), idle_pools: vec![pool].into() }))
+        Ok(Box::new(Loaded {
+            code: self.0.clone(),
+            constants: kept,
+            heap: Heap::default(),
+            idle_pools: vec![pool].into(),
+        }))
     }
 
     fn profile(&self, runs: &mut dyn FnMut() -> Result<()>) -> Result<Vec<KernelProfile>> {

@@ -150,7 +150,8 @@ impl Board {
         for share in self.shares[thread..].iter().chain(&self.shares[..thread]) {
             let end = share.end.load(Relaxed);
             let claim_end = |next: usize| end.min(next + ((end - next) / CLAIM_DIVISOR).max(*least_claim));
-            while let Ok(next) = share.next.fetch_update(Relaxed, Relaxed, |next| (next < end).then(|| claim_end(next))) {
+            while let Ok(next) = share.next.fetch_update(Relaxed, Relaxed, |next| (next < end).then(|| claim_end(next)))
+            {
                 // SAFETY: as the caller promises.
                 unsafe { (**work)(thread, next..claim_end(next)) };
             }

@@ -14,13 +14,22 @@ use crate::engine::KernelProfile;
 pub struct Recorder(IndexMap<String, KernelProfile>);
 
 impl Recorder {
-    pub fn record(&mut self, program: &Program, step: &Step, time: Duration, registers: &[Option<Tensor>], bindings: &Bindings) {
+    pub fn record(
+        &mut self,
+        program: &Program,
+        step: &Step,
+        time: Duration,
+        registers: &[Option<Tensor>],
+        bindings: &Bindings,
+    ) {
         let (name, sources, flops) = match &step.action {
             Action::Launch(launch) => {
                 let numbers: Vec<String> = launch.calls.iter().map(|call| call.kernel.to_string()).collect();
                 (format!("kernel{}", numbers.join("+")), &launch.sources[..], launch.flops)
             }
-            Action::Host(number, regions) if regions.is_empty() => (program.hosts[*number].name.to_owned(), &[][..], Dim::ZERO),
+            Action::Host(number, regions) if regions.is_empty() => {
+                (program.hosts[*number].name.to_owned(), &[][..], Dim::ZERO)
+            }
             _ => return,
         };
         let entry = self.0.entry(name).or_insert_with_key(|name| KernelProfile {

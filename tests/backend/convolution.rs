@@ -10,14 +10,16 @@ fn strides_padding_dilation_and_groups() {
         ("6, 2, 3, 3", "padding = [1, 0], groups = 2"),
         ("4, 1, 3, 3", "padding = [1, 1], groups = 4"),
     ] {
-        let text = format!("func f(%x: f32[B, 4, H, 7], %w: f32[{filter}]) {{ %y = conv2d(%x, %w, {attributes}) return %y }}");
+        let text =
+            format!("func f(%x: f32[B, 4, H, 7], %w: f32[{filter}]) {{ %y = conv2d(%x, %w, {attributes}) return %y }}");
         assert_compiles(&with_weights(&text), &["B", "H"], &[&[1, 3], &[2, 8], &[0, 4]]);
     }
 }
 
 #[test]
 fn a_filter_may_be_an_argument() {
-    let program = parse("func f(%x: f32[2, C, 6, 5], %k: f32[O, C, 3, 2]) { %y = conv2d(%x, %k, padding = [1, 1]) return %y }");
+    let program =
+        parse("func f(%x: f32[2, C, 6, 5], %k: f32[O, C, 3, 2]) { %y = conv2d(%x, %k, padding = [1, 1]) return %y }");
     assert_compiles(&program, &["C", "O"], &[&[1, 1], &[3, 17]]);
 }
 

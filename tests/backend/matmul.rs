@@ -5,7 +5,8 @@ const ROWS: &[&[usize]] = &[&[0], &[1], &[2], &[5], &[6], &[7], &[29]];
 
 #[test]
 fn every_size_may_be_symbolic() {
-    let sizes: &[&[usize]] = &[&[1, 1, 1], &[7, 13, 5], &[12, 8, 32], &[1, 70, 49], &[0, 3, 3], &[3, 0, 3], &[3, 3, 0], &[400, 3, 17]];
+    let sizes: &[&[usize]] =
+        &[&[1, 1, 1], &[7, 13, 5], &[12, 8, 32], &[1, 70, 49], &[0, 3, 3], &[3, 0, 3], &[3, 3, 0], &[400, 3, 17]];
     for (a, b, flags) in [("M, K", "K, N", ""), ("K, M", "N, K", ", transpose_a = true, transpose_b = true")] {
         let text = format!("func f(%a: f32[{a}], %b: f32[{b}]) {{ %y = matmul(%a, %b{flags}) return %y }}");
         assert_compiles(&parse(&text), &["M", "K", "N"], sizes);

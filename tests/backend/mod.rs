@@ -55,7 +55,8 @@ fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
         let (got, expected) = (got.to_f64(), expected.to_f64());
         let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
         for (at, (got, expected)) in got.into_iter().zip(expected).enumerate() {
-            let agrees = got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance * scale;
+            let agrees =
+                got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance * scale;
             assert!(agrees, "{name}[{at}] is {got}, not {expected}, {context}");
         }
     }
@@ -64,7 +65,8 @@ fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
 /// Compiled once for each processor, with guard pages, the program gives the interpreter's results at all these sizes.
 #[track_caller]
 fn assert_compiles(program: &Program, symbols: &[&str], sizes: &[&[usize]]) {
-    let executables: Vec<(&str, Executable)> = cpus().into_iter().map(|cpu| (cpu, program.compile(&on(cpu)).unwrap())).collect();
+    let executables: Vec<(&str, Executable)> =
+        cpus().into_iter().map(|cpu| (cpu, program.compile(&on(cpu)).unwrap())).collect();
     for sizes in sizes {
         let dims: Vec<(&str, usize)> = symbols.iter().copied().zip(sizes.iter().copied()).collect();
         let inputs = inputs(program, &dims);

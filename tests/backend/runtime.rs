@@ -31,7 +31,9 @@ fn threads_share_an_executable_and_results_outlive_it() {
         let outputs: Vec<Arrays> = (0..20).map(|_| executable.run(&inputs).unwrap()).collect();
         (inputs, outputs)
     };
-    let runs = std::thread::scope(|scope| [1, 60, 200].map(|rows| scope.spawn(move || run(rows))).map(|it| it.join().unwrap()));
+    let runs = std::thread::scope(|scope| {
+        [1, 60, 200].map(|rows| scope.spawn(move || run(rows))).map(|it| it.join().unwrap())
+    });
     drop(executable);
     for (inputs, outputs) in runs {
         let expected = program.interpret(&inputs).unwrap();
@@ -84,10 +86,17 @@ fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
     let executable = program.compile(&Options::default()).unwrap();
     let run = |last: i64| {
         let indices = |last| Tensor::new(&[2], vec![0i64, last]).unwrap();
-        executable.run(&Arrays::from_iter([("t", floats(&[4, 3], &[1.0; 12])), ("i", indices(1)), ("j", indices(last))]))
+        executable.run(&Arrays::from_iter([
+            ("t", floats(&[4, 3], &[1.0; 12])),
+            ("i", indices(1)),
+            ("j", indices(last)),
+        ]))
     };
     let error = run(17).unwrap_err();
-    assert!(error.kind() == ErrorKind::Run && ["%second", "17"].iter().all(|word| error.message().contains(word)), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Run && ["%second", "17"].iter().all(|word| error.message().contains(word)),
+        "{error}"
+    );
     assert_eq!(run(3).unwrap().get("second").unwrap().to_f64(), [1.0; 6]);
 }
 

@@ -12,7 +12,8 @@ use super::matmul::{epilogue, row_blocks};
 use super::pack::Packing;
 use super::tile::{Depth, Product, Rows, Tile};
 use super::vectors::for_each_vector;
-use crate::fusion::{Group, digits};
+use crate::fusion::Group;
+use crate::fusion::index::digits;
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer};
 use crate::lower::launch::Phase;
@@ -34,8 +35,11 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     let (score_tile, mix_tile) = (Tile::choose(target, keys), Tile::choose(target, width));
     let (key_packing, value_packing) = (Packing::new(group, scores, score_tile), Packing::new(group, mix, mix_tile));
     let common_rows = (1..).map(|n| n * score_tile.rows).find(|rows| rows % mix_tile.rows == 0).unwrap_or(1);
-    let (blocks, block_rows) =
-        row_blocks(queries, Tile { rows: common_rows, ..score_tile }, (TILES_IN_A_TASK * score_tile.rows).div_ceil(common_rows));
+    let (blocks, block_rows) = row_blocks(
+        queries,
+        Tile { rows: common_rows, ..score_tile },
+        (TILES_IN_A_TASK * score_tile.rows).div_ceil(common_rows),
+    );
     let tasks = batches * blocks;
 
     let k = Builder::new(target);
@@ -43,7 +47,8 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     let (packed_keys, packed_values) = (packed(&key_packing), packed(&value_packing));
     let query_stride = head.ceil_div(target.lanes()) * target.lanes();
     let score_stride = key_packing.panels() * score_tile.width();
-    let (query_rows, score_rows) = (k.scratch(F32, block_rows * query_stride), k.scratch(F32, block_rows * score_stride));
+    let (query_rows, score_rows) =
+        (k.scratch(F32, block_rows * query_stride), k.scratch(F32, block_rows * score_stride));
 
     let (begin, end) = k.task_range();
     let number = k.begin_for(begin, end, 1, &[]).index;
@@ -54,7 +59,13 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     k.begin_if(k.or(k.equal(number, begin), k.equal(task[1], 0)));
     for (packing, to, depth) in [(&key_packing, packed_keys, head), (&value_packing, packed_values, keys)] {
         let panel = k.begin_for(0, packing.panels(), 1, &[]).index;
-        packing.pack(&k, batch, panel, [k.index(0), k.dim(depth)], k.offset(to, k.mul(panel, packing.panel_length())))?;
+        packing.pack(
+            &k,
+            batch,
+            panel,
+            [k.index(0), k.dim(depth)],
+            k.offset(to, k.mul(panel, packing.panel_length())),
+        )?;
         k.end_for(&[]);
     }
     k.end_if(&[]);
@@ -100,7 +111,15 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
         sums_stride: mix_tile.width().into(),
     };
     mix_tile.multiply(&k, rows, |row| k.offset(score_rows, k.mul(row, score_stride)), &product);
-    epilogue(&k, group, &[(mix, product.sums)], mix_tile, batch, Rows { first: k.add(first, rows.first), ..rows }, panel)?;
+    epilogue(
+        &k,
+        group,
+        &[(mix, product.sums)],
+        mix_tile,
+        batch,
+        Rows { first: k.add(first, rows.first), ..rows },
+        panel,
+    )?;
     k.end_for(&[]);
     k.end_for(&[]);
 

@@ -4,7 +4,8 @@ use irc_dialects::ir::{FactorId, FactorKind, Index, Value};
 use irc_dialects::shape::{Dim, Shape};
 use smallvec::SmallVec;
 
-use crate::fusion::{Group, Node, digits, variables};
+use crate::fusion::index::{digits, variables};
+use crate::fusion::{Group, Node};
 
 /// Factors that are numbered together, major first.
 pub type Axis = SmallVec<[FactorId; 4]>;
@@ -40,7 +41,8 @@ impl<'a> Form<'a> {
         let description = &node.description;
         let empty = Axis::new;
         let mut form = Form { group, node, right, batch: empty(), rows: empty(), columns: empty(), depth: empty() };
-        let has = |operand: usize, factor| description.operands[operand].iter().any(|dim| dim.factors().contains(&factor));
+        let has =
+            |operand: usize, factor| description.operands[operand].iter().any(|dim| dim.factors().contains(&factor));
         let is_loop = |&factor: &FactorId| description.factors[factor].size != Dim::ONE;
         for factor in description.result.iter().flat_map(Index::factors).filter(is_loop) {
             match (has(1 - right, factor), has(right, factor)) {

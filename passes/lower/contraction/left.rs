@@ -12,7 +12,8 @@ use super::form::{Form, Point};
 use super::tile::Depth;
 use super::trace::Element;
 use super::vectors::for_each_vector;
-use crate::fusion::{Group, depends_on, digits, placed_at, stride, typical};
+use crate::fusion::Group;
+use crate::fusion::index::{depends_on, digits, placed_at, stride, typical};
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer};
 use crate::lower::launch::{Buffer, Launch, Phase};
@@ -31,7 +32,12 @@ impl Left {
         let operand = Element { value: form.left_value(), index: form.left_index(&form.placeholders()) };
         let views: Vec<Element> = std::iter::successors(Some(operand), |view| view.copied_from(group)).collect();
         let windowed = views.iter().position(|view| is_window(group, view.value)).filter(|at| at + 1 < views.len());
-        let strides = |offset: Dim| form.depth.iter().map(|&factor| stride(offset, factor).filter(|&step| is_uniform(step))).collect::<Option<Shape>>();
+        let strides = |offset: Dim| {
+            form.depth
+                .iter()
+                .map(|&factor| stride(offset, factor).filter(|&step| is_uniform(step)))
+                .collect::<Option<Shape>>()
+        };
 
         let source = &views[views.len() - 1];
         let input = group.inputs.iter().position(|&input| input == source.value);
@@ -52,7 +58,9 @@ impl Left {
                 let found = windowed.and_then(|at| layout(&views[at + 1])).or_else(|| layout(&views[0]));
                 let (value, order, offset, strides) = found.ok_or_else(|| super::untileable(form))?;
                 let buffer = launch.add_temporary(F32, group.function.ty(value).count());
-                launch.phases.push(Phase { prepares: Some(buffer), ..write_out(group, value, &order, buffer, target)? });
+                launch
+                    .phases
+                    .push(Phase { prepares: Some(buffer), ..write_out(group, value, &order, buffer, target)? });
                 (buffer, offset, strides)
             }
         };

@@ -11,7 +11,8 @@ use super::left::Left;
 use super::pack::Packing;
 use super::tile::{Ahead, Product, Rows, Tile};
 use super::vectors::for_each_vector;
-use crate::fusion::{Group, digits, typical};
+use crate::fusion::Group;
+use crate::fusion::index::{digits, typical};
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer, Val};
 use crate::lower::launch::{Buffer, Phase};
@@ -54,7 +55,8 @@ pub fn phase(group: &Group, members: &[Prepared], tile: Tile, target: Target) ->
         let element = group.function.ty(form.right_value()).element;
         let panel = k.offset(k.buffer(*right, element), (batch * panels + panel) * length);
         let ahead = (!is_cached).then(|| Ahead::new(&k, k.offset(panel, length), step, turn, &left.depth));
-        let product = Product { depth: &left.depth, panel, ahead, sums: tile.sums(&k), sums_stride: tile.width().into() };
+        let product =
+            Product { depth: &left.depth, panel, ahead, sums: tile.sums(&k), sums_stride: tile.width().into() };
         tile.multiply(&k, turn, |row| left.row(&k, form, batch, k.new_index(k.add(first, row), rows)), &product);
         sums.push((form, product.sums));
     }

@@ -25,7 +25,8 @@ use self::trace::Element;
 use super::Target;
 use super::launch::{Launch, Phase};
 use super::storage::MinorDims;
-use crate::fusion::{Group, Node, depends_on, typical};
+use crate::fusion::index::{depends_on, typical};
+use crate::fusion::{Group, Node};
 
 /// For each input of a group, whether it is the same in every run.
 pub type IsConstant<'a> = &'a [bool];
@@ -84,9 +85,15 @@ fn meetings<'a>(group: &'a Group, is_constant: IsConstant) -> Option<Vec<Vec<For
 fn orient<'a>(group: &'a Group, node: &'a Node, is_constant: IsConstant) -> Option<Form<'a>> {
     let slides = |value| {
         let index = group.function.ty(value).shape.iter().map(|_| Dim::ZERO).collect();
-        std::iter::successors(Some(Element { value, index }), |view| view.copied_from(group)).any(|view| is_window(group, view.value))
+        std::iter::successors(Some(Element { value, index }), |view| view.copied_from(group))
+            .any(|view| is_window(group, view.value))
     };
-    let last = node.description.result.iter().flat_map(|dim| dim.factors()).rfind(|&factor| node.description.factors[factor].size != Dim::ONE);
+    let last = node
+        .description
+        .result
+        .iter()
+        .flat_map(|dim| dim.factors())
+        .rfind(|&factor| node.description.factors[factor].size != Dim::ONE);
     let forms = [0, 1].map(|right| Form::new(group, node, right));
     let repays_packing = |form: &Form| {
         let has_rows = !form.rows.is_empty() || is_packed_once(group, form, is_constant);
@@ -117,7 +124,8 @@ fn products(group: &Group, meetings: Vec<Vec<Form>>, target: Target) -> Result<L
             let right = Packing::new(group, &form, tile).add_phase(target, &mut launch)?;
             prepared.push(Prepared { form, left, right });
         }
-        multiplying.push(Phase { joins_previous: first > 0, ..matmul::phase(group, &prepared[first..], tile, target)? });
+        multiplying
+            .push(Phase { joins_previous: first > 0, ..matmul::phase(group, &prepared[first..], tile, target)? });
     }
     launch.phases.extend(multiplying);
     Ok(launch)

@@ -10,7 +10,8 @@ use super::form::{Form, Point};
 use super::tile::Tile;
 use super::trace::Element;
 use super::vectors::{is_multiple, vector_at};
-use crate::fusion::{Group, digits};
+use crate::fusion::Group;
+use crate::fusion::index::digits;
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch, Phase};
@@ -75,7 +76,8 @@ impl<'a> Packing<'a> {
         };
         let step = k.begin_for(start, end, self.step(), &[]).index;
         let vector = k.begin_for(0, vectors, 1, &[]).index;
-        let (number, to) = (k.mul_add(panel, vectors, vector), k.offset(k.offset(to, k.mul(step, width)), k.mul(vector, count)));
+        let (number, to) =
+            (k.mul_add(panel, vectors, vector), k.offset(k.offset(to, k.mul(step, width)), k.mul(vector, count)));
         if self.transposes {
             let square = k.stack(F32, count * count);
             let (depth, lanes) = vector_at(k, k.div_index(step, count), self.depth(), is_multiple(self.depth(), count));
@@ -84,7 +86,10 @@ impl<'a> Packing<'a> {
             k.store(square, k.mul(lane, count), read(depth, column, lanes)?, None);
             k.end_for(&[]);
             let lines: Vec<Val> = (0..count).map(|line| k.load(square, line * count, count, None)).collect();
-            k.transpose(&lines).into_iter().enumerate().for_each(|(line, vector)| k.store(to, line * width, vector, None));
+            k.transpose(&lines)
+                .into_iter()
+                .enumerate()
+                .for_each(|(line, vector)| k.store(to, line * width, vector, None));
         } else {
             // Vectors past the last column repeat it, so that each has a lane to read.
             let is_whole = is_multiple(columns, width);

@@ -86,7 +86,8 @@ impl Tile {
             Some(columns) => peak / (columns as usize).next_multiple_of(vectors * lanes) as f64,
             None => peak,
         };
-        let &(rows, vectors, _) = candidates.iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).expect("there are some");
+        let &(rows, vectors, _) =
+            candidates.iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).expect("there are some");
         Tile { rows, vectors, lanes }
     }
 
@@ -153,7 +154,8 @@ impl Tile {
             let step = |sums: &mut [Val], base: Val, shift: Dim| {
                 let at = |unit: Dim| k.add(k.mul(base, unit), shift * unit);
                 let columns = k.offset(panel, at(self.width().into()));
-                let columns: Vec<Val> = (0..self.vectors).map(|v| k.load(columns, v * self.lanes, self.lanes, None)).collect();
+                let columns: Vec<Val> =
+                    (0..self.vectors).map(|v| k.load(columns, v * self.lanes, self.lanes, None)).collect();
                 for (&row, sums) in rows.iter().zip(sums.chunks_mut(self.vectors)) {
                     let factor = k.load(row, at(stride), 1, None);
                     sums.iter_mut().zip(&columns).for_each(|(sum, &column)| *sum = k.mul_add(factor, column, *sum));

@@ -3,7 +3,8 @@
 use irc_dialects::ir::{Expr, FactorId, Value};
 use irc_dialects::shape::{Atom, Dim, Shape};
 
-use crate::fusion::{Group, Node, factors_at, typical};
+use crate::fusion::index::{factors_at, typical};
+use crate::fusion::{Group, Node};
 
 /// An element of a value.
 #[derive(Clone)]
