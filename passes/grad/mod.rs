@@ -1,10 +1,117 @@
-//! The `grad` pass.
+//! The `grad` pass: reverse-mode differentiation of the first result.
+//!
+//! The forward program stays as it is, and the backward operations are appended. Each operation's gradient comes
+//! from its definition; a composite without one is differentiated through its insides.
 
-use irc_dialects::Result;
-use irc_dialects::ir::Function;
+mod branch;
+mod sweep;
 
+use globset::GlobBuilder;
+use irc_dialects::dist::{DimLayout, RESHARD, RESHARD_LIKE};
+use irc_dialects::ir::{Attrs, Builder, Function, Op, Origin, Value};
+use irc_dialects::{Quoted, Result, ensure, error, nearest_names};
+use rustc_hash::FxHashSet;
+
+use self::sweep::Sweep;
 use crate::Context;
 
-pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
-    Ok(function.clone())
+/// What the name of a parameter's gradient starts with.
+pub const PREFIX: &str = "grad_";
+
+pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
+    let loss = function.outputs.first().ok_or_else(|| error!(Invalid, "the function returns nothing"))?;
+    let ty = function.ty(loss.value).with_dist(None);
+    let scalar = ty.rank() == 0 && ty.element.is_float();
+    ensure!(scalar, Invalid, "`grad` needs a first result that is a float scalar, but %{} is {ty}", Quoted(&loss.name));
+    let wanted = chosen(function, &context.wrt)?;
+    let name_of = |param: Value| format!("{PREFIX}{}", function.value(param).name);
+    let returned: FxHashSet<&str> = function.outputs.iter().map(|output| &*output.name).collect();
+    if let Some(name) = wanted.iter().map(|&param| name_of(param)).find(|name| returned.contains(&**name)) {
+        return Err(error!(Invalid, "the function already has a result %{}", Quoted(&name)));
+    }
+    let mut builder = Builder::resume(function.clone());
+    builder.set_origin(Origin { operation: "grad", value: format!("d_{}", loss.name).into(), offset: None });
+    let seed = builder.full(&[], 1, ty.element)?;
+    let mut sweep = Sweep::new(builder, &wanted);
+    sweep.differentiate(&function.ops, &[(loss.value, seed)])?;
+    for param in wanted {
+        let name = name_of(param);
+        sweep.builder.set_origin(Origin { operation: "grad", value: name.as_str().into(), offset: None });
+        let gradient =
+            sweep.take_gradient(param).and_then(|gradient| laid_out_like(&mut sweep.builder, gradient, param))?;
+        if sweep.builder.function().value(gradient).derived {
+            sweep.builder.set_name(gradient, &*name);
+        }
+        sweep.builder.output(&name, gradient)?;
+    }
+    let mut result = sweep.builder.finish();
+    let mut backward = result.ops.split_off(function.ops.len());
+    prune(&mut backward, &mut result.outputs.iter().map(|output| output.value).collect());
+    result.ops.append(&mut backward);
+    Ok(result)
+}
+
+/// The floating-point parameters that the patterns name, in their own order.
+fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
+    ensure!(!patterns.is_empty(), Invalid, "`grad` needs `--wrt`: the arguments and weights to differentiate by");
+    let params = || function.params.iter().map(|param| (param.value, &*function.value(param.value).name));
+    let mut chosen = FxHashSet::default();
+    for pattern in patterns {
+        let pattern = pattern.trim().strip_prefix('%').unwrap_or(pattern.trim());
+        // A name is taken as it stands first, since it may hold characters that a pattern gives a meaning to.
+        let mut matches: Vec<_> = params().filter(|param| param.1 == pattern).collect();
+        if matches.is_empty() {
+            let glob = GlobBuilder::new(pattern).backslash_escape(true).build();
+            let glob = glob.map_err(|error| error!(Invalid, "`--wrt`: {error}"))?.compile_matcher();
+            matches.extend(params().filter(|param| glob.is_match(param.1)));
+        }
+        let nearest = || nearest_names(pattern, params().map(|param| param.1), 5).join(", ");
+        ensure!(
+            !matches.is_empty(),
+            Invalid,
+            "`{pattern}` matches no argument or weight; the nearest are {}",
+            nearest()
+        );
+        let (first, name) = matches[0];
+        matches.retain(|param| function.ty(param.0).element.is_float());
+        ensure!(
+            !matches.is_empty(),
+            Invalid,
+            "%{} is {}, which has no gradient",
+            Quoted(name),
+            function.ty(first).element
+        );
+        chosen.extend(matches.into_iter().map(|param| param.0));
+    }
+    Ok(params().map(|param| param.0).filter(|param| chosen.contains(param)).collect())
+}
+
+/// A new value that equals `x` and has the layout of `model`, whether that is pinned or left to completion.
+pub fn laid_out_like(builder: &mut Builder, x: Value, model: Value) -> Result<Value> {
+    match builder.ty(model).dist.clone().filter(|layout| !layout.dims.contains(&DimLayout::Open)) {
+        _ if builder.function().meshes.is_empty() => Ok(x),
+        None => builder.emit_one(&RESHARD_LIKE, &[x, model], Attrs::default()),
+        Some(layout) => {
+            let pinned = builder.emit_one(&RESHARD, &[x], Attrs::default())?;
+            builder.function_mut().value_mut(pinned).ty.dist = Some(layout.with_partial(Vec::new()).into());
+            Ok(pinned)
+        }
+    }
+}
+
+/// Removes the operations that no live value depends on: what was recomputed but not needed after all.
+fn prune(ops: &mut Vec<Op>, live: &mut FxHashSet<Value>) {
+    ops.reverse();
+    ops.retain_mut(|op| {
+        let needed = op.results.iter().any(|result| live.contains(result)) || !op.defined_symbols().is_empty();
+        if needed {
+            for region in &mut op.regions {
+                live.extend(&region.results);
+                prune(&mut region.ops, live);
+            }
+            live.extend(&op.operands);
+        }
+        needed
+    });
+    ops.reverse();
 }

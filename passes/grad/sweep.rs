@@ -1,0 +1,127 @@
+//! The walk from results back to parameters.
+
+use irc_dialects::ir::{Backward, Builder, Call, Decompose, ElementType, Gradient, Op, Origin, Semantics, Value};
+use irc_dialects::shape::Dim;
+use irc_dialects::{Result, bail, cf, ensure, tensor};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct Sweep {
+    pub builder: Builder,
+    /// The values that change with a wanted parameter. No gradient is built for any other.
+    pub varied: FxHashSet<Value>,
+    /// What each value's uses have added to its gradient so far.
+    pub gradients: FxHashMap<Value, Value>,
+}
+
+impl Sweep {
+    pub fn new(builder: Builder, wanted: &[Value]) -> Self {
+        Self { builder, varied: wanted.iter().copied().collect(), gradients: FxHashMap::default() }
+    }
+
+    /// Carries the gradients of some values back through `ops`, to the values that those read.
+    pub fn differentiate(&mut self, ops: &[Op], seeds: &[(Value, Value)]) -> Result<()> {
+        for op in ops.iter().filter(|op| op.def != &tensor::STOP_GRADIENT) {
+            if !self.varied_uses(op).is_empty() {
+                self.varied.extend(op.results.iter().filter(|&&result| self.builder.element(result).is_float()));
+            }
+        }
+        seeds.iter().try_for_each(|&(value, gradient)| self.accumulate(value, gradient))?;
+        ops.iter().rev().try_for_each(|op| self.step(op))
+    }
+
+    /// The varied values that an operation or its regions read, each once.
+    pub fn varied_uses(&self, op: &Op) -> indexmap::IndexSet<Value> {
+        let mut uses = indexmap::IndexSet::new();
+        op.for_each_use(|value| uses.extend(self.varied.get(&value)));
+        uses
+    }
+
+    /// The finished gradient of a value; zeros if nothing depends on it.
+    pub fn take_gradient(&mut self, value: Value) -> Result<Value> {
+        self.gradients.remove(&value).map_or_else(|| self.builder.full_like(value, 0), Ok)
+    }
+
+    pub fn accumulate(&mut self, value: Value, gradient: Value) -> Result<()> {
+        if self.varied.contains(&value) {
+            let gradient = self.summed_to(gradient, value)?;
+            let total = self.gradients.get(&value).map_or(Ok(gradient), |&sum| self.builder.add(sum, gradient))?;
+            self.gradients.insert(value, total);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, op: &Op) -> Result<()> {
+        let arriving: Vec<_> = op.results.iter().map(|result| self.gradients.remove(result)).collect();
+        let blame = |error| op.origin.blame(error);
+        match (&arriving[..], op.def.gradient, op.def.semantics) {
+            _ if arriving.iter().all(Option::is_none) => Ok(()),
+            ([Some(cotangent), others @ ..], Some(gradient), _) if others.iter().all(Option::is_none) => {
+                self.apply(op, gradient, *cotangent).map_err(blame)
+            }
+            (_, _, Semantics::Composite(decompose)) => self.look_inside(op, decompose, &arriving),
+            _ if op.def == &cf::IF => self.branch(op, &arriving),
+            _ => Err(blame(irc_dialects::error!(
+                Unsupported,
+                "`{}` has no gradient; `stop_gradient` leaves it out",
+                op.def.name
+            ))),
+        }
+    }
+
+    /// Names the next operations after the value whose gradient they compute.
+    pub fn work_for(&mut self, op: &Op, value: Value) {
+        let value = format!("d_{}", self.builder.function().value(value).name).into();
+        self.builder.set_origin(Origin { value, ..op.origin.clone() });
+    }
+
+    fn apply(&mut self, op: &Op, gradient: Gradient, cotangent: Value) -> Result<()> {
+        for (position, &operand) in op.operands.iter().enumerate() {
+            if self.varied.contains(&operand) {
+                self.work_for(op, operand);
+                let request =
+                    Backward { operands: &op.operands, attrs: &op.attrs, result: op.result(), cotangent, position };
+                if let Some(gradient) = gradient(&mut self.builder, &request)? {
+                    self.accumulate(operand, gradient)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes a composite's insides again, so that the forward program can keep it whole.
+    fn look_inside(&mut self, op: &Op, decompose: Decompose, arriving: &[Option<Value>]) -> Result<()> {
+        self.builder.set_origin(op.origin.clone());
+        self.builder.begin_region(&[])?;
+        let results = decompose(&mut self.builder, &Call { operands: &op.operands, attrs: &op.attrs })?;
+        let insides = self.builder.end_region(&[])?.ops;
+        insides.iter().for_each(|inner| self.builder.push(inner.clone()));
+        let seeds: Vec<_> = results.into_iter().zip(arriving).filter_map(|(result, g)| Some((result, (*g)?))).collect();
+        self.differentiate(&insides, &seeds)
+    }
+
+    /// Sums a gradient over the dims that `value` was broadcast along.
+    fn summed_to(&mut self, gradient: Value, value: Value) -> Result<Value> {
+        let (shape, b) = (self.builder.shape(value), &mut self.builder);
+        let (full, element) = (b.shape(gradient), b.element(value));
+        ensure!(b.element(gradient) == element, Invalid, "a gradient is {}, not {element}", b.element(gradient));
+        let Some(added) = full.len().checked_sub(shape.len()) else {
+            bail!(Invalid, "a gradient has {} dims, not {}", full.len(), shape.len());
+        };
+        let repeated = |axis: &usize| *axis < added || (shape[axis - added] == Dim::ONE && full[*axis] != Dim::ONE);
+        let axes: Vec<usize> = (0..full.len()).filter(repeated).collect();
+        let mut sum = b.sum(gradient, &axes, added == 0)?;
+        if added > 0 {
+            sum = b.unsqueeze(sum, &axes[added..].iter().map(|axis| axis - added).collect::<Vec<_>>())?;
+        }
+        for (axis, (&size, full)) in shape.iter().zip(b.shape(sum)).enumerate() {
+            let facts = &b.function().facts;
+            if !facts.equal(size, full) && !facts.at_most(2.into(), size) {
+                // Only the run shows whether this dim was 1 and stretched.
+                let (total, same) = (b.sum(sum, &[axis], true)?, b.narrow(sum, axis, Dim::ZERO, size)?);
+                let stretched = b.literal(size, ElementType::I64).and_then(|size| b.equal(size, 1))?;
+                sum = b.select(stretched, total, same)?;
+            }
+        }
+        b.reshape(sum, &shape)
+    }
+}
