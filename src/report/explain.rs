@@ -1,0 +1,216 @@
+//! `irc explain`: the passes' reasons, put into a story.
+
+use std::fmt::Write;
+
+use irc_dialects::dist::{NOMINAL_SIZE, nominal};
+use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::ir::{Attr, Function, Op};
+use irc_dialects::shape::Dim;
+use irc_dialects::text::{display_op, value_names};
+use irc_dialects::{Quoted, Result};
+use irc_passes::{Pass, Topic};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::trace::Trace;
+use super::{Collective, Stats, dim_origins};
+use crate::{Options, Program};
+
+/// A longer chain of layouts is shown by its two ends.
+const CHAIN_ENDS: usize = 8;
+
+impl Program {
+    /// The collectives, dearest first, each with its cause; then bytes, work and memory a rank. Call it before any
+    /// pass but `grad`: it runs the pipeline itself, to hear the passes' reasons.
+    pub fn explain(&self, options: &Options) -> Result<String> {
+        let trace = Trace::of(self, options)?;
+        let stats = trace.after(Pass::Fusion).stats()?;
+        let exchanges = exchanges(&trace)?;
+        let mut lines: Vec<String> = Vec::new();
+        for (place, exchange) in exchanges.iter().enumerate() {
+            lines.push(format!("{:2}. {}", place + 1, exchange.title()));
+            lines.extend(exchange.causes.iter().map(|cause| format!("      cause:  {cause}")));
+            lines.extend(exchange.remedies.iter().map(|remedy| format!("      remedy: {remedy}")));
+        }
+        let mut text = String::new();
+        match lines.is_empty() {
+            true => text += "No data move between ranks.\n\n",
+            false => section(&mut text, "Collectives, dearest first", lines),
+        }
+        section(&mut text, "Warnings", trace.after(Pass::Fusion).warnings().iter().cloned());
+        section(&mut text, "For each rank", totals(&stats).into_iter().map(|(what, figure)| format!("{what:<14} {figure}")));
+        text.pop();
+        Ok(text)
+    }
+
+    /// Why a value has its layout, its dims and its kernel. See [`Self::explain`].
+    pub fn explain_value(&self, name: &str, options: &Options) -> Result<String> {
+        let trace = Trace::of(self, options)?;
+        let stages = [Pass::Completion, Pass::Partition, Pass::Fusion].map(|pass| trace.after(pass));
+        let Some((program, value)) = stages.into_iter().find_map(|program| Some((program, program.find(name).ok()?))) else {
+            let value = trace.input.find(name)?;
+            let definition = definition(&trace.input.function, value);
+            return Ok(format!("{definition}\n\n`canonicalize` removes it: it is unused, constant, or equal to another value.\n"));
+        };
+        let name = &*program.function.value(value).name;
+        let mut text = format!("{}\n\n", definition(&program.function, value));
+        section(&mut text, "Layout", layout_chain(&trace, name));
+        section(&mut text, "Dims", dim_origins::describe(&trace.after(Pass::Canonicalize).function, name)?);
+        let exchanges = exchanges(&trace)?.into_iter().filter(|exchange| exchange.concerns(name));
+        section(&mut text, "Collectives", exchanges.map(|exchange| format!("{}: {}", exchange.title(), exchange.causes.join("; "))));
+        let kernels = kernels_of(&trace.after(Pass::Fusion).function, name);
+        match kernels.is_empty() {
+            true => section(&mut text, "Kernel", ["none: it is a parameter, a view or an exchange".to_owned()]),
+            false => section(&mut text, "Kernel", kernels.iter().flat_map(|kernel| kernel_lines(kernel))),
+        }
+        section(&mut text, "Not fused", unfused_lines(&trace, &kernels));
+        text.pop();
+        Ok(text)
+    }
+}
+
+fn section(text: &mut String, title: &str, lines: impl IntoIterator<Item = String>) {
+    let body: String = lines.into_iter().map(|line| format!("  {line}\n")).collect();
+    if !body.is_empty() {
+        let _ = writeln!(text, "{title}\n{body}");
+    }
+}
+
+/// A collective with its reasons.
+pub struct Exchange {
+    pub collective: Collective,
+    pub causes: Vec<String>,
+    pub remedies: Vec<String>,
+    sources: Vec<std::sync::Arc<str>>,
+}
+
+impl Exchange {
+    fn title(&self) -> String {
+        let Collective { kind, axes, bytes, value } = &self.collective;
+        format!("{kind} over {} of %{}: {}", axes.join(", "), Quoted(value), amount(*bytes, Unit::Bytes))
+    }
+
+    fn concerns(&self, name: &str) -> bool {
+        self.collective.value == name || self.sources.iter().any(|source| &**source == name)
+    }
+}
+
+/// The collectives that move data, dearest first.
+pub fn exchanges(trace: &Trace) -> Result<Vec<Exchange>> {
+    let mut collectives = trace.after(Pass::Partition).stats()?.collectives;
+    collectives.retain(|collective| collective.kind != "local_slice");
+    collectives.sort_by_key(|collective| std::cmp::Reverse(nominal(collective.bytes)));
+    let explained = collectives.into_iter().map(|collective| {
+        let reasons = |topic| trace.reasons(topic, &collective.value).iter();
+        let texts = |topic| reasons(topic).map(|reason| reason.text.clone()).collect();
+        let sources = reasons(Topic::Collective).filter_map(|reason| reason.from.clone()).collect();
+        Exchange { causes: texts(Topic::Collective), remedies: texts(Topic::Remedy), sources, collective }
+    });
+    Ok(explained.collect())
+}
+
+pub fn totals(stats: &Stats) -> [(&'static str, String); 4] {
+    [
+        ("kernels", stats.kernels.to_string()),
+        ("bytes received", amount(stats.comm_bytes, Unit::Bytes)),
+        ("matmul work", amount(stats.matmul_flops, Unit::Flops)),
+        ("peak memory", amount(stats.peak_bytes, Unit::Bytes)),
+    ]
+}
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Bytes,
+    Flops,
+}
+
+/// A figure for people: rounded if it is a number, and otherwise its formula with an example.
+pub fn amount(figure: Dim, unit: Unit) -> String {
+    const LONGEST_FORMULA: usize = 60;
+    let (base, names) = match unit {
+        Unit::Bytes => (1024.0, ["bytes", "KiB", "MiB", "GiB", "TiB"]),
+        Unit::Flops => (1000.0, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]),
+    };
+    let value = nominal(figure) as f64;
+    let power = (value.max(1.0).log(base) as usize).min(names.len() - 1);
+    let rounded = format!("{:.*} {}", power.min(1), value / base.powi(power as i32), names[power]);
+    let symbols: Vec<&str> = figure.symbols().iter().map(|symbol| symbol.as_str()).collect();
+    let example = || format!("{rounded} at {} = {NOMINAL_SIZE}", symbols.join(" = "));
+    match figure.to_string() {
+        _ if symbols.is_empty() => rounded,
+        formula if formula.len() > LONGEST_FORMULA => example(),
+        formula => format!("{formula} {} ({})", names[0], example()),
+    }
+}
+
+fn definition(function: &Function, value: crate::Value) -> String {
+    let (names, mut producer) = (value_names(function), None);
+    function.walk(|op| producer = producer.or(op.results.contains(&value).then_some(op)));
+    match producer {
+        Some(op) => display_op(function, &names, op).to_string(),
+        None => format!("%{}: {}", Quoted(&names[value.index()]), function.ty(value)),
+    }
+}
+
+/// From the annotation to the value, one step a line.
+fn layout_chain(trace: &Trace, name: &str) -> Vec<String> {
+    let function = &trace.after(Pass::Completion).function;
+    let types: FxHashMap<&str, _> = function.values.iter().filter(|data| data.ty.dist.is_some()).map(|data| (&*data.name, &data.ty)).collect();
+    let (mut chain, mut seen, mut next) = (Vec::new(), FxHashSet::default(), Some(name));
+    while let Some(name) = next.filter(|name| seen.insert(*name))
+        && let (Some(reason), Some(ty)) = (trace.reasons(Topic::Layout, name).last(), types.get(name))
+    {
+        chain.push(format!("%{}: {ty}\n      {}", Quoted(name), reason.text));
+        next = reason.from.as_deref();
+    }
+    chain.reverse();
+    if chain.len() > 2 * CHAIN_ENDS + 1 {
+        let middle = CHAIN_ENDS..chain.len() - CHAIN_ENDS;
+        chain.splice(middle.clone(), [format!("... {} more values ...", middle.len())]);
+    }
+    chain
+}
+
+/// The groups that compute a value or the insides of its composite. Recomputing may put it in several.
+fn kernels_of<'a>(function: &'a Function, name: &str) -> Vec<&'a Op> {
+    let is_named = |op: &Op| op.results.iter().any(|&result| &*function.value(result).name == name);
+    let mut kernels = Vec::new();
+    function.walk(|op| {
+        if *op.def == GROUP && (is_named(op) || op.regions[0].ops.iter().any(|inner| is_named(inner) || &*inner.origin.value == name)) {
+            kernels.push(op);
+        }
+    });
+    kernels
+}
+
+/// The operations of the user's program that a group computes.
+fn members(group: &Op) -> Vec<String> {
+    let origins = group.regions[0].ops.iter().map(|op| op.origin.to_string());
+    origins.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+/// The steps of fusion that made a group.
+pub fn tracker(group: &Op) -> Vec<String> {
+    let Some(Attr::List(steps)) = group.attrs.get("tracker") else { return Vec::new() };
+    steps.iter().filter_map(|step| if let Attr::Text(text) = step { Some(text.to_string()) } else { None }).collect()
+}
+
+fn kernel_lines(group: &Op) -> Vec<String> {
+    let (kind, anchor) = (Kind::of(&group.attrs).map_or("", Kind::name), group.attrs.text("anchor", Some("")));
+    let head = format!("{kind}, in the loop nest of %{}", Quoted(&anchor.unwrap_or_default()));
+    let steps = tracker(group).into_iter().map(|step| format!("    step: {step}"));
+    [head, format!("    computes {}", members(group).join(", "))].into_iter().chain(steps).collect()
+}
+
+fn unfused_lines(trace: &Trace, kernels: &[&Op]) -> Vec<String> {
+    let function = &trace.after(Pass::Fusion).function;
+    let ops = kernels.iter().flat_map(|&group| group.regions[0].ops.iter().chain([group]));
+    let inside: FxHashSet<&str> = ops
+        .flat_map(|op| op.results.iter().map(|&result| &*function.value(result).name).chain([&*op.origin.value]))
+        .collect();
+    let lines = trace.unfused().filter_map(|reason| {
+        let other = reason.from.as_deref()?;
+        let touches = inside.contains(&*reason.value) || inside.contains(other);
+        touches.then(|| format!("%{} with %{}: {}", Quoted(other), Quoted(&reason.value), reason.text))
+    });
+    lines.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
