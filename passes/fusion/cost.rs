@@ -68,6 +68,8 @@ fn arithmetic(group: &Group, nest: &Nest) -> f64 {
         true if each.sweeps == 0 => count(&space.columns) / LANES,
         true => count(&all) / LANES * f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones() }),
     };
-    let cost = |each: &Use| group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description));
+    let cost = |each: &Use| {
+        group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description))
+    };
     nest.uses.iter().map(|each| f64::from(cost(each)) * times(each)).sum()
 }

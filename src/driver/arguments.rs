@@ -49,6 +49,8 @@ pub enum Command {
     Bench(BenchArguments),
     /// Compile a program to one file, which `run` and `bench` load without compiling
     Build(BuildArguments),
+    /// List the collectives with their causes, or say why a value has its layout, dims and kernel
+    Explain(ExplainArguments),
     /// Compare the output for each .ir file in a folder with the snapshot beside it
     Test {
         #[arg(value_name = "DIR")]
@@ -111,6 +113,16 @@ pub struct EmitArguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct ExplainArguments {
+    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    pub file: PathBuf,
+    /// The name of a value, with or without its %
+    pub value: Option<String>,
     #[command(flatten)]
     pub input: Input,
 }

@@ -1,11 +1,11 @@
-//! `irc FILE`: runs passes and writes the result.
+//! `irc FILE` and `irc explain`: the commands that write about a program without running it.
 
 use std::io::Write;
 use std::path::Path;
 
 use irc_dialects::Result;
 
-use super::arguments::{EmitArguments, Input, SnapshotFlags};
+use super::arguments::{EmitArguments, ExplainArguments, Input, SnapshotFlags};
 use super::console::Console;
 use crate::files::write_whole;
 use crate::{Arrays, Format, Program};
@@ -22,6 +22,16 @@ pub(super) fn command(arguments: &EmitArguments, console: &Console) -> Result<()
     }
 }
 
+pub(super) fn explain(arguments: &ExplainArguments, console: &Console) -> Result<()> {
+    let ExplainArguments { file, value, input } = arguments;
+    let (program, options) = (input.differentiated(input.read(file, &Arrays::default(), console)?)?, input.options());
+    console.expect(1);
+    console.print(console.step("explaining", || match value {
+        Some(name) => program.explain_value(name, &options),
+        None => program.explain(&options),
+    })?)
+}
+
 /// What the command prints, less anything that varies from run to run.
 pub fn stable_output(file: &Path, flags: &SnapshotFlags) -> Result<String> {
     let (program, format) = prepare(file, &flags.input, flags.emit, &Console::silent())?;
@@ -34,5 +44,8 @@ pub fn stable_output(file: &Path, flags: &SnapshotFlags) -> Result<String> {
 fn prepare(file: &Path, input: &Input, asked: Option<Format>, console: &Console) -> Result<(Program, Format)> {
     let format = asked.unwrap_or(if input.lowers() { Format::Mlir } else { Format::Ir });
     let whole = input.steps.is_empty() && matches!(format, Format::Mlir | Format::Llvm);
-    Ok((input.transform(input.read(file, &Arrays::default(), console)?, whole, console)?, format))
+    let program = input.read(file, &Arrays::default(), console)?;
+    let program =
+        if format == Format::Html { input.differentiated(program) } else { input.transform(program, whole, console) };
+    Ok((program?, format))
 }

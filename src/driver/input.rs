@@ -53,6 +53,11 @@ impl Input {
         passes
     }
 
+    /// The program with its gradients, if they were asked for. Reports run the other passes themselves.
+    pub fn differentiated(&self, program: Program) -> Result<Program> {
+        if self.wrt.is_empty() { Ok(program) } else { program.run_passes(&[Pass::Grad], &self.options()) }
+    }
+
     /// Runs [`Self::passes`], reporting on each as the flags ask.
     pub fn transform(&self, mut program: Program, whole: bool, console: &Console) -> Result<Program> {
         let (schedule, options) = (program.schedule(&self.passes(whole)), self.options());

@@ -37,6 +37,7 @@ fn dispatch(cli: Cli, console: &Console) -> Result<()> {
         Some(Command::Check(arguments)) => run::check(&arguments, console),
         Some(Command::Bench(arguments)) => bench::command(&arguments, console),
         Some(Command::Build(arguments)) => build::command(&arguments, console),
+        Some(Command::Explain(arguments)) => emit::explain(&arguments, console),
         Some(Command::Test { folder, update }) => test::command(&folder, update, console),
         Some(Command::Passes) => console.print(format_args!("{PASSES}\n")),
         Some(Command::Completions { shell }) => {

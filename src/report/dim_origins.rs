@@ -38,7 +38,8 @@ fn operand_dim(function: &Function, op: &Op, dim: usize) -> Result<Option<(Value
     let Some(description) = function.describe(op)? else { return Ok(None) };
     let index = &description.result[dim];
     let mut accesses = description.operands.iter().zip(&op.operands);
-    let found = accesses.find_map(|(access, &operand)| Some((operand, access.iter().position(|other| other == index)?)));
+    let found =
+        accesses.find_map(|(access, &operand)| Some((operand, access.iter().position(|other| other == index)?)));
     Ok(found.filter(|_| *index != Index::unit()))
 }
 

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use irc_dialects::Quoted;
 use irc_dialects::dist::Collective;
 use irc_dialects::fusion::{GROUP, Kind};
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::text::value_names;
-use irc_dialects::Quoted;
 
 pub fn graph(function: &Function) -> String {
     let graph = |f: &mut Formatter<'_>| {
@@ -44,7 +44,11 @@ impl Writer<'_> {
         self.function.ops.iter().try_for_each(|op| self.op(f, op))?;
         for (position, output) in self.function.outputs.iter().enumerate() {
             let node = self.nodes.len() + position;
-            writeln!(f, "  n{node} [label={}, fillcolor=palegreen];", label(&format!("return {}", Quoted(&output.name))))?;
+            writeln!(
+                f,
+                "  n{node} [label={}, fillcolor=palegreen];",
+                label(&format!("return {}", Quoted(&output.name)))
+            )?;
             self.connect(&[output.value], node);
         }
         self.edges.iter().try_for_each(|(from, to)| writeln!(f, "  n{from} -> n{to};"))?;

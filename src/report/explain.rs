@@ -37,7 +37,11 @@ impl Program {
             false => section(&mut text, "Collectives, dearest first", lines),
         }
         section(&mut text, "Warnings", trace.after(Pass::Fusion).warnings().iter().cloned());
-        section(&mut text, "For each rank", totals(&stats).into_iter().map(|(what, figure)| format!("{what:<14} {figure}")));
+        section(
+            &mut text,
+            "For each rank",
+            totals(&stats).into_iter().map(|(what, figure)| format!("{what:<14} {figure}")),
+        );
         text.pop();
         Ok(text)
     }
@@ -46,17 +50,24 @@ impl Program {
     pub fn explain_value(&self, name: &str, options: &Options) -> Result<String> {
         let trace = Trace::of(self, options)?;
         let stages = [Pass::Completion, Pass::Partition, Pass::Fusion].map(|pass| trace.after(pass));
-        let Some((program, value)) = stages.into_iter().find_map(|program| Some((program, program.find(name).ok()?))) else {
+        let Some((program, value)) = stages.into_iter().find_map(|program| Some((program, program.find(name).ok()?)))
+        else {
             let value = trace.input.find(name)?;
             let definition = definition(&trace.input.function, value);
-            return Ok(format!("{definition}\n\n`canonicalize` removes it: it is unused, constant, or equal to another value.\n"));
+            return Ok(format!(
+                "{definition}\n\n`canonicalize` removes it: it is unused, constant, or equal to another value.\n"
+            ));
         };
         let name = &*program.function.value(value).name;
         let mut text = format!("{}\n\n", definition(&program.function, value));
         section(&mut text, "Layout", layout_chain(&trace, name));
         section(&mut text, "Dims", dim_origins::describe(&trace.after(Pass::Canonicalize).function, name)?);
         let exchanges = exchanges(&trace)?.into_iter().filter(|exchange| exchange.concerns(name));
-        section(&mut text, "Collectives", exchanges.map(|exchange| format!("{}: {}", exchange.title(), exchange.causes.join("; "))));
+        section(
+            &mut text,
+            "Collectives",
+            exchanges.map(|exchange| format!("{}: {}", exchange.title(), exchange.causes.join("; "))),
+        );
         let kernels = kernels_of(&trace.after(Pass::Fusion).function, name);
         match kernels.is_empty() {
             true => section(&mut text, "Kernel", ["none: it is a parameter, a view or an exchange".to_owned()]),
@@ -154,7 +165,8 @@ fn definition(function: &Function, value: crate::Value) -> String {
 /// From the annotation to the value, one step a line.
 fn layout_chain(trace: &Trace, name: &str) -> Vec<String> {
     let function = &trace.after(Pass::Completion).function;
-    let types: FxHashMap<&str, _> = function.values.iter().filter(|data| data.ty.dist.is_some()).map(|data| (&*data.name, &data.ty)).collect();
+    let types: FxHashMap<&str, _> =
+        function.values.iter().filter(|data| data.ty.dist.is_some()).map(|data| (&*data.name, &data.ty)).collect();
     let (mut chain, mut seen, mut next) = (Vec::new(), FxHashSet::default(), Some(name));
     while let Some(name) = next.filter(|name| seen.insert(*name))
         && let (Some(reason), Some(ty)) = (trace.reasons(Topic::Layout, name).last(), types.get(name))
@@ -175,7 +187,9 @@ fn kernels_of<'a>(function: &'a Function, name: &str) -> Vec<&'a Op> {
     let is_named = |op: &Op| op.results.iter().any(|&result| &*function.value(result).name == name);
     let mut kernels = Vec::new();
     function.walk(|op| {
-        if *op.def == GROUP && (is_named(op) || op.regions[0].ops.iter().any(|inner| is_named(inner) || &*inner.origin.value == name)) {
+        if *op.def == GROUP
+            && (is_named(op) || op.regions[0].ops.iter().any(|inner| is_named(inner) || &*inner.origin.value == name))
+        {
             kernels.push(op);
         }
     });

@@ -1,6 +1,11 @@
 //! What a program can be written as, and what can be said about it.
 
+mod dim_origins;
+mod dot;
+mod explain;
+mod html;
 mod stats;
+mod trace;
 
 use irc_dialects::{Result, bail};
 use irc_passes::Pass;
@@ -20,7 +25,8 @@ pub enum Format {
     Llvm,
     /// The graph, for Graphviz.
     Dot,
-    /// One self-contained page with the graph, layouts, costs and the text after each pass.
+    /// One self-contained page with the graph, layouts, costs and the text after each pass. As with
+    /// [`Program::explain`], ask for it before any pass but `grad`.
     Html,
     /// The layouts that completion chooses, as a plan file.
     Plan,
@@ -40,7 +46,8 @@ impl Program {
                 let fused = self.run_passes(&self.remaining_passes(), options)?;
                 runtime::text(&fused.function, format, options).map_err(|error| self.source.locate(error))
             }
-            Format::Dot | Format::Html => bail!(Unsupported, "{format:?} cannot be written yet"),
+            Format::Dot => Ok(dot::graph(&self.function)),
+            Format::Html => html::page(self, options),
         }
     }
 }

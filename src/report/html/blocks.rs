@@ -93,13 +93,18 @@ fn cell(svg: &mut String, x: usize, y: usize, mesh: Mesh, coords: &[(Axis, i64)]
     let mut ranks = vec![0];
     let mut count = 1;
     for axis in 0..mesh.axes().len() {
-        let along = coords.iter().find(|coord| coord.0 == axis).map_or(0..mesh.size(axis), |coord| coord.1..coord.1 + 1);
+        let along =
+            coords.iter().find(|coord| coord.0 == axis).map_or(0..mesh.size(axis), |coord| coord.1..coord.1 + 1);
         count *= (along.end - along.start) as usize;
         let deeper = ranks.iter().flat_map(|rank| along.clone().map(move |at| rank * mesh.size(axis) + at));
         ranks = deeper.take(LISTED_RANKS).collect();
     }
     let hue = (210 + ranks[0] * 137) % 360;
-    let _ = write!(svg, r#"<rect x="{x}" y="{y}" width="{}" height="{}" fill="hsl({hue} 70% 55% / 0.3)"/>"#, CELL.0, CELL.1);
+    let _ = write!(
+        svg,
+        r#"<rect x="{x}" y="{y}" width="{}" height="{}" fill="hsl({hue} 70% 55% / 0.3)"/>"#,
+        CELL.0, CELL.1
+    );
     let listed: Vec<String> = ranks.iter().map(i64::to_string).collect();
     let heading = if count == 1 { "rank".to_owned() } else { format!("{count} ranks") };
     text(svg, x + CELL.0 / 2, y + 18, "middle", &heading);

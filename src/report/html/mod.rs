@@ -31,7 +31,8 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
         let (amount, weight) = (amount(bytes, Unit::Bytes), nominal(bytes));
         json!({"kind": kind, "axes": axes, "value": value, "amount": amount, "weight": weight, "causes": causes, "remedies": remedies})
     });
-    let mut unfused: Vec<_> = trace.unfused().map(|reason| (reason.from.as_deref(), &*reason.value, &reason.text)).collect();
+    let mut unfused: Vec<_> =
+        trace.unfused().map(|reason| (reason.from.as_deref(), &*reason.value, &reason.text)).collect();
     unfused.sort_unstable();
     let data = json!({
         "name": program.function.name,
@@ -47,7 +48,9 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
     });
     let page = include_str!("page.html").replace("/*STYLE*/", include_str!("page.css"));
     // With no `<` in it, the data cannot end its script element.
-    Ok(page.replace("/*SCRIPT*/", include_str!("page.js")).replace("/*DATA*/", &data.to_string().replace('<', "\\u003c")))
+    Ok(page
+        .replace("/*SCRIPT*/", include_str!("page.js"))
+        .replace("/*DATA*/", &data.to_string().replace('<', "\\u003c")))
 }
 
 /// The arguments, the top-level operations and the results, each with the nodes that it reads.
@@ -58,10 +61,11 @@ fn nodes(function: &Function) -> Vec<Json> {
         made_by.insert(param.value, nodes.len());
         nodes.push(json!({"class": "argument", "title": "argument", "makes": [name(&param.value)]}));
     }
-    let weights: rustc_hash::FxHashSet<_> = function.params.iter().filter(|param| param.weight.is_some()).map(|param| param.value).collect();
+    let weights: rustc_hash::FxHashSet<_> =
+        function.params.iter().filter(|param| param.weight.is_some()).map(|param| param.value).collect();
     for op in &function.ops {
         let mut uses = IndexSet::new();
-        op.for_each_use(|value| drop(uses.insert(value)));
+        op.for_each_use(|value| uses.extend([value]));
         let (class, title) = heading(op);
         let mut node = json!({
             "class": class,
@@ -71,7 +75,8 @@ fn nodes(function: &Function) -> Vec<Json> {
             "weights": uses.iter().filter(|value| weights.contains(value)).map(name).collect::<Vec<_>>(),
         });
         if *op.def == GROUP {
-            let inside: IndexSet<_> = op.regions[0].ops.iter().map(|inner| (inner.origin.operation, &*inner.origin.value)).collect();
+            let inside: IndexSet<_> =
+                op.regions[0].ops.iter().map(|inner| (inner.origin.operation, &*inner.origin.value)).collect();
             (node["inside"], node["steps"]) = (json!(inside), json!(tracker(op)));
         }
         made_by.extend(op.results.iter().map(|&result| (result, nodes.len())));
@@ -97,7 +102,8 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
     let (mut values, mut seen, mut types) = (Vec::new(), IndexSet::new(), IndexSet::new());
     for pass in [Pass::Completion, Pass::Fusion] {
         let function = &*trace.after(pass).function;
-        let mut defined: Vec<_> = function.params.iter().map(|param| (param.value, function.global_type(param))).collect();
+        let mut defined: Vec<_> =
+            function.params.iter().map(|param| (param.value, function.global_type(param))).collect();
         function.walk(|op| defined.extend(op.results.iter().map(|&result| (result, function.ty(result)))));
         for (value, ty) in defined {
             let name = &*function.value(value).name;
@@ -128,7 +134,8 @@ fn stages(trace: &Trace) -> Vec<Json> {
         program.to_string().lines().map(cut).collect()
     };
     let mut before = text(&trace.input);
-    let mut stages = vec![json!({"name": "input", "lines": before.lines().map(|line| format!(" {line}")).collect::<Vec<_>>()})];
+    let mut stages =
+        vec![json!({"name": "input", "lines": before.lines().map(|line| format!(" {line}")).collect::<Vec<_>>()})];
     for (pass, program) in &trace.stages {
         let after = text(program);
         let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&before, &after);
