@@ -9,13 +9,19 @@ use crate::{Name, Result, error};
 /// Runs the operation's region of the given number on some arguments.
 pub type Regions<'a> = &'a mut dyn FnMut(usize, &[Tensor]) -> Result<Vec<Tensor>>;
 
+/// An operation with its arrays, as its reference evaluation sees it.
 pub struct Evaluation<'a> {
+    /// The operands' arrays.
     pub operands: &'a [Tensor],
     /// As written. [`Self::bound_attrs`] gives them with sizes filled in.
     pub attrs: &'a Attrs,
+    #[doc(hidden)]
     pub result_types: &'a [Type],
+    #[doc(hidden)]
     pub bindings: &'a Bindings,
+    #[doc(hidden)]
     pub communicator: &'a dyn Communicator,
+    #[doc(hidden)]
     pub regions: Regions<'a>,
 }
 

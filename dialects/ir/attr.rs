@@ -210,7 +210,6 @@ macro_rules! attrs {
     };
 }
 
-#[allow(missing_docs)]
 impl Attrs {
     /// Sets an attribute, in place of any with the same key.
     #[must_use]
@@ -222,10 +221,12 @@ impl Attrs {
         self
     }
 
+    /// The attribute as it was written.
     pub fn get(&self, key: &str) -> Option<&Attr> {
         self.0.iter().find(|entry| entry.0 == key).map(|entry| &entry.1)
     }
 
+    /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, &Attr)> {
         self.0.iter().map(|(key, value)| (*key, value))
     }
@@ -253,26 +254,32 @@ impl Attrs {
         )
     }
 
+    /// A number.
     pub fn scalar(&self, key: &str, default: Option<Scalar>) -> Result<Scalar> {
         self.read(key, default, "a number", Attr::as_scalar)
     }
 
+    /// A list of numbers.
     pub fn scalars(&self, key: &str) -> Result<Vec<Scalar>> {
         self.read(key, None, "a list of numbers", |attr| attr.as_list(Attr::as_scalar))
     }
 
+    /// An integer, which may depend on sizes.
     pub fn dim(&self, key: &str, default: Option<Dim>) -> Result<Dim> {
         self.read(key, default, "an integer", Attr::as_dim)
     }
 
+    /// A constant integer.
     pub fn int(&self, key: &str, default: Option<i64>) -> Result<i64> {
         self.read(key, default, "a constant integer", |attr| attr.as_dim()?.as_constant())
     }
 
+    /// A list of integers, which may depend on sizes.
     pub fn dims(&self, key: &str) -> Result<Shape> {
         self.read(key, None, "a list of integers", |attr| attr.as_list(Attr::as_dim))
     }
 
+    /// A list of constant integers.
     pub fn ints(&self, key: &str) -> Result<SmallVec<[i64; 4]>> {
         self.read(key, None, "a list of constant integers", |attr| attr.as_list(|item| item.as_dim()?.as_constant()))
     }
@@ -293,16 +300,19 @@ impl Attrs {
         ints.collect::<Option<_>>().ok_or_else(|| error!(Invalid, "`{key}` must be a list of constant integers"))
     }
 
+    /// A string.
     pub fn text(&self, key: &str, default: Option<&str>) -> Result<Arc<str>> {
         let convert = |attr: &Attr| if let Attr::Text(text) = attr { Some(text.clone()) } else { None };
         self.read(key, default.map(Into::into), "a string", convert)
     }
 
+    /// An element type.
     pub fn element(&self, key: &str, default: Option<ElementType>) -> Result<ElementType> {
         let convert = |attr: &Attr| if let Attr::Element(element) = attr { Some(*element) } else { None };
         self.read(key, default, "an element type", convert)
     }
 
+    #[doc(hidden)]
     pub fn ty(&self, key: &str) -> Result<Arc<super::Type>> {
         self.read(key, None, "a type", |attr| if let Attr::Type(ty) = attr { Some(ty.clone()) } else { None })
     }

@@ -37,6 +37,7 @@ impl From<Scalar> for Operand {
 /// All that the result types of an operation without regions depend on.
 type Signature = (&'static OpDef, Vec<(ElementType, Shape)>, Attrs);
 
+/// Builds a function. Each operation is checked and typed as it is added.
 pub struct Builder {
     function: Function,
     /// The regions under construction, innermost last.
@@ -52,11 +53,13 @@ impl Builder {
     /// How deep regions may nest.
     pub const MAX_DEPTH: usize = 64;
 
+    /// Starts a function with this name.
     pub fn new(name: &str) -> Self {
         Self::resume(Function { name: name.to_owned(), ..Function::default() })
     }
 
     /// Appends to an existing function.
+    #[doc(hidden)]
     pub fn resume(function: Function) -> Self {
         let origin = Origin { operation: "", value: "".into(), offset: None };
         Self {
@@ -74,58 +77,71 @@ impl Builder {
     }
 
     /// Whether a composite is added as its insides from now on.
+    #[doc(hidden)]
     pub fn expand_composites(&mut self, expands: bool) {
         self.expands_composites = expands;
     }
 
     /// What has been built so far, less any open region.
+    #[doc(hidden)]
     pub fn function(&self) -> &Function {
         &self.function
     }
 
     /// For changes that need no checks, such as names, layouts and global types.
+    #[doc(hidden)]
     pub fn function_mut(&mut self) -> &mut Function {
         &mut self.function
     }
 
+    #[doc(hidden)]
     pub fn finish(self) -> Function {
         self.function
     }
 
+    /// A value's type.
     pub fn ty(&self, value: Value) -> &Type {
         self.function.ty(value)
     }
 
+    /// A value's dims.
     pub fn shape(&self, value: Value) -> Shape {
         self.ty(value).shape.clone()
     }
 
+    /// How many dims a value has.
     pub fn rank(&self, value: Value) -> usize {
         self.ty(value).rank()
     }
 
+    /// A value's element type.
     pub fn element(&self, value: Value) -> ElementType {
         self.ty(value).element
     }
 
+    #[doc(hidden)]
     pub fn simplify(&self, dim: Dim) -> Dim {
         self.function.facts.simplify(dim)
     }
 
     /// Says what the next operations stand for. Their results borrow its value's name.
+    #[doc(hidden)]
     pub fn set_origin(&mut self, origin: Origin) {
         self.origin = origin;
     }
 
+    #[doc(hidden)]
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
+    /// Names a value, for the text, for plans and for messages.
     pub fn set_name(&mut self, value: Value, name: impl Into<Arc<str>>) {
         let data = self.function.value_mut(value);
         (data.name, data.derived) = (name.into(), false);
     }
 
+    /// Declares a mesh by the name and size of each axis, major first.
     pub fn mesh(&mut self, name: &str, axes: &[(&str, i64)]) -> Result<Mesh> {
         let taken = self.function.meshes.iter().any(|mesh| mesh.name().as_str() == name);
         ensure!(!taken, Invalid, "there is already a mesh `{name}`");
@@ -135,12 +151,14 @@ impl Builder {
     }
 
     /// Adds a fact. It simplifies what is built afterwards; [`Function::retyped`] applies it to the rest.
+    #[doc(hidden)]
     pub fn assume(&mut self, constraint: Constraint) -> Result<()> {
         self.inferred.clear();
         Arc::make_mut(&mut self.function.facts).assume(constraint)
     }
 
     /// A symbol for a size that depends on data, which no parameter uses and this builder has not given before.
+    #[doc(hidden)]
     pub fn fresh_symbol(&mut self) -> Dim {
         loop {
             let name = crate::Name::new(&format!("N{}", self.fresh_symbols));
@@ -153,6 +171,7 @@ impl Builder {
     }
 
     /// A type as this function keeps it: simplified by its facts, and within the limits.
+    #[doc(hidden)]
     pub fn checked(&self, ty: &Type) -> Result<Type> {
         ensure!(ty.rank() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", ty.rank(), Type::MAX_RANK);
         let ty = ty.map_dims(|dim| self.simplify(dim));
@@ -169,6 +188,7 @@ impl Builder {
         self.function.add_value(ValueData { ty, name: self.origin.value.clone(), derived: true, literal })
     }
 
+    /// Adds an argument. [`Self::parse_type`] makes a type with a layout.
     pub fn argument(&mut self, name: &str, ty: Type) -> Result<Value> {
         let value = self.fresh(self.checked(&ty)?, None);
         self.set_name(value, name);
@@ -176,18 +196,26 @@ impl Builder {
         Ok(value)
     }
 
+    #[doc(hidden)]
     pub fn weight(&mut self, name: &str, ty: Type, weight: Weight) -> Result<Value> {
         let value = self.argument(name, ty)?;
         self.function.params.last_mut().expect("just added").weight = Some(weight);
         Ok(value)
     }
 
+    /// Adds a weight: a named constant that plans and `grad` can refer to.
+    pub fn weight_from(&mut self, name: &str, data: crate::interp::Tensor) -> Result<Value> {
+        self.weight(name, data.ty(), Weight { data: Some(data), file: None })
+    }
+
+    /// Returns a value under a name.
     pub fn output(&mut self, name: &str, value: Value) -> Result<()> {
         let value = self.materialised(value)?;
         self.function.outputs.push(Output { name: name.into(), value, global: None });
         Ok(())
     }
 
+    /// A number of a given element type, for use as an operand.
     pub fn literal(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
         let number = number.into().map_dims(|dim| self.simplify(dim)).fitted(element)?;
         ensure!(
@@ -199,6 +227,7 @@ impl Builder {
     }
 
     /// The value, or for a literal an operation that makes it: a literal cannot be returned or yielded.
+    #[doc(hidden)]
     pub fn materialised(&mut self, value: Value) -> Result<Value> {
         match self.function.value(value).literal {
             Some(number) => {
@@ -210,6 +239,7 @@ impl Builder {
     }
 
     /// Starts a region, and gives its parameters. Operations go into it until [`Self::end_region`].
+    #[doc(hidden)]
     pub fn begin_region(&mut self, params: &[Type]) -> Result<Values> {
         ensure!(self.open.len() < Self::MAX_DEPTH, Unsupported, "regions nest more than {} deep", Self::MAX_DEPTH);
         let params: Values = params.iter().map(|ty| Ok(self.fresh(self.checked(ty)?, None))).collect::<Result<_>>()?;
@@ -217,6 +247,7 @@ impl Builder {
         Ok(params)
     }
 
+    #[doc(hidden)]
     pub fn end_region(&mut self, results: &[Value]) -> Result<Block> {
         let results = results.iter().map(|&result| self.materialised(result)).collect::<Result<_>>()?;
         let Some(block) = self.open.pop() else { bail!(Internal, "no region is open") };
@@ -224,6 +255,7 @@ impl Builder {
     }
 
     /// Turns the bare numbers among an operation's operands into literals.
+    #[doc(hidden)]
     pub fn resolve(&mut self, def: &OpDef, operands: &[Operand]) -> Result<Values> {
         let mut values = Values::new();
         for (position, operand) in operands.iter().enumerate() {
@@ -241,7 +273,12 @@ impl Builder {
         Ok(values)
     }
 
-    /// Adds an operation with one result.
+    /// Adds any registered operation with one result, by its name in the text format.
+    pub fn op(&mut self, name: &str, operands: &[Operand], attrs: Attrs) -> Result<Value> {
+        self.apply(super::lookup(name)?, operands, attrs)
+    }
+
+    /// As [`Self::op`], by the operation's definition.
     pub fn apply(&mut self, def: &'static OpDef, operands: &[Operand], attrs: Attrs) -> Result<Value> {
         let operands = self.resolve(def, operands)?;
         self.emit_one(def, &operands, attrs)
@@ -261,6 +298,7 @@ impl Builder {
     }
 
     /// Adds any operation. Results have no layout; `declared` serves operations that cannot infer their types.
+    #[doc(hidden)]
     pub fn emit_with(
         &mut self,
         def: &'static OpDef,
@@ -287,11 +325,13 @@ impl Builder {
     }
 
     /// Appends an operation as it is, with no checks. Its values must be this function's.
+    #[doc(hidden)]
     pub fn push(&mut self, op: Op) {
         self.open_ops().push(op);
     }
 
     /// The operations of the innermost open region, or else of the function.
+    #[doc(hidden)]
     pub fn open_ops(&mut self) -> &mut Vec<Op> {
         self.open.last_mut().map_or(&mut self.function.ops, |block| &mut block.ops)
     }

@@ -11,25 +11,35 @@ use crate::shape::Facts;
 
 /// An operation as its definition sees it: types and attributes, with no values.
 pub struct OpView<'a> {
+    /// The operands' types.
     pub operands: &'a [&'a Type],
+    /// The operation's attributes.
     pub attrs: &'a Attrs,
+    #[doc(hidden)]
     pub facts: &'a Facts,
     /// The types of each region's parameters and results.
+    #[doc(hidden)]
     pub regions: &'a [(Vec<Type>, Vec<Type>)],
     /// The result types that were written, if any. Only an operation that cannot infer them reads them.
+    #[doc(hidden)]
     pub declared: &'a [Type],
 }
 
 /// A use of a composite, to be replaced by its insides.
 pub struct Call<'a> {
+    /// The operation's operands.
     pub operands: &'a [Value],
+    /// The operation's attributes.
     pub attrs: &'a Attrs,
 }
 
 /// A request for the gradient of one floating-point operand of an operation with one result.
 pub struct Backward<'a> {
+    /// The operation's operands.
     pub operands: &'a [Value],
+    /// The operation's attributes.
     pub attrs: &'a Attrs,
+    /// The result of the forward operation.
     pub result: Value,
     /// The gradient of the result.
     pub cotangent: Value,
@@ -58,19 +68,26 @@ pub enum Semantics {
 
 /// The definition of an operation. Definitions are statics, and compare by address.
 pub struct OpDef {
+    /// The name that the text format uses.
     pub name: &'static str,
+    #[doc(hidden)]
     pub arity: RangeInclusive<usize>,
     /// The attributes that it accepts. One named `shape` is always the result's shape.
     pub attrs: &'static [&'static str],
     /// An operand whose element type is not the others', and the type of a number written there.
+    #[doc(hidden)]
     pub odd_operand: Option<(usize, ElementType)>,
+    #[doc(hidden)]
     pub regions: usize,
+    #[doc(hidden)]
     pub semantics: Semantics,
     /// A composite without one is differentiated through its insides.
+    #[doc(hidden)]
     pub gradient: Option<Gradient>,
 }
 
 impl OpDef {
+    #[doc(hidden)]
     pub const fn new(
         name: &'static str,
         operands: usize,
@@ -80,6 +97,7 @@ impl OpDef {
         Self { name, arity: operands..=operands, attrs, odd_operand: None, regions: 0, semantics, gradient: None }
     }
 
+    /// A loop nest with one result: its name, number of operands, attributes, description and plain evaluation.
     pub const fn primitive(
         name: &'static str,
         operands: usize,
@@ -90,6 +108,7 @@ impl OpDef {
         Self::new(name, operands, attrs, Semantics::Primitive { describe, evaluate })
     }
 
+    /// An operation that stands for those which `body` adds.
     pub const fn composite(
         name: &'static str,
         operands: usize,
@@ -105,30 +124,36 @@ impl OpDef {
         Self { arity: *self.arity.start()..=usize::MAX, ..self }
     }
 
+    /// Says that one operand has an element type of its own, which a number written there takes.
     #[must_use]
     pub const fn with_odd_operand(self, position: usize, element: ElementType) -> Self {
         Self { odd_operand: Some((position, element)), ..self }
     }
 
     #[must_use]
+    #[doc(hidden)]
     pub const fn with_regions(self, regions: usize) -> Self {
         Self { regions, ..self }
     }
 
+    /// Gives the gradient, which a composite otherwise gets from its insides.
     #[must_use]
     pub const fn with_gradient(self, gradient: Gradient) -> Self {
         Self { gradient: Some(gradient), ..self }
     }
 
+    #[doc(hidden)]
     pub fn is_primitive(&self) -> bool {
         matches!(self.semantics, Semantics::Primitive { .. })
     }
 
+    #[doc(hidden)]
     pub fn is_composite(&self) -> bool {
         matches!(self.semantics, Semantics::Composite(_))
     }
 
     /// The element type of a bare number at `position`, given those of the operands that are not bare numbers.
+    #[doc(hidden)]
     pub fn number_type(&self, position: usize, others: impl IntoIterator<Item = Option<ElementType>>) -> ElementType {
         match self.odd_operand {
             Some((odd, element)) if odd == position => element,

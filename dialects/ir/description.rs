@@ -19,6 +19,7 @@ pub struct Factor {
     pub kind: FactorKind,
 }
 
+/// How the steps of a factor relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FactorKind {
     /// Its steps are independent and write different elements.
@@ -36,16 +37,14 @@ pub enum Index {
     Product(SmallVec<[FactorId; 2]>),
     /// The dim has the factor's size or size 1, and only the run shows which.
     Stretch(FactorId),
+    /// A sum of factors with an offset; see [`Self::window`].
     Window(Window),
     /// The position is the element read from this integer operand. A negative one counts from the end;
     /// one that is then out of range is an error.
     Data(usize),
     /// The position is `mod(flat // stride, size of the dim)`, where `flat` is the row-major number of the
     /// factors: the part of a reshape whose two sides have no factors in common.
-    Digit {
-        factors: SmallVec<[FactorId; 4]>,
-        stride: Dim,
-    },
+    Digit { factors: SmallVec<[FactorId; 4]>, stride: Dim },
 }
 
 /// The position `offset + sum of factor * step`.
@@ -71,6 +70,7 @@ pub enum Outside {
 pub type Access = SmallVec<[Index; 4]>;
 
 impl Index {
+    /// A dim that is one factor.
     pub fn factor(factor: FactorId) -> Self {
         Self::Product(smallvec![factor])
     }
@@ -80,11 +80,13 @@ impl Index {
         Self::Product(SmallVec::new())
     }
 
+    /// The position `offset + sum of factor * step`.
     pub fn window(steps: &[(FactorId, Dim)], offset: Dim, outside: Outside) -> Self {
         Self::Window(Window { steps: steps.into(), offset, outside })
     }
 
     /// The factors that the position is computed from directly.
+    #[doc(hidden)]
     pub fn factors(&self) -> SmallVec<[FactorId; 4]> {
         match self {
             Self::Product(factors) => factors[..].into(),
@@ -96,6 +98,7 @@ impl Index {
     }
 
     /// The position in a dim of `size`, where the factors stand at `at`. None for [`Self::Data`].
+    #[doc(hidden)]
     pub fn position(&self, size: Dim, factors: &[Factor], at: &[Dim]) -> Option<Dim> {
         let flat = |ids: &[FactorId]| ids.iter().fold(Dim::ZERO, |flat, &id| flat * factors[id].size + at[id]);
         Some(match self {
@@ -116,15 +119,18 @@ macro_rules! named {
     ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $type { $($(#[$variant_doc])* $variant),+ }
+        pub enum $type { $(#[doc = concat!("`", $name, "`.")] $(#[$variant_doc])* $variant),+ }
 
         impl $type {
+            #[doc(hidden)]
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            /// The name that the text format uses.
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),+ }
             }
 
+            #[doc(hidden)]
             pub fn from_name(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|each| each.name() == name)
             }
@@ -173,6 +179,7 @@ named! {
 }
 
 impl BinaryOp {
+    #[doc(hidden)]
     pub fn is_comparison(self) -> bool {
         (Self::Equal..=Self::GreaterEqual).contains(&self)
     }
@@ -180,6 +187,7 @@ impl BinaryOp {
 
 impl Reducer {
     /// The function that joins two values. For `Avg`, the division is left to the caller.
+    #[doc(hidden)]
     pub fn step(self) -> BinaryOp {
         match self {
             Self::Sum | Self::Avg => BinaryOp::Add,
@@ -190,6 +198,7 @@ impl Reducer {
     }
 
     /// The result of combining nothing.
+    #[doc(hidden)]
     pub fn identity(self, element: ElementType) -> Scalar {
         match self {
             Self::Sum | Self::Avg | Self::Any => 0.into(),
@@ -208,10 +217,13 @@ impl Reducer {
 pub enum Expr {
     /// The element read from this operand.
     Operand(usize),
+    /// A number of an element type.
     Constant(Scalar, ElementType),
     /// Where a factor stands, as `i64`.
     Position(FactorId),
+    /// A function of one expression.
     Unary(UnaryOp, Box<Expr>),
+    /// A function of two expressions.
     Binary(BinaryOp, Box<[Expr; 2]>),
     /// A `bool`, the value if it is true, and the value if it is false.
     Select(Box<[Expr; 3]>),
@@ -222,6 +234,7 @@ pub enum Expr {
 }
 
 impl Expr {
+    /// A function of two expressions.
     pub fn binary(op: BinaryOp, a: Self, b: Self) -> Self {
         Self::Binary(op, Box::new([a, b]))
     }
@@ -245,14 +258,20 @@ pub enum Combine {
 /// All that passes know of a primitive operation, for given operand types and attributes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Description {
+    /// The loop indices.
     pub factors: SmallVec<[Factor; 6]>,
+    /// Where each operand is read.
     pub operands: Vec<Access>,
     /// Only products, and for [`Combine::Update`] a position read from data.
     pub result: Access,
+    /// The result's type.
     pub ty: Type,
+    /// What each step computes.
     pub body: Expr,
+    /// How those values reach the result.
     pub combine: Combine,
     /// What the sizes must satisfy.
+    #[doc(hidden)]
     pub requires: Vec<Constraint>,
 }
 
@@ -279,6 +298,7 @@ impl Description {
         description
     }
 
+    /// Adds a factor.
     pub fn factor(&mut self, size: Dim, kind: FactorKind) -> FactorId {
         self.factors.push(Factor { size, kind });
         self.factors.len() - 1
@@ -306,6 +326,7 @@ impl Description {
     }
 
     /// The index of an operand's dim that broadcasts to the factor's size.
+    #[doc(hidden)]
     pub fn broadcasting(&mut self, size: Dim, factor: FactorId, facts: &crate::shape::Facts) -> Index {
         let full = self.factors[factor].size;
         if size == Dim::ONE && full != Dim::ONE {
@@ -323,16 +344,19 @@ impl Description {
         (0..rank).map(Index::factor).collect()
     }
 
+    #[doc(hidden)]
     pub fn sizes(&self) -> Shape {
         self.factors.iter().map(|factor| factor.size).collect()
     }
 
     /// Whether the result is elements of the operands, moved about but not computed with.
+    #[doc(hidden)]
     pub fn only_moves_data(&self) -> bool {
         self.combine == Combine::Assign && matches!(self.body, Expr::Operand(_) | Expr::FirstPresent(_))
     }
 
     /// Whether this is a sum of products of operands: a matmul, an einsum or a convolution.
+    #[doc(hidden)]
     pub fn is_contraction(&self) -> bool {
         self.combine == Combine::Fold(Reducer::Sum) && matches!(self.body, Expr::Binary(BinaryOp::Mul, _))
     }

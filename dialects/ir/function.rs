@@ -15,6 +15,7 @@ use crate::{Error, Name, Quoted, Result, bail};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub(super) u32);
 
+/// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
 
 impl Value {
@@ -61,13 +62,20 @@ impl fmt::Display for Origin {
     }
 }
 
+/// One operation in a function.
 #[derive(Clone, Debug)]
 pub struct Op {
+    /// What it computes.
     pub def: &'static OpDef,
+    /// The values that it reads.
     pub operands: Values,
+    /// The values that it defines.
     pub results: Values,
+    /// Its attributes, as they were written.
     pub attrs: Attrs,
+    #[doc(hidden)]
     pub regions: Vec<Block>,
+    #[doc(hidden)]
     pub origin: Origin,
 }
 
@@ -105,14 +113,22 @@ pub struct Output {
     pub global: Option<Type>,
 }
 
+/// A program as a pass sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
+    /// The function's name.
     pub name: String,
+    #[doc(hidden)]
     pub meshes: Vec<Mesh>,
+    #[doc(hidden)]
     pub params: Vec<Param>,
+    #[doc(hidden)]
     pub facts: Arc<Facts>,
+    /// The operations, in order of execution.
     pub ops: Vec<Op>,
+    #[doc(hidden)]
     pub outputs: Vec<Output>,
+    #[doc(hidden)]
     pub values: Vec<ValueData>,
 }
 
@@ -131,6 +147,7 @@ impl Op {
     }
 
     /// Calls `visit` on every value that the operation or its regions read, whoever defines it.
+    #[doc(hidden)]
     pub fn for_each_use(&self, mut visit: impl FnMut(Value)) {
         walk(std::slice::from_ref(self), &mut |op| {
             let yielded = op.regions.iter().flat_map(|region| &region.results);
@@ -139,6 +156,7 @@ impl Op {
     }
 
     /// The symbols that this operation binds from the data it produces.
+    #[doc(hidden)]
     pub fn defined_symbols(&self) -> SmallVec<[Name; 4]> {
         let listed = self.attrs.get("defines").and_then(|_| self.attrs.dims("defines").ok());
         listed.into_iter().flatten().filter_map(|dim| dim.as_symbol()).collect()
@@ -146,34 +164,41 @@ impl Op {
 }
 
 impl Function {
+    /// A value's type.
     pub fn ty(&self, value: Value) -> &Type {
         &self.values[value.index()].ty
     }
 
+    #[doc(hidden)]
     pub fn value(&self, value: Value) -> &ValueData {
         &self.values[value.index()]
     }
 
+    #[doc(hidden)]
     pub fn value_mut(&mut self, value: Value) -> &mut ValueData {
         &mut self.values[value.index()]
     }
 
+    #[doc(hidden)]
     pub fn add_value(&mut self, data: ValueData) -> Value {
         self.values.push(data);
         Value(self.values.len() as u32 - 1)
     }
 
     /// The parameters that a caller supplies, which weights are not.
+    #[doc(hidden)]
     pub fn arguments(&self) -> impl Iterator<Item = &Param> {
         self.params.iter().filter(|param| param.weight.is_none())
     }
 
     /// A parameter's type as callers see it.
+    #[doc(hidden)]
     pub fn global_type<'a>(&'a self, param: &'a Param) -> &'a Type {
         param.global.as_ref().unwrap_or_else(|| self.ty(param.value))
     }
 
     /// Whether this is the program of one rank, with local shapes.
+    #[doc(hidden)]
     pub fn is_partitioned(&self) -> bool {
         self.outputs.iter().any(|output| output.global.is_some())
     }
@@ -183,6 +208,7 @@ impl Function {
         walk(&self.ops, &mut visit);
     }
 
+    #[doc(hidden)]
     pub fn operand_types(&self, op: &Op) -> SmallVec<[&Type; 4]> {
         op.operands.iter().map(|&operand| self.ty(operand)).collect()
     }
@@ -193,12 +219,14 @@ impl Function {
     }
 
     /// A composite's insides, all primitive or opaque, as a function of its operands. Literals stay literals.
+    #[doc(hidden)]
     pub fn expand(&self, op: &Op) -> Result<Self> {
         let operands = op.operands.iter().map(|&operand| self.value(operand));
         expand(op.def, operands, &op.attrs, &self.facts, &op.origin)
     }
 
     /// What an operation needs of the sizes and the facts do not prove. Regions are not looked into.
+    #[doc(hidden)]
     pub fn requirements(&self, op: &Op) -> Result<Vec<Constraint>> {
         let mut open = Vec::new();
         if op.def.is_composite() {

@@ -20,6 +20,7 @@ pub fn register(def: &'static OpDef) -> Result<()> {
     Ok(())
 }
 
+/// The operation with this name.
 pub fn lookup(name: &str) -> Result<&'static OpDef> {
     let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
     let unknown = || error!(Invalid, "unknown operation `{name}`{}", did_you_mean(name, registry.keys().copied()));

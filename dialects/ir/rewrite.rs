@@ -6,7 +6,9 @@ use crate::{Result, error};
 
 /// A builder for the new function, and the map from old values to new ones.
 pub struct Rewriter<'a> {
+    /// The function that is being read.
     pub source: &'a Function,
+    /// Adds to the new function.
     pub builder: Builder,
     map: Vec<Option<Value>>,
 }
@@ -20,6 +22,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::new`], with other facts.
+    #[doc(hidden)]
     pub fn with_facts(source: &'a Function, facts: Facts) -> Result<Self> {
         let mut rewriter = Self::without_params(source);
         rewriter.builder.function_mut().facts = facts.into();
@@ -28,6 +31,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::new`], leaving the parameters to the caller.
+    #[doc(hidden)]
     pub fn without_params(source: &'a Function) -> Self {
         let (name, meshes, facts) = (source.name.clone(), source.meshes.clone(), source.facts.clone());
         let builder = Builder::resume(Function { name, meshes, facts, ..Function::default() });
@@ -38,6 +42,7 @@ impl<'a> Rewriter<'a> {
         self.source.params.iter().try_for_each(|param| self.copy_param(param).map(drop))
     }
 
+    #[doc(hidden)]
     pub fn copy_param(&mut self, param: &Param) -> Result<Value> {
         let old = self.source.value(param.value);
         let value = self.builder.argument(&old.name, old.ty.clone())?;
@@ -61,6 +66,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
+    /// As [`Self::get`], for several values.
     pub fn get_all(&mut self, old: &[Value]) -> Result<Values> {
         old.iter().map(|&value| self.get(value)).collect()
     }
@@ -93,6 +99,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::copy`], where `visit` handles each operation of its regions.
+    #[doc(hidden)]
     pub fn copy_with(&mut self, op: &'a Op, visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>) -> Result<Values> {
         let regions = op.regions.iter().map(|region| self.copy_region(region, visit)).collect::<Result<_>>()?;
         self.stand_for(op);
@@ -116,6 +123,7 @@ impl<'a> Rewriter<'a> {
         old.iter().map(|&value| self.builder.checked(self.source.ty(value))).collect()
     }
 
+    #[doc(hidden)]
     pub fn copy_region(
         &mut self,
         region: &'a Block,
@@ -139,6 +147,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Copies all operations and finishes.
+    #[doc(hidden)]
     pub fn copy_rest(mut self) -> Result<Function> {
         for op in &self.source.ops {
             self.copy(op)?;
@@ -149,6 +158,7 @@ impl<'a> Rewriter<'a> {
 
 impl Function {
     /// The same function with every type inferred anew under its facts.
+    #[doc(hidden)]
     pub fn retyped(&self) -> Result<Self> {
         Rewriter::new(self)?.copy_rest()
     }

@@ -12,6 +12,7 @@ use super::{Function, Op, Rewriter, Type, Value};
 use crate::{Quoted, Result, ensure};
 
 impl Function {
+    #[doc(hidden)]
     pub fn verify(&self) -> Result<()> {
         self.verify_structure()?;
         let mut rewriter = Rewriter::new(self)?;
@@ -19,6 +20,7 @@ impl Function {
     }
 
     /// All but the result types, which are right by construction in a function fresh from a builder.
+    #[doc(hidden)]
     pub fn verify_structure(&self) -> Result<()> {
         self.verify_signature()?;
         let mut scopes = Scopes { function: self, state: vec![State::Undefined; self.values.len()] };

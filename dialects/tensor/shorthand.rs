@@ -1,4 +1,4 @@
-//! Short ways to add the commonest operations. [`Builder::apply`] adds any other.
+//! Short ways to add the commonest operations. [`Builder::op`] adds any other.
 
 use super::*;
 use crate::ir::{Attrs, BinaryOp, Builder, ElementType, Operand, Reducer, Scalar, UnaryOp, Value};
@@ -7,6 +7,7 @@ use crate::{Result, attrs};
 
 macro_rules! unary {
     ($($name:ident => $def:ident),+ $(,)?) => {$(
+        #[doc = concat!("Adds the operation `", stringify!($name), "`.")]
         pub fn $name(&mut self, x: impl Into<Operand>) -> Result<Value> {
             self.apply(&$def, &[x.into()], Attrs::default())
         }
@@ -15,6 +16,7 @@ macro_rules! unary {
 
 macro_rules! binary {
     ($($name:ident => $def:ident),+ $(,)?) => {$(
+        #[doc = concat!("Adds the operation `", stringify!($name), "`.")]
         pub fn $name(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Value> {
             self.apply(&$def, &[a.into(), b.into()], Attrs::default())
         }
@@ -35,10 +37,12 @@ impl Builder {
         shift_left => SHIFT_LEFT, shift_right => SHIFT_RIGHT, matmul => MATMUL,
     }
 
+    #[doc(hidden)]
     pub fn unary(&mut self, op: UnaryOp, x: impl Into<Operand>) -> Result<Value> {
         self.apply(unary_def(op), &[x.into()], Attrs::default())
     }
 
+    #[doc(hidden)]
     pub fn binary(&mut self, op: BinaryOp, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Value> {
         self.apply(binary_def(op), &[a.into(), b.into()], Attrs::default())
     }
@@ -54,23 +58,28 @@ impl Builder {
     }
 
     /// A 16-bit float as f32, and anything else as it is.
+    #[doc(hidden)]
     pub fn widened(&mut self, x: Value) -> Result<Value> {
         self.cast(x, self.element(x).accumulator())
     }
 
+    /// Adds the operation `full`.
     pub fn full(&mut self, shape: &[Dim], value: impl Into<Scalar>, dtype: ElementType) -> Result<Value> {
         self.emit_one(&FULL, &[], attrs![shape = shape, value = value.into(), dtype = dtype])
     }
 
+    #[doc(hidden)]
     pub fn full_like(&mut self, x: Value, value: impl Into<Scalar>) -> Result<Value> {
         self.full(&self.shape(x), value, self.element(x))
     }
 
+    /// Adds the operation `iota`.
     pub fn iota(&mut self, shape: &[Dim], axis: usize, dtype: ElementType) -> Result<Value> {
         self.emit_one(&IOTA, &[], attrs![shape = shape, axis = axis, dtype = dtype])
     }
 
     /// Elements listed in row-major order. They may depend on sizes.
+    #[doc(hidden)]
     pub fn constant(&mut self, shape: &[Dim], values: &[Scalar], dtype: ElementType) -> Result<Value> {
         self.emit_one(&CONSTANT, &[], attrs![shape = shape, values = values, dtype = dtype])
     }
@@ -108,6 +117,7 @@ impl Builder {
     }
 
     /// `size` elements from `start` along one axis, which must lie inside the dim: a `pad` that only removes.
+    #[doc(hidden)]
     pub fn narrow(&mut self, x: Value, axis: usize, start: Dim, size: Dim) -> Result<Value> {
         self.pad_axis(x, axis, -start, start + size - self.ty(x).shape[axis], 0)
     }
@@ -120,48 +130,59 @@ impl Builder {
         self.emit_one(&PAD, &[x], attrs![low = low, high = high, value = value.into()])
     }
 
+    #[doc(hidden)]
     pub fn pad_axis(&mut self, x: Value, axis: usize, low: Dim, high: Dim, value: impl Into<Scalar>) -> Result<Value> {
         let only = |amount| (0..self.rank(x)).map(|at| if at == axis { amount } else { Dim::ZERO }).collect::<Vec<_>>();
         self.pad(x, &only(low), &only(high), value)
     }
 
+    /// Adds the operation `concat`.
     pub fn concat(&mut self, pieces: &[Value], axis: usize) -> Result<Value> {
         if let [only] = pieces { Ok(*only) } else { self.emit_one(&CONCAT, pieces, attrs![axis = axis]) }
     }
 
     /// Adds nothing if there are no axes.
+    #[doc(hidden)]
     pub fn reduce(&mut self, reducer: Reducer, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         if axes.is_empty() { Ok(x) } else { self.emit_one(reduction_def(reducer), &[x], reduced(axes, keepdims)) }
     }
 
+    /// Adds the operation `sum`.
     pub fn sum(&mut self, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         self.reduce(Reducer::Sum, x, axes, keepdims)
     }
 
+    /// Adds the operation `max`.
     pub fn max(&mut self, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         self.reduce(Reducer::Max, x, axes, keepdims)
     }
 
+    /// Adds the operation `min`.
     pub fn min(&mut self, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         self.reduce(Reducer::Min, x, axes, keepdims)
     }
 
+    /// Adds the operation `mean`.
     pub fn mean(&mut self, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         if axes.is_empty() { Ok(x) } else { self.emit_one(&MEAN, &[x], reduced(axes, keepdims)) }
     }
 
+    /// Adds the operation `gather`.
     pub fn gather(&mut self, x: Value, indices: Value, axis: usize) -> Result<Value> {
         self.emit_one(&GATHER, &[x, indices], attrs![axis = axis])
     }
 
+    #[doc(hidden)]
     pub fn gather_elements(&mut self, x: Value, indices: Value, axis: usize) -> Result<Value> {
         self.emit_one(&GATHER_ELEMENTS, &[x, indices], attrs![axis = axis])
     }
 
+    /// Adds the operation `einsum`.
     pub fn einsum(&mut self, equation: &str, operands: &[Value]) -> Result<Value> {
         self.emit_one(&EINSUM, operands, attrs![equation = equation])
     }
 
+    /// Adds the operation `softmax`.
     pub fn softmax(&mut self, x: Value, axis: usize) -> Result<Value> {
         self.emit_one(&SOFTMAX, &[x], attrs![axis = axis])
     }
