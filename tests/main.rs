@@ -2,6 +2,7 @@
 
 mod backend;
 mod driver;
+mod fusion;
 mod snapshots;
 mod support;
 mod text;

@@ -75,7 +75,7 @@ impl Graph<'_> {
         if verdict.nests > nests[0].max(nests[1]) {
             return Err(Refusal::NoRoute);
         }
-        if verdict.cost > SLACK * (self.cost(producer) + self.cost(consumer)) {
+        if self.kind(producer) != Some(Reduce) && verdict.cost > SLACK * (self.cost(producer) + self.cost(consumer)) {
             return Err(Refusal::Dearer);
         }
         Ok((verdict, ordering))
