@@ -6,7 +6,10 @@ use crate::support::{assert_right, irc_with, parse, refusal};
 const NORM: &str = "func f(%x: f32[N, H], %g: f32[H]) {\n%n = rms_norm(%x, %g)\n%y = add(%n, %x)\nreturn %y\n}";
 
 fn group(attrs: &str, region: &str) -> String {
-    format!("func f(%x: f32[4, 5]) {{\n%y = fusion.group(%x, {attrs}) {{ {}\n}}\nreturn %y\n}}", region.replace(';', "\n"))
+    format!(
+        "func f(%x: f32[4, 5]) {{\n%y = fusion.group(%x, {attrs}) {{ {}\n}}\nreturn %y\n}}",
+        region.replace(';', "\n")
+    )
 }
 
 #[test]

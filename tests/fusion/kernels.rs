@@ -7,7 +7,8 @@ use irc::{Options, Pass, Program};
 use super::{fused, kernels, program};
 use crate::support::{assert_right, inputs};
 
-const STAGES: [&str; 8] = ["sink", "reduce-tree", "reduce-map", "epilogue", "anchor", "attention", "recompute", "horizontal"];
+const STAGES: [&str; 8] =
+    ["sink", "reduce-tree", "reduce-map", "epilogue", "anchor", "attention", "recompute", "horizontal"];
 
 /// Layers of a post-norm encoder, with attention written out as exporters do.
 fn encoder(layers: usize) -> Program {
@@ -77,7 +78,9 @@ fn each_stage_can_be_switched_off() {
 
 #[test]
 fn a_chain_of_stencils_is_cut_before_it_grows() {
-    let stencil = |n: usize| format!("%r{n} = roll(%v{n}, shifts = [{}], axes = [0]); %v{} = add(%r{n}, %v{n});", 1 << (n % 7), n + 1);
+    let stencil = |n: usize| {
+        format!("%r{n} = roll(%v{n}, shifts = [{}], axes = [0]); %v{} = add(%r{n}, %v{n});", 1 << (n % 7), n + 1)
+    };
     let program = program("%v0: f32[N]", &format!("{} return %v24", (0..24).map(stencil).collect::<String>()));
     assert!((4..=12).contains(&kernels(&program)), "{}", kernels(&program));
     assert_right(&program, &[("N", 150)]);

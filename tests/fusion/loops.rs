@@ -10,11 +10,12 @@ const SIZES: &[[usize; 2]] = &[[0, 5], [3, 0], [1, 1], [2, 15], [5, 16], [17, 33
 
 #[track_caller]
 fn assert_close(got: &Arrays, want: &Arrays, context: &str) {
-    for (name, want) in want {
-        let got = &got[name];
+    for (name, want) in want.iter() {
+        let got = got.get(name).unwrap();
         assert_eq!((got.element(), got.shape()), (want.element(), want.shape()), "%{name} {context}");
         let (values, wanted) = (got.to_f64(), want.to_f64());
-        let scale = wanted.iter().filter(|value| value.is_finite()).fold(1e-3, |most: f64, value| most.max(value.abs()));
+        let scale =
+            wanted.iter().filter(|value| value.is_finite()).fold(1e-3, |most: f64, value| most.max(value.abs()));
         let slack = scale * [0.0, 0.0, 1e-2, 0.0, 2e-5, 0.0, 0.0, 0.0, 1e-12][want.element().bytes()];
         for (at, (a, b)) in values.iter().zip(&wanted).enumerate() {
             let is_close = want.element().is_float() && (a - b).abs() <= slack;
@@ -26,10 +27,10 @@ fn assert_close(got: &Arrays, want: &Arrays, context: &str) {
 #[track_caller]
 fn assert_runs(program: &Program, cpu: &str, sets: &[Arrays]) {
     let mut options = Options::default();
-    options.target_cpu = Some(cpu.to_owned());
+    (options.target_cpu, options.guard_pages) = (Some(cpu.to_owned()), true);
     let compiled = program.compile(&options).unwrap_or_else(|error| panic!("{error}"));
     for set in sets {
-        let context = format!("on {cpu} at {:?}", set.values().map(Tensor::shape).collect::<Vec<_>>());
+        let context = format!("on {cpu} at {:?}", set.iter().map(|(_, array)| array.shape()).collect::<Vec<_>>());
         let got = compiled.run(set).unwrap_or_else(|error| panic!("{error} {context}"));
         assert_close(&got, &program.interpret(set).unwrap(), &context);
     }
@@ -39,7 +40,9 @@ fn assert_runs(program: &Program, cpu: &str, sets: &[Arrays]) {
 #[track_caller]
 fn assert_right_at(sizes: &[[usize; 2]], count: usize, arguments: &str, body: &str) {
     let program = program(arguments, body);
-    let dims = |&[m, n]: &[usize; 2]| [("M", m), ("N", n)].into_iter().filter(|dim| arguments.contains(dim.0)).collect::<Vec<_>>();
+    let dims = |&[m, n]: &[usize; 2]| {
+        [("M", m), ("N", n)].into_iter().filter(|dim| arguments.contains(dim.0)).collect::<Vec<_>>()
+    };
     let sets: Vec<Arrays> = sizes.iter().map(|size| inputs(&program, &dims(size))).collect();
     assert_runs(&program, "native", &sets);
     assert_runs(&program, "portable", &sets[sets.len() / 2..]);
@@ -63,14 +66,21 @@ fn broadcasts_along_either_axis() {
 fn dims_that_may_be_one() {
     let program = program("%x: f32[M, N], %z: f32[P, Q]", "%y = sub(%x, %z); %s = sum(%y, axes = [1]); return %y, %s");
     let at = |m, n, p, q| inputs(&program, &[("M", m), ("N", n), ("P", p), ("Q", q)]);
-    assert_runs(&program, "native", &[at(3, 37, 3, 37), at(3, 37, 1, 1), at(1, 1, 4, 20), at(3, 1, 1, 70), at(0, 1, 1, 0)]);
+    assert_runs(
+        &program,
+        "native",
+        &[at(3, 37, 3, 37), at(3, 37, 1, 1), at(1, 1, 4, 20), at(3, 1, 1, 70), at(0, 1, 1, 0)],
+    );
 }
 
 #[test]
 fn slices_with_any_step() {
     for step in [-3, -1, 2, 3, 7] {
         let ends = if step < 0 { "starts = [-1], ends = [-1 - N]" } else { "starts = [1], ends = [N]" };
-        assert_one_kernel("%x: f32[M, N]", &format!("%s = slice(%x, axes = [1], {ends}, steps = [{step}]); %y = neg(%s); return %y"));
+        assert_one_kernel(
+            "%x: f32[M, N]",
+            &format!("%s = slice(%x, axes = [1], {ends}, steps = [{step}]); %y = neg(%s); return %y"),
+        );
     }
 }
 
@@ -84,7 +94,10 @@ fn concats_pads_and_rolls() {
 
 #[test]
 fn reshapes_that_share_no_factor() {
-    assert_one_kernel("%x: f32[M, N], %b: f32[N], %c: f32[M]", "%a = add(%x, %b); %r = reshape(%a, shape = [N, M]); %y = mul(%r, %c); return %y");
+    assert_one_kernel(
+        "%x: f32[M, N], %b: f32[N], %c: f32[M]",
+        "%a = add(%x, %b); %r = reshape(%a, shape = [N, M]); %y = mul(%r, %c); return %y",
+    );
 }
 
 #[test]
@@ -115,7 +128,8 @@ fn reductions_down_columns() {
 
 #[test]
 fn reductions_along_and_across_rows() {
-    let body = "%r = sum(%x, axes = [1], keepdims = true); %d = sub(%x, %r); %c = max(%d, axes = [0]); return %r, %d, %c";
+    let body =
+        "%r = sum(%x, axes = [1], keepdims = true); %d = sub(%x, %r); %c = max(%d, axes = [0]); return %r, %d, %c";
     assert_one_kernel("%x: f32[M, N]", body);
 }
 
@@ -141,7 +155,8 @@ fn scans_along_either_axis() {
 
 #[test]
 fn pooling_windows() {
-    let body = "%w = unfold(%x, axes = [1, 2], sizes = [3, 3], strides = [2, 2], low = [1, 1], high = [1, 1], value = -inf);
+    let body =
+        "%w = unfold(%x, axes = [1, 2], sizes = [3, 3], strides = [2, 2], low = [1, 1], high = [1, 1], value = -inf);
         %y = max(%w, axes = [3, 4]); return %y";
     assert_right_at(&SIZES[2..], 1, "%x: f32[2, M, N]", body);
 }
@@ -150,13 +165,23 @@ fn pooling_windows() {
 fn gathers_and_scatters() {
     let indices = "%n = iota(shape = [N], axis = 0, dtype = i64); %t = mul(%n, -7); %i = rem(%t, M);";
     let sizes = &SIZES[1..];
-    assert_right_at(sizes, 1, "%x: f32[M, 19], %u: f32[N, 19]", &format!("{indices} %g = gather(%x, %i, axis = 0); %y = add(%g, %u); return %y"));
-    assert_right_at(sizes, 1, "%x: f32[3, M], %u: f32[N]", &format!("{indices} %g = gather(%x, %i, axis = 1); %y = add(%g, %u); return %y"));
+    assert_right_at(
+        sizes,
+        1,
+        "%x: f32[M, 19], %u: f32[N, 19]",
+        &format!("{indices} %g = gather(%x, %i, axis = 0); %y = add(%g, %u); return %y"),
+    );
+    assert_right_at(
+        sizes,
+        1,
+        "%x: f32[3, M], %u: f32[N]",
+        &format!("{indices} %g = gather(%x, %i, axis = 1); %y = add(%g, %u); return %y"),
+    );
     for reduce in ["", ", reduce = \"sum\"", ", reduce = \"max\""] {
         let body = format!("%s = neg(%x); %y = scatter(%s, %i, %u, axis = 0{reduce}); return %y");
         let program = program("%x: f32[3, N], %i: i64[6], %u: f32[6, N]", &body);
         let mut set = inputs(&program, &[("N", 70)]);
-        set["i"] = Tensor::new(&[6], vec![2i64, 0, -1, 2, 0, -3]).unwrap();
+        set.insert("i", Tensor::new(&[6], vec![2i64, 0, -1, 2, 0, -3]).unwrap());
         assert_runs(&program, "native", &[set]);
     }
 }
@@ -164,12 +189,18 @@ fn gathers_and_scatters() {
 #[test]
 fn an_index_out_of_range_names_its_operation() {
     for (axis, shape) in [(0, "[5, 20]"), (1, "[20, 5]")] {
-        let program = program(&format!("%x: f32{shape}, %i: i64[N]"), &format!("%g = gather(%x, %i, axis = {axis}); %y = exp(%g); return %y"));
+        let program = program(
+            &format!("%x: f32{shape}, %i: i64[N]"),
+            &format!("%g = gather(%x, %i, axis = {axis}); %y = exp(%g); return %y"),
+        );
         let (compiled, mut set) = (program.compile(&Options::default()).unwrap(), inputs(&program, &[("N", 3)]));
         for bad in [5, -6, i64::MAX] {
-            set["i"] = Tensor::new(&[3], vec![4, -5, bad]).unwrap();
+            set.insert("i", Tensor::new(&[3], vec![4, -5, bad]).unwrap());
             let message = compiled.run(&set).unwrap_err().to_string();
-            assert!(message.contains(&format!("gather %g: index {bad} is out of range for a dim of size 5")), "{message}");
+            assert!(
+                message.contains(&format!("gather %g: index {bad} is out of range for a dim of size 5")),
+                "{message}"
+            );
         }
     }
 }
@@ -206,12 +237,13 @@ fn independent_nests_in_one_launch() {
 
 #[test]
 fn results_do_not_depend_on_the_number_of_threads() {
-    let program = program("%x: f32[600, 700], %v: f32[300000]", "%c = sum(%x, axes = [0]); %t = sum(%v); return %c, %t");
+    let program =
+        program("%x: f32[600, 700], %v: f32[300000]", "%c = sum(%x, axes = [0]); %t = sum(%v); return %c, %t");
     let set = inputs(&program, &[]);
     let [one, three] = [1, 3].map(|threads| {
         let mut options = Options::default();
         options.threads = Some(threads);
         program.compile(&options).unwrap().run(&set).unwrap()
     });
-    assert!(one.values().zip(three.values()).all(|(a, b)| a.bytes() == b.bytes()));
+    assert!(one.iter().zip(three.iter()).all(|(a, b)| a.1.bytes() == b.1.bytes()));
 }
