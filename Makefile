@@ -28,6 +28,9 @@ demo: build
 
 test: lint
 	cargo test --locked --all-features
+	for example in $(basename $(notdir $(wildcard examples/*.rs))); do \
+	  $(TARGET)/debug/examples/$$example >/dev/null || exit 1; \
+	done
 
 lint:
 	@scripts/require test

@@ -61,3 +61,7 @@ pub use self::report::{Collective, Format, Stats};
 use self::pending::plan;
 
 use self::pending::ranks;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -1,6 +1,7 @@
 //! All integration tests, in one binary so that MLIR is linked once.
 
 mod backend;
+mod docs;
 mod driver;
 mod fusion;
 mod snapshots;
