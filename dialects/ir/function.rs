@@ -213,6 +213,20 @@ impl Function {
         op.operands.iter().map(|&operand| self.ty(operand)).collect()
     }
 
+    /// The symbols in an operation's attributes, numbers and result types, some more than once.
+    pub fn symbols_used_by(&self, op: &Op) -> Vec<Name> {
+        let mut symbols = Vec::new();
+        let mut note = |dim: crate::shape::Dim| {
+            symbols.extend(dim.symbols());
+            dim
+        };
+        let _ = op.attrs.map_dims(&mut note);
+        for data in op.operands.iter().chain(&op.results).map(|&value| self.value(value)) {
+            let _ = (data.ty.map_dims(&mut note), data.literal.map(|number| number.map_dims(&mut note)));
+        }
+        symbols
+    }
+
     /// The description of a primitive; None for other operations. This is not cheap: keep what you need again.
     pub fn describe(&self, op: &Op) -> Result<Option<Description>> {
         describe(op.def, &self.operand_types(op), &op.attrs, &self.facts).map_err(|error| op.origin.blame(error))

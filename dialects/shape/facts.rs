@@ -104,18 +104,20 @@ impl Facts {
                 }
             }
         }
-        let demands =
-            |facts: &[&Constraint]| facts.iter().take(8).map(|fact| fact.demand()).collect::<Vec<_>>().join(" and ");
-        if !causes.is_empty() {
-            return error!(Invalid, "{}, but {}", constraint.demand(), demands(&causes));
+        let demand = constraint.demand();
+        match causes.is_empty() {
+            true => error!(Invalid, "{demand}, which cannot hold{}", self.merges_into(&[constraint.left, constraint.right])),
+            false => error!(Invalid, "{demand}, but {}", demands(causes)),
         }
-        // A side may be what is left of a symbol that an equality replaced.
-        let sides = [constraint.left, constraint.right];
-        let replaced: Vec<Name> =
-            self.replaced.iter().filter(|entry| sides.contains(entry.1)).map(|entry| *entry.0).collect();
-        let equalities: Vec<_> = self.about(&replaced).filter(|fact| fact.relation == Relation::Equal).collect();
-        let hint = if equalities.is_empty() { String::new() } else { format!(" ({})", demands(&equalities)) };
-        error!(Invalid, "{}, which cannot hold{hint}", constraint.demand())
+    }
+
+    /// The end of a message about dims that equalities put in place of symbols, as in " (add %y needs K == 3)".
+    pub(super) fn merges_into(&self, dims: &[Dim]) -> String {
+        let replaced = self.replaced.iter().filter(|entry| dims.contains(entry.1));
+        let symbols: Vec<Name> = replaced.map(|entry| *entry.0).collect();
+        let merging = |fact: &&Constraint| matches!(fact.relation, Relation::Equal | Relation::Stretches);
+        let merges = demands(self.about(&symbols).filter(merging));
+        if merges.is_empty() { merges } else { format!(" ({merges})") }
     }
 
     /// The constraints that share symbols with these, directly or through each other.
@@ -318,4 +320,8 @@ fn solve_for_a_symbol(zero: Dim) -> Option<(Name, Dim)> {
         let value = (Dim::from(term.clone()) - zero).exact_div(term.coefficient.into())?;
         (!value.symbols().contains(&symbol) && value.is_non_negative()).then_some((symbol, value))
     })
+}
+
+fn demands<'a>(facts: impl IntoIterator<Item = &'a Constraint>) -> String {
+    facts.into_iter().take(8).map(Constraint::demand).collect::<Vec<_>>().join(" and ")
 }

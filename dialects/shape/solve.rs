@@ -33,7 +33,7 @@ impl Bindings {
         while solver.bind_whole_dims() || solver.bind_by_search()? || solver.bind_by_elimination() {}
         // A contradiction says more than a symbol that it left open.
         let (closed, open): (Vec<_>, Vec<_>) = solver.clues.iter().partition(|clue| solver.unknowns(clue).is_empty());
-        closed.into_iter().chain(open).try_for_each(|clue| solver.check(clue))?;
+        closed.into_iter().chain(open).try_for_each(|clue| solver.check(clue, facts))?;
         Ok(solver.bindings)
     }
 }
@@ -148,7 +148,7 @@ impl Solver<'_> {
         false
     }
 
-    fn check(&self, clue: &Clue) -> Result<()> {
+    fn check(&self, clue: &Clue, facts: &Facts) -> Result<()> {
         if self.bindings.holds(&clue.constraint) == Some(true) {
             return Ok(());
         }
@@ -158,7 +158,7 @@ impl Solver<'_> {
         match clue.place {
             Some((argument, axis)) => {
                 let (name, dims, sizes) = self.arguments[argument];
-                let (shape, ty, why) = (List(sizes), List(dims), self.provenance(clue));
+                let (shape, ty, why) = (List(sizes), List(dims), self.provenance(clue) + &facts.merges_into(&[dims[axis]]));
                 bail!(Input, "%{} has the shape {shape}, but dim {axis} of {ty} must be {left}{why}", Quoted(name))
             }
             None => bail!(Input, "{}, which fails{}", self.describe(clue), self.provenance(clue)),
