@@ -81,7 +81,7 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
             transfer.reduced_axes().is_empty() != reduces && (kind == Collective::Permute || from.shape == to.shape);
         fits &= match kind {
             Collective::AllReduce => from.layout().dims == to.layout().dims && transfer.sources.len() == 1,
-            Collective::LocalSlice => transfer.axes().is_empty() || op.facts.constraints().len() > 0,
+            Collective::LocalSlice => transfer.axes().is_empty(),
             _ => true,
         };
         fits &= transfers.len() == 1 || (kind == Collective::AllReduce && first.shares_bucket_with(transfer));

@@ -109,7 +109,7 @@ pub struct Param {
 pub struct Output {
     pub name: Arc<str>,
     pub value: Value,
-    /// As [`Param::global`].
+    /// After `completion`, the global type and layout in which the value is returned.
     pub global: Option<Type>,
 }
 
@@ -200,7 +200,7 @@ impl Function {
     /// Whether this is the program of one rank, with local shapes.
     #[doc(hidden)]
     pub fn is_partitioned(&self) -> bool {
-        self.outputs.iter().any(|output| output.global.is_some())
+        self.outputs.iter().any(|output| output.global.is_some() && self.ty(output.value).dist.is_none())
     }
 
     /// Calls `visit` on every operation, those in regions too.

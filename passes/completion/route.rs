@@ -1,0 +1,213 @@
+//! The cheapest chain of collectives from one layout of a tensor to another.
+
+use irc_dialects::dist::{Axes, Axis, Collective, DimLayout, Layout, Part, Transfer, aligned, beyond_prefix, spelled_out};
+use irc_dialects::ir::{Reducer, Type};
+use irc_dialects::shape::Facts;
+
+use super::cost::{self, Cost};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    Collective(Collective),
+    /// Every rank already holds the right elements.
+    Relabel,
+    /// A whole value becomes one term of a partial one.
+    Spread,
+}
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub steps: Vec<(Move, Type)>,
+    pub cost: Cost,
+    /// Where the steps so far lead.
+    at: Type,
+}
+
+pub fn layout(ty: &Type) -> &Layout {
+    ty.dist.as_deref().expect("planned types have layouts")
+}
+
+/// The route between two types that differ only in their layouts.
+pub fn between(from: &Type, to: &Type, facts: &Facts) -> Route {
+    let mut route = Route { steps: Vec::new(), cost: 0, at: from.clone() };
+    if from == to {
+        return route;
+    }
+    let (start, end) = (layout(from), layout(to));
+    // Reductions of different kinds do not commute, so one of them cannot be left pending on its own.
+    let mixed = start.partial.iter().chain(&end.partial).any(|entry| Some(entry.0) != start.partial.first().map(|first| first.0));
+    let stays = |entry: &(Reducer, Axis)| start.mesh == end.mesh && end.partial.contains(entry) && (!mixed || start.partial == end.partial);
+    let goal = end.with_partial(start.partial.iter().copied().filter(stays).collect());
+    if start.mesh != end.mesh {
+        route.all_reduce(&[]);
+        if layout(&route.at).is_replicated() {
+            route.push(Move::Relabel, Layout::replicated(end.mesh, to.rank()));
+        } else {
+            route.push(Move::Collective(Collective::Permute), goal.clone());
+        }
+    } else if start.partial != goal.partial {
+        route = if mixed { route.reduced_plainly(&goal) } else { route.reduced(&goal, facts) };
+    }
+    route = route.moved(&goal, facts);
+    route.push(Move::Spread, end.clone());
+    route
+}
+
+/// The factors of all dims as they are and as they should be, over the same sizes.
+#[derive(Clone)]
+struct Factors(Vec<(usize, Part, Axes)>);
+
+impl Factors {
+    /// The factors, and whether all dims could be lined up. The others are to stay as they are.
+    fn new(ty: &Type, goal: &Layout, facts: &Facts) -> (Self, bool) {
+        let (mut factors, mut complete) = (Vec::new(), true);
+        for (dim, (held, wanted)) in layout(ty).dims.iter().zip(&goal.dims).enumerate() {
+            let pairs = aligned(held.parts(), wanted.parts(), ty.shape[dim], goal.mesh, facts).unwrap_or_else(|| {
+                complete = false;
+                spelled_out(held.parts(), ty.shape[dim]).into_iter().map(|part| (part.clone(), part)).collect()
+            });
+            factors.extend(pairs.into_iter().map(|(held, wanted)| (dim, held, wanted.axes)));
+        }
+        (Self(factors), complete)
+    }
+
+    fn layout(&self, like: &Layout) -> Layout {
+        let parts = |dim: usize| self.0.iter().filter(|factor| factor.0 == dim).map(|factor| factor.1.clone()).collect();
+        Layout::new(like.mesh, (0..like.dims.len()).map(|dim| DimLayout::Parts(parts(dim))).collect(), like.partial.clone())
+    }
+
+    /// The axes that a factor still lacks, if it has none that must go first.
+    fn lacking(&self, factor: usize) -> Axes {
+        let (_, held, wanted) = &self.0[factor];
+        wanted.strip_prefix(&held.axes[..]).map(Axes::from).unwrap_or_default()
+    }
+
+    /// Cuts by each lacking axis that `in_use` does not name.
+    fn slice(&mut self, in_use: &Layout) {
+        for factor in 0..self.0.len() {
+            let lacking = self.lacking(factor);
+            self.0[factor].1.axes.extend(lacking.into_iter().take_while(|&axis| !in_use.uses(axis)));
+        }
+    }
+
+    /// Moves axes that are the last to cut one factor to the end of another that lacks them.
+    fn trade(&mut self) {
+        for (factor, lacking) in (0..self.0.len()).map(|factor| (factor, self.lacking(factor))).collect::<Vec<_>>() {
+            let ends_with_them = |axes: &[Axis]| {
+                let last = self.0.iter().map(|other| other.1.axes.iter().rev().take_while(|axis| axes.contains(axis)).count());
+                last.sum::<usize>() == axes.len()
+            };
+            if let Some(axes) = (1..=lacking.len()).rev().map(|count| &lacking[..count]).find(|axes| ends_with_them(axes)) {
+                self.0.iter_mut().for_each(|other| other.1.axes.retain(|axis| !axes.contains(axis)));
+                self.0[factor].1.axes.extend_from_slice(axes);
+            }
+        }
+    }
+
+    fn gather(&mut self) {
+        for (_, held, wanted) in &mut self.0 {
+            held.axes.truncate(held.axes.len() - beyond_prefix(&held.axes, wanted).len());
+        }
+    }
+}
+
+impl Route {
+    fn push(&mut self, mut how: Move, to: Layout) {
+        if *layout(&self.at) == to {
+            return;
+        }
+        let to = self.at.with_dist(Some(to.into()));
+        if let Move::Collective(kind) = how {
+            let transfer = Transfer::between(&self.at, &to);
+            let cutting = |ty: &Type| layout(ty).split_only_by(|axis| layout(ty).mesh.size(axis) > 1).dims;
+            let alone = transfer.mesh() == layout(&to).mesh && transfer.mesh().group_size(&transfer.axes()) == 1;
+            match alone && cutting(&self.at) == cutting(&to) {
+                true => how = Move::Relabel,
+                false => self.cost += cost::of_collective(kind, &transfer),
+            }
+        }
+        if how != Move::Relabel {
+            self.cost += cost::of_memory(&to);
+        }
+        self.steps.push((how, to.clone()));
+        self.at = to;
+    }
+
+    fn step(&mut self, kind: Collective, factors: &Factors) {
+        self.push(Move::Collective(kind), factors.layout(layout(&self.at)));
+    }
+
+    fn slice(&mut self, factors: &mut Factors) {
+        factors.slice(layout(&self.at));
+        self.step(Collective::LocalSlice, factors);
+    }
+
+    /// Reduces along every partial axis but those of `kept`, one kind of reduction at a time.
+    fn all_reduce(&mut self, kept: &[(Reducer, Axis)]) {
+        while let Some(&(reducer, _)) = layout(&self.at).partial.iter().find(|entry| !kept.contains(entry)) {
+            let left = layout(&self.at).partial.iter().copied().filter(|entry| entry.0 != reducer || kept.contains(entry));
+            self.push(Move::Collective(Collective::AllReduce), layout(&self.at).with_partial(left.collect()));
+        }
+    }
+
+    fn reduced_plainly(mut self, goal: &Layout) -> Self {
+        self.all_reduce(&goal.partial);
+        self
+    }
+
+    /// Reduces before or after moving the terms, whichever is cheaper.
+    fn reduced(self, goal: &Layout, facts: &Facts) -> Self {
+        let pending = layout(&self.at).partial_axes();
+        let beside = goal.split_only_by(|axis| !pending.contains(&axis)).with_partial(layout(&self.at).partial.clone());
+        let first = self.clone().scattered(goal, facts).moved(goal, facts);
+        let last = self.moved(&beside, facts).scattered(goal, facts).moved(goal, facts);
+        if last.cost < first.cost { last } else { first }
+    }
+
+    /// Scatters the sums along the axes that the goal splits by, and all-reduces the others.
+    fn scattered(mut self, goal: &Layout, facts: &Facts) -> Self {
+        let (mut factors, _) = Factors::new(&self.at, goal, facts);
+        self.push(Move::Relabel, factors.layout(layout(&self.at)));
+        self.slice(&mut factors);
+        let mut partial = layout(&self.at).partial.clone();
+        for (_, held, wanted) in &mut factors.0 {
+            held.axes.extend(wanted.iter().copied().filter(|&axis| partial.iter().any(|entry| entry.1 == axis)));
+            partial.retain(|entry| !wanted.contains(&entry.1));
+        }
+        let scattered = factors.layout(&layout(&self.at).with_partial(partial));
+        self.push(Move::Collective(Collective::ReduceScatter), scattered);
+        self.slice(&mut factors);
+        self.reduced_plainly(goal)
+    }
+
+    /// Moves the blocks. A permute brings each rank just what it lacks, so no other chain is cheaper.
+    fn moved(mut self, goal: &Layout, facts: &Facts) -> Self {
+        if layout(&self.at) == goal {
+            return self;
+        }
+        let (mut factors, complete) = Factors::new(&self.at, goal, facts);
+        let mut chain = self.clone();
+        self.push(Move::Collective(Collective::Permute), goal.clone());
+        if !complete {
+            return self;
+        }
+        let before = chain.cost;
+        chain.push(Move::Relabel, factors.layout(goal));
+        chain.slice(&mut factors);
+        factors.trade();
+        chain.step(Collective::AllToAll, &factors);
+        let traded = cost::communicates(chain.cost - before);
+        let after_trade = chain.steps.len();
+        chain.slice(&mut factors);
+        let sliced_late = chain.steps.len() > after_trade;
+        factors.gather();
+        chain.step(Collective::AllGather, &factors);
+        let gathered = chain.steps.len() > after_trade;
+        let done = factors.0.iter().all(|(_, held, wanted)| held.axes == *wanted);
+        chain.slice(&mut factors);
+        chain.push(Move::Relabel, goal.clone());
+        // One plain collective is as cheap as can be, even where short blocks, counted in full, say otherwise.
+        let is_plain = done && !sliced_late && !(traded && gathered);
+        if is_plain || cost::bytes_moved(chain.cost) <= cost::bytes_moved(self.cost) { chain } else { self }
+    }
+}
