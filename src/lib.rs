@@ -39,7 +39,9 @@ mod import;
 mod mapped;
 mod options;
 mod pending;
+mod plan;
 mod program;
+mod ranks;
 mod report;
 #[cfg_attr(not(feature = "mlir"), path = "runtime/absent.rs")]
 mod runtime;
@@ -57,10 +59,6 @@ pub use self::executable::Executable;
 pub use self::options::{EngineKind, Options};
 pub use self::program::{Check, CheckedStage, Program};
 pub use self::report::{Collective, Format, Stats};
-
-use self::pending::plan;
-
-use self::pending::ranks;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -24,7 +24,7 @@ pub fn shard(global: &Tensor, ty: &Type, bindings: &Bindings, rank: usize) -> Re
     let (element, shape) = (ty.element, passage.to.shape(rank));
     // One rank holds the value and the others hold what changes nothing; for the other reducers, copies do.
     let mut neutral = layout.partial.iter().filter(|entry| matches!(entry.0, Reducer::Sum | Reducer::Prod));
-    if let Some((reducer, _)) = neutral.rfind(|entry| layout.mesh.position(rank, entry.1) > 0) {
+    if let Some((reducer, _)) = neutral.find(|entry| layout.mesh.position(rank, entry.1) > 0) {
         let identity = scalar_tensor(reducer.identity(element), element, bindings)?;
         return Tensor::from_bytes(element, &shape, identity.bytes().repeat(shape.iter().product()));
     }

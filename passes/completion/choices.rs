@@ -60,7 +60,8 @@ impl Offer<'_> {
         let mut choices = Vec::new();
         if !pin.uses(self.axis) && pin.dims.contains(&DimLayout::Open) {
             let offer = Offer { base: &base, claims: Vec::new(), pending: Default::default(), ..*self };
-            let is_open = |strategy: &Strategy| strategy.factor_on(self.axis).is_some_and(|dim| pin.dims[dim] == DimLayout::Open);
+            let is_open =
+                |strategy: &Strategy| strategy.factor_on(self.axis).is_some_and(|dim| pin.dims[dim] == DimLayout::Open);
             choices.extend(offer.all(&self.claims, true).into_iter().filter(|choice| is_open(&choice.0)));
         }
         choices.push((base, Ground::Replicated));
@@ -70,9 +71,14 @@ impl Offer<'_> {
     /// Work that annotations split stays split, and along a pinned operand unless another annotation disagrees.
     fn for_contraction(&self) -> Vec<(Strategy, Ground)> {
         let factor = |claim: &(&Spot, u8)| if let Spot::At(factor, _) = claim.0 { Some(*factor) } else { None };
-        let having = |flags: u8| self.claims.iter().copied().filter(|claim| claim.1 & flags == flags).collect::<Vec<_>>();
+        let having =
+            |flags: u8| self.claims.iter().copied().filter(|claim| claim.1 & flags == flags).collect::<Vec<_>>();
         let (agreed, anchored) = (having(ANCHORED | WANTED), having(ANCHORED));
-        let clashes = self.claims.iter().filter_map(factor).any(|other| !anchored.iter().any(|claim| factor(claim) == Some(other)));
+        let clashes = self
+            .claims
+            .iter()
+            .filter_map(factor)
+            .any(|other| !anchored.iter().any(|claim| factor(claim) == Some(other)));
         let claims = match () {
             () if !agreed.is_empty() => &agreed,
             () if !anchored.is_empty() && !clashes => &anchored,
@@ -94,7 +100,9 @@ impl Offer<'_> {
         };
         for (spot, _) in claims {
             if let Spot::At(factor, parts) = spot {
-                self.merged(*factor, parts).into_iter().for_each(|parts| offer(self.with(*factor, parts), Ground::Claimed));
+                self.merged(*factor, parts)
+                    .into_iter()
+                    .for_each(|parts| offer(self.with(*factor, parts), Ground::Claimed));
             }
         }
         for &reducer in self.pending.1.iter().filter(|_| self.role != Role::Boundary) {
@@ -140,7 +148,12 @@ impl Offer<'_> {
     fn merged(&self, factor: usize, spot: &[Part]) -> Vec<Parts> {
         let (base, size) = (&self.base.factors[factor], self.rule.factors[factor].size);
         let Some(pairs) = aligned(base, spot, size, self.base.mesh, self.facts) else {
-            let longest = self.spelled(factor).iter().enumerate().max_by_key(|each| nominal(each.1.size)).map_or(0, |each| each.0);
+            let longest = self
+                .spelled(factor)
+                .iter()
+                .enumerate()
+                .max_by_key(|each| nominal(each.1.size))
+                .map_or(0, |each| each.0);
             return vec![self.cut_last(factor, longest)];
         };
         let at = pairs.iter().position(|pair| !pair.1.axes.is_empty()).unwrap_or(0);

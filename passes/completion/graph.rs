@@ -47,7 +47,7 @@ pub struct Graph {
     /// Inputs come before their users, except around a loop or from a gradient to its parameter.
     pub nodes: Vec<Node>,
     pub meshes: Vec<Mesh>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<Rc<Rule>>,
     pub pins: IndexSet<Arc<Layout>, FxBuildHasher>,
     /// For each value, the node that computes it and the node that has its stated layout.
     pub values: Vec<(NodeId, NodeId)>,
@@ -61,12 +61,16 @@ struct Template {
     results: SmallVec<[Option<usize>; 2]>,
 }
 
-/// An operation, compared by all that its template depends on.
-struct Signature<'a>(&'a Function, &'a Op);
+/// An operation, compared by all that its description or its insides depend on.
+pub struct Signature<'a>(pub &'a Function, pub &'a Op);
 
 impl Signature<'_> {
     fn operands(&self) -> impl Iterator<Item = impl Hash + PartialEq> {
-        self.1.operands.iter().map(|&operand| self.0.value(operand)).map(|data| (data.ty.element, &data.ty.shape, data.literal))
+        self.1
+            .operands
+            .iter()
+            .map(|&operand| self.0.value(operand))
+            .map(|data| (data.ty.element, &data.ty.shape, data.literal))
     }
 }
 
@@ -109,7 +113,8 @@ impl Graph {
             values: vec![(NO_NODE, NO_NODE); function.values.len()],
             exits: Vec::new(),
         };
-        let mut reader = Reader { function, data_symbols, graph, templates: FxHashMap::default(), identities: FxHashMap::default() };
+        let mut reader =
+            Reader { function, data_symbols, graph, templates: FxHashMap::default(), identities: FxHashMap::default() };
         for param in &function.params {
             let role = function.ty(param.value).dist.as_ref().map_or(Role::Boundary, |pin| reader.pin(pin));
             let node = reader.handing_on(param.value, role, NO_NODE);
@@ -122,7 +127,7 @@ impl Graph {
         Ok(reader.graph)
     }
 
-    pub fn rule(&self, node: NodeId) -> &Rule {
+    pub fn rule(&self, node: NodeId) -> &Rc<Rule> {
         &self.rules[self.nodes[node as usize].rule as usize]
     }
 
@@ -130,9 +135,18 @@ impl Graph {
         if let Role::Pin(pin) = self.nodes[node as usize].role { Some(&self.pins[pin as usize]) } else { None }
     }
 
+    /// The hub of a node that has one.
+    pub fn hub(&self, node: NodeId) -> Option<NodeId> {
+        self.nodes.get(node as usize + 1).filter(|next| next.role == Role::Hub).map(|_| node + 1)
+    }
+
     /// Each edge as its producer, its user and the user's operand.
     pub fn edges(&self) -> impl Iterator<Item = (NodeId, NodeId, usize)> {
-        let inputs = self.nodes.iter().zip(0..).flat_map(|(node, user)| node.inputs.iter().enumerate().map(move |(port, &input)| (input, user, port)));
+        let inputs = self
+            .nodes
+            .iter()
+            .zip(0..)
+            .flat_map(|(node, user)| node.inputs.iter().enumerate().map(move |(port, &input)| (input, user, port)));
         inputs.filter(|edge| edge.0 != NO_NODE)
     }
 
@@ -158,7 +172,7 @@ impl<'a> Reader<'a> {
     }
 
     fn add_rule(&mut self, rule: Rule) -> u32 {
-        self.graph.rules.push(rule);
+        self.graph.rules.push(rule.into());
         self.graph.rules.len() as u32 - 1
     }
 
@@ -231,7 +245,8 @@ impl<'a> Reader<'a> {
             let sources: Vec<Value> = op.operands.get(at + 1).copied().into_iter().chain(yielded).collect();
             let types: Vec<&Type> = sources.iter().map(|&source| self.function.ty(source)).collect();
             let rule = self.add_rule(Rule::handing_on(&types, self.function.ty(result), self.setting()));
-            joins.push((self.add(Node { rule, role: Role::Boundary, inputs: SmallVec::new(), value: result }), sources));
+            joins
+                .push((self.add(Node { rule, role: Role::Boundary, inputs: SmallVec::new(), value: result }), sources));
         }
         for region in &op.regions {
             region.params.iter().zip(&joins).for_each(|(&param, join)| self.define(param, join.0));
@@ -264,7 +279,8 @@ impl<'a> Reader<'a> {
         };
         for (rule, slots) in &template.primitives {
             let inputs = slots.iter().map(|&slot| node(self, slot)).collect();
-            let role = if self.graph.rules[*rule as usize].description.is_some() { Role::Operation } else { Role::Replicated };
+            let role =
+                if self.graph.rules[*rule as usize].description.is_some() { Role::Operation } else { Role::Replicated };
             self.add(Node { rule: *rule, role, inputs, value: op.result() });
         }
         for (&result, &slot) in op.results.iter().zip(&template.results) {
@@ -281,7 +297,10 @@ impl<'a> Reader<'a> {
     fn template(&mut self, op: &Op) -> Result<Template> {
         let count = op.operands.len();
         if let Some(rule) = self.primitive(self.function, op)? {
-            return Ok(Template { primitives: vec![(rule, (0..count).map(Some).collect())], results: smallvec![Some(count)] });
+            return Ok(Template {
+                primitives: vec![(rule, (0..count).map(Some).collect())],
+                results: smallvec![Some(count)],
+            });
         }
         let insides = self.function.expand(op)?;
         let (mut slots, mut primitives) = (vec![None; insides.values.len()], Vec::new());
@@ -310,7 +329,8 @@ impl<'a> Reader<'a> {
         for output in &function.outputs {
             let (value, ty, holder) = (output.value, function.ty(output.value), self.holder(output.value));
             let name = FOLLOWING_PREFIXES.iter().find_map(|prefix| output.name.strip_prefix(prefix));
-            let named = || function.params.iter().map(|param| (&*function.value(param.value).name, param.value)).collect();
+            let named =
+                || function.params.iter().map(|param| (&*function.value(param.value).name, param.value)).collect();
             let followed = name.and_then(|name| params.get_or_insert_with(named).get(name).copied()).filter(|&param| {
                 let (other, node) = (function.ty(param), self.holder(param));
                 (other.element, &other.shape) == (ty.element, &ty.shape) && node != holder
@@ -341,7 +361,9 @@ impl<'a> Reader<'a> {
         let mut users = vec![0u32; self.graph.nodes.len()];
         self.graph.edges().for_each(|edge| users[edge.0 as usize] += 1);
         let (mut moved, mut served) = (Vec::with_capacity(users.len()), Vec::with_capacity(users.len()));
-        for (node, users) in std::mem::replace(&mut self.graph.nodes, Vec::with_capacity(2 * users.len())).into_iter().zip(users) {
+        for (node, users) in
+            std::mem::replace(&mut self.graph.nodes, Vec::with_capacity(2 * users.len())).into_iter().zip(users)
+        {
             let (rule, value) = (node.rule, node.value);
             let is_free = node.role == Role::Boundary && node.inputs.iter().all(|&input| input == NO_NODE);
             let id = self.add(node);

@@ -32,7 +32,8 @@ pub fn carriers(nest: &Description, reducer: Reducer) -> Choices {
     if reducer == Reducer::Avg && !nest.ty.element.is_float() {
         return Choices::new();
     }
-    let through_body = || Body { reducer, is_float: nest.ty.element.is_float(), operands: nest.operands.len() }.of(&nest.body);
+    let through_body =
+        || Body { reducer, is_float: nest.ty.element.is_float(), operands: nest.operands.len() }.of(&nest.body);
     match nest.combine {
         Combine::Assign => through_body(),
         Combine::Fold(fold) if commutes(fold) => through_body(),

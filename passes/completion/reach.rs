@@ -88,12 +88,16 @@ struct Spread<'a> {
 
 impl Reach {
     pub fn new(graph: &Graph, users: &Users, facts: &Facts, (mesh, axis): (Mesh, Axis)) -> Self {
-        let reach = Self { spots: IndexSet::default(), claims: vec![Claims::new(); graph.nodes.len()], arrivals: Vec::new() };
-        let mut spread = Spread { graph, facts, mesh, axis, reach, crossings: FxHashMap::default(), queue: VecDeque::new() };
+        let reach =
+            Self { spots: IndexSet::default(), claims: vec![Claims::new(); graph.nodes.len()], arrivals: Vec::new() };
+        let mut spread =
+            Spread { graph, facts, mesh, axis, reach, crossings: FxHashMap::default(), queue: VecDeque::new() };
         let pinned: Vec<Option<u32>> = graph.pins.iter().map(|pin| spread.pinned_spot(pin)).collect();
         for (node, id) in graph.nodes.iter().zip(0..) {
             if let Role::Pin(pin) = node.role {
-                spread.queue.extend(pinned[pin as usize].map(|spot| (id, Claim { spot, flags: ANCHORED | INHERITED | WANTED })));
+                spread.queue.extend(
+                    pinned[pin as usize].map(|spot| (id, Claim { spot, flags: ANCHORED | INHERITED | WANTED })),
+                );
             }
         }
         while let Some((id, Claim { spot, flags })) = spread.queue.pop_front() {
@@ -140,7 +144,9 @@ impl Spread<'_> {
             self.crossings.entry(key).or_insert(numbers).clone()
         });
         for spot in spots {
-            if pin.is_some_and(|pin| !matches!(self.reach.spots[spot as usize], Spot::At(dim, _) if pin.dims[dim] == DimLayout::Open)) {
+            if pin.is_some_and(
+                |pin| !matches!(self.reach.spots[spot as usize], Spot::At(dim, _) if pin.dims[dim] == DimLayout::Open),
+            ) {
                 continue;
             }
             let claims = &mut self.reach.claims[to as usize];
@@ -161,14 +167,16 @@ impl Spread<'_> {
     fn leave(&self, rule: &Rule, port: usize, spot: &Spot) -> Option<Spot> {
         match spot {
             Spot::Pending(reducer) => {
-                let carries = |nest| carriers(nest, *reducer).iter().any(|set| set.meets(super::linear::Operands::only(port)));
+                let carries =
+                    |nest| carriers(nest, *reducer).iter().any(|set| set.meets(super::linear::Operands::only(port)));
                 let reduces_here = rule.factors.iter().any(|factor| factor.effect == Effect::Term(*reducer));
                 (rule.description.as_ref().is_none_or(carries) && !reduces_here).then(|| spot.clone())
             }
             Spot::At(factor, parts) => {
                 let (mut strategy, port) = (Strategy::replicated(rule, self.mesh), &rule.ports[port]);
                 strategy.factors[*factor] = parts.clone();
-                let mut dims = (0..port.ty.rank()).map(|dim| (dim, canonical(self.mesh, strategy.parts(rule, port, dim))));
+                let mut dims =
+                    (0..port.ty.rank()).map(|dim| (dim, canonical(self.mesh, strategy.parts(rule, port, dim))));
                 dims.find(|dim| !dim.1.is_empty()).map(|(dim, parts)| Spot::At(dim, parts))
             }
         }
@@ -176,10 +184,12 @@ impl Spread<'_> {
 
     /// The spots on a rule's factors that come nearest to a spot on a port's tensor.
     fn enter(&self, rule: &Rule, port: usize, spot: &Spot) -> Vec<Spot> {
-        let plainly = |factor: usize| (factor, smallvec![Part { size: rule.factors[factor].size, axes: smallvec![self.axis] }]);
+        let plainly =
+            |factor: usize| (factor, smallvec![Part { size: rule.factors[factor].size, axes: smallvec![self.axis] }]);
         let found: Vec<(usize, Parts)> = match spot {
             Spot::Pending(reducer) => {
-                let reduced = (0..rule.factors.len()).filter(|&factor| rule.factors[factor].effect == Effect::Term(*reducer));
+                let reduced =
+                    (0..rule.factors.len()).filter(|&factor| rule.factors[factor].effect == Effect::Term(*reducer));
                 let spots = reduced.map(plainly).map(|(factor, parts)| Spot::At(factor, parts));
                 return spots.chain([spot.clone()]).collect();
             }
@@ -196,7 +206,9 @@ impl Spread<'_> {
                 rule.ports[port].dims[*dim].iter().filter_map(on_view).collect()
             }
         };
-        let fitted = |(factor, parts): (usize, Parts)| if rule.factors[factor].unbroken { plainly(factor) } else { (factor, parts) };
+        let fitted = |(factor, parts): (usize, Parts)| {
+            if rule.factors[factor].unbroken { plainly(factor) } else { (factor, parts) }
+        };
         let splittable = found.into_iter().filter(|each| rule.factors[each.0].effect != Effect::Whole);
         splittable.map(fitted).map(|(factor, parts)| Spot::At(factor, parts)).collect()
     }

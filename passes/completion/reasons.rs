@@ -39,7 +39,9 @@ pub fn record(function: &Function, plan: &Plan<'_>, context: &mut Context) {
             let is_pinned = pin.is_some_and(|pin| pin.uses(*axis));
             context.explain(Topic::Layout, name, from.filter(|_| !is_pinned), || match from {
                 _ if is_pinned => format!("{state}, as pinned"),
-                Some(from) if is_partial => format!("{state}: each rank computes a term from its share of %{}", Quoted(from)),
+                Some(from) if is_partial => {
+                    format!("{state}: each rank computes a term from its share of %{}", Quoted(from))
+                }
                 Some(from) => format!("{state}, following %{}", Quoted(from)),
                 None => format!("{state}, which moves the fewest bytes"),
             });
@@ -51,7 +53,8 @@ pub fn record(function: &Function, plan: &Plan<'_>, context: &mut Context) {
 fn sources(plan: &Plan<'_>, at: usize) -> FxHashMap<NodeId, NodeId> {
     let (((_, axis), reach), mut sources) = (&plan.reaches[at], FxHashMap::default());
     for &(node, spot, from) in &reach.arrivals {
-        if matches!(reach.spots[spot as usize], Spot::At(factor, _) if plan.strategy(node).factor_on(*axis) == Some(factor)) {
+        if matches!(reach.spots[spot as usize], Spot::At(factor, _) if plan.strategy(node).factor_on(*axis) == Some(factor))
+        {
             sources.entry(node).or_insert(from);
         }
     }

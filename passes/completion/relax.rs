@@ -39,23 +39,38 @@ pub fn labels(tables: &Tables, own: &[&[Cost]], edges: &[(usize, usize, MatrixId
 }
 
 /// Shares a variable's belief among the neighbours that lie ahead.
-fn send(tables: &Tables, own: &[Cost], neighbours: &[Neighbour], messages: &mut [Vec<Cost>], is_ahead: impl Fn(usize) -> bool) {
+fn send(
+    tables: &Tables,
+    own: &[Cost],
+    neighbours: &[Neighbour],
+    messages: &mut [Vec<Cost>],
+    is_ahead: impl Fn(usize) -> bool,
+) {
     let ahead = neighbours.iter().filter(|neighbour| is_ahead(neighbour.variable));
     let chains = ahead.clone().count().max(neighbours.len() - ahead.clone().count()) as Cost;
-    let belief = |label: usize| own[label] + neighbours.iter().map(|other| messages[other.incoming][label]).sum::<Cost>();
+    let belief =
+        |label: usize| own[label] + neighbours.iter().map(|other| messages[other.incoming][label]).sum::<Cost>();
     let share: Vec<Cost> = (0..own.len()).map(|label| belief(label) / chains).collect();
     for neighbour in ahead {
-        let rest: Vec<Cost> = share.iter().zip(&messages[neighbour.incoming]).map(|(share, echo)| share - echo).collect();
+        let rest: Vec<Cost> =
+            share.iter().zip(&messages[neighbour.incoming]).map(|(share, echo)| share - echo).collect();
         messages[neighbour.incoming ^ 1] = tables.matrix(neighbour.matrix).least_by_column(&rest);
     }
 }
 
 /// Labels the variables in order, each given the earlier labels and the later messages, and gives the total cost.
-fn rounded(tables: &Tables, own: &[&[Cost]], neighbours: &[Vec<Neighbour>], messages: &[Vec<Cost>]) -> (Cost, Vec<usize>) {
+fn rounded(
+    tables: &Tables,
+    own: &[&[Cost]],
+    neighbours: &[Vec<Neighbour>],
+    messages: &[Vec<Cost>],
+) -> (Cost, Vec<usize>) {
     let (mut total, mut labels) = (0, Vec::with_capacity(own.len()));
     for (own, neighbours) in own.iter().zip(neighbours) {
         let settled = |label: usize| {
-            let earlier = neighbours.iter().filter_map(|other| Some(tables.matrix(other.matrix).at(label, *labels.get(other.variable)?)));
+            let earlier = neighbours
+                .iter()
+                .filter_map(|other| Some(tables.matrix(other.matrix).at(label, *labels.get(other.variable)?)));
             own[label] + earlier.sum::<Cost>()
         };
         let later = neighbours.iter().filter(|other| other.variable >= labels.len());

@@ -1,6 +1,8 @@
 //! The cheapest chain of collectives from one layout of a tensor to another.
 
-use irc_dialects::dist::{Axes, Axis, Collective, DimLayout, Layout, Part, Transfer, aligned, beyond_prefix, spelled_out};
+use irc_dialects::dist::{
+    Axes, Axis, Collective, DimLayout, Layout, Part, Transfer, aligned, beyond_prefix, spelled_out,
+};
 use irc_dialects::ir::{Reducer, Type};
 use irc_dialects::shape::Facts;
 
@@ -35,8 +37,14 @@ pub fn between(from: &Type, to: &Type, facts: &Facts) -> Route {
     }
     let (start, end) = (layout(from), layout(to));
     // Reductions of different kinds do not commute, so one of them cannot be left pending on its own.
-    let mixed = start.partial.iter().chain(&end.partial).any(|entry| Some(entry.0) != start.partial.first().map(|first| first.0));
-    let stays = |entry: &(Reducer, Axis)| start.mesh == end.mesh && end.partial.contains(entry) && (!mixed || start.partial == end.partial);
+    let mixed = start
+        .partial
+        .iter()
+        .chain(&end.partial)
+        .any(|entry| Some(entry.0) != start.partial.first().map(|first| first.0));
+    let stays = |entry: &(Reducer, Axis)| {
+        start.mesh == end.mesh && end.partial.contains(entry) && (!mixed || start.partial == end.partial)
+    };
     let goal = end.with_partial(start.partial.iter().copied().filter(stays).collect());
     if start.mesh != end.mesh {
         route.all_reduce(&[]);
@@ -72,8 +80,13 @@ impl Factors {
     }
 
     fn layout(&self, like: &Layout) -> Layout {
-        let parts = |dim: usize| self.0.iter().filter(|factor| factor.0 == dim).map(|factor| factor.1.clone()).collect();
-        Layout::new(like.mesh, (0..like.dims.len()).map(|dim| DimLayout::Parts(parts(dim))).collect(), like.partial.clone())
+        let parts =
+            |dim: usize| self.0.iter().filter(|factor| factor.0 == dim).map(|factor| factor.1.clone()).collect();
+        Layout::new(
+            like.mesh,
+            (0..like.dims.len()).map(|dim| DimLayout::Parts(parts(dim))).collect(),
+            like.partial.clone(),
+        )
     }
 
     /// The axes that a factor still lacks, if it has none that must go first.
@@ -94,10 +107,13 @@ impl Factors {
     fn trade(&mut self) {
         for (factor, lacking) in (0..self.0.len()).map(|factor| (factor, self.lacking(factor))).collect::<Vec<_>>() {
             let ends_with_them = |axes: &[Axis]| {
-                let last = self.0.iter().map(|other| other.1.axes.iter().rev().take_while(|axis| axes.contains(axis)).count());
+                let last =
+                    self.0.iter().map(|other| other.1.axes.iter().rev().take_while(|axis| axes.contains(axis)).count());
                 last.sum::<usize>() == axes.len()
             };
-            if let Some(axes) = (1..=lacking.len()).rev().map(|count| &lacking[..count]).find(|axes| ends_with_them(axes)) {
+            if let Some(axes) =
+                (1..=lacking.len()).rev().map(|count| &lacking[..count]).find(|axes| ends_with_them(axes))
+            {
                 self.0.iter_mut().for_each(|other| other.1.axes.retain(|axis| !axes.contains(axis)));
                 self.0[factor].1.axes.extend_from_slice(axes);
             }
@@ -145,7 +161,8 @@ impl Route {
     /// Reduces along every partial axis but those of `kept`, one kind of reduction at a time.
     fn all_reduce(&mut self, kept: &[(Reducer, Axis)]) {
         while let Some(&(reducer, _)) = layout(&self.at).partial.iter().find(|entry| !kept.contains(entry)) {
-            let left = layout(&self.at).partial.iter().copied().filter(|entry| entry.0 != reducer || kept.contains(entry));
+            let left =
+                layout(&self.at).partial.iter().copied().filter(|entry| entry.0 != reducer || kept.contains(entry));
             self.push(Move::Collective(Collective::AllReduce), layout(&self.at).with_partial(left.collect()));
         }
     }

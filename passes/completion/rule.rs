@@ -1,7 +1,9 @@
 //! How an operation's work can be split, derived from its description.
 
 use irc_dialects::Name;
-use irc_dialects::ir::{Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, Outside, Reducer, Type, Window};
+use irc_dialects::ir::{
+    Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, Outside, Reducer, Type, Window,
+};
 use irc_dialects::shape::{Dim, Facts};
 use irc_dialects::tensor;
 use smallvec::{SmallVec, smallvec};
@@ -80,7 +82,9 @@ impl Rule {
     /// Whether the result is the one operand again, rearranged or converted, so that a pin on it speaks for both.
     pub fn hands_pins_on(&self) -> bool {
         let converts = |nest: &Description| nest.combine == Combine::Assign && matches!(nest.body, Expr::Cast(..));
-        self.description.as_ref().is_none_or(|nest| nest.operands.len() == 1 && (nest.only_moves_data() || converts(nest)))
+        self.description
+            .as_ref()
+            .is_none_or(|nest| nest.operands.len() == 1 && (nest.only_moves_data() || converts(nest)))
     }
 
     /// The rule of a value that is one of `operands`, unchanged.
@@ -166,7 +170,9 @@ impl Rule {
                 let count: Dim = factors.iter().map(|&factor| nest.factors[factor].size).product();
                 if let Some(&first) = factors.first().filter(|_| ty.shape[dim] * *stride == count) {
                     // The most significant digit begins with the first factor, if that divides it.
-                    if let Some(rest) = ty.shape[dim].exact_div(nest.factors[first].size).filter(|_| nest.only_moves_data()) {
+                    if let Some(rest) =
+                        ty.shape[dim].exact_div(nest.factors[first].size).filter(|_| nest.only_moves_data())
+                    {
                         return smallvec![View::Product(smallvec![first, self.add_factor(rest, Effect::Whole)])];
                     }
                 }
@@ -201,9 +207,12 @@ impl Rule {
                 matches!(&access[dim], Index::Window(window) if window.outside != Outside::Wraps
                     && window.steps[0].1 == Dim::ONE && multiple(window.offset, unit).is_some())
             };
-            sizes.iter().all(|&size| multiple(size, unit).is_some_and(|count| count > 0)) && nest.operands.iter().all(whole_steps)
+            sizes.iter().all(|&size| multiple(size, unit).is_some_and(|count| count > 0))
+                && nest.operands.iter().all(whole_steps)
         };
-        let Some(unit) = [sizes[0], sizes[sizes.len() - 1]].into_iter().find(|&unit| unit != Dim::ONE && lines_up(unit)) else {
+        let Some(unit) =
+            [sizes[0], sizes[sizes.len() - 1]].into_iter().find(|&unit| unit != Dim::ONE && lines_up(unit))
+        else {
             return;
         };
         let within = self.add_factor(unit, Effect::Block);
@@ -246,7 +255,8 @@ impl Rule {
                 View::Shifted(_) => None,
             });
             let all: Vec<usize> = products.flatten().copied().collect();
-            doubtful.extend(all.iter().enumerate().filter(|(at, factor)| all[..*at].contains(factor)).map(|each| each.1));
+            doubtful
+                .extend(all.iter().enumerate().filter(|(at, factor)| all[..*at].contains(factor)).map(|each| each.1));
         }
         self.keep_whole(doubtful);
     }
@@ -258,7 +268,8 @@ pub fn is_piecewise(nest: &Description) -> bool {
         Index::Window(window) => matches!(window.steps[..], [(factor, _)] if factor == dim),
         _ => *index == Index::factor(dim),
     };
-    let keeps_dims = |access: &irc_dialects::ir::Access| access.len() == nest.ty.rank() && access.iter().enumerate().all(keeps_dim);
+    let keeps_dims =
+        |access: &irc_dialects::ir::Access| access.len() == nest.ty.rank() && access.iter().enumerate().all(keeps_dim);
     nest.only_moves_data()
         && nest.result == Description::identity(nest.ty.rank())
         && !nest.operands.is_empty()

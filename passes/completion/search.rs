@@ -58,7 +58,9 @@ impl Catalogue<'_> {
 
     pub fn route(&mut self, from: TypeId, to: TypeId) -> &Route {
         let (types, facts) = (&self.types, self.facts);
-        self.routes.entry((from, to)).or_insert_with(|| route::between(&types[from as usize], &types[to as usize], facts))
+        self.routes
+            .entry((from, to))
+            .or_insert_with(|| route::between(&types[from as usize], &types[to as usize], facts))
     }
 
     fn strategy_id(&mut self, graph: &Graph, rule: u32, strategy: Strategy) -> StrategyId {
@@ -112,7 +114,16 @@ impl<'a> Plan<'a> {
         let mut replicated: Vec<Option<(Mesh, StrategyId)>> = vec![None; graph.rules.len()];
         let chosen = graph.nodes.iter().zip(&graph.meshes).map(|(node, &mesh)| {
             let known = &mut replicated[node.rule as usize];
-            let fresh = || (mesh, catalogue.strategy_id(&graph, node.rule, Strategy::replicated(&graph.rules[node.rule as usize], mesh)));
+            let fresh = || {
+                (
+                    mesh,
+                    catalogue.strategy_id(
+                        &graph,
+                        node.rule,
+                        Strategy::replicated(&graph.rules[node.rule as usize], mesh),
+                    ),
+                )
+            };
             known.insert(known.filter(|known| known.0 == mesh).unwrap_or_else(fresh)).1
         });
         let chosen = chosen.collect();
@@ -143,7 +154,8 @@ impl<'a> Plan<'a> {
         let mut unchanged = 0;
         for turn in 0..ROUNDS * count {
             let (at, is_first) = (turn % count, turn < count);
-            let changed = (is_first || self.communicates_along(self.reaches[at].0)) && self.choose(&mut search, at, count.min(turn + 1));
+            let changed = (is_first || self.communicates_along(self.reaches[at].0))
+                && self.choose(&mut search, at, count.min(turn + 1));
             unchanged = if changed || is_first { 0 } else { unchanged + 1 };
             if turn + 1 >= count && unchanged + 1 >= count {
                 return;
@@ -199,9 +211,11 @@ impl<'a> Plan<'a> {
             (input, user, matrix)
         });
         let edges: Vec<_> = edges.collect();
-        let mut problem = Problem::new(&mut search.tables, (0..of_nodes.len() as NodeId).map(|node| domain(node).costs).collect());
+        let mut problem =
+            Problem::new(&mut search.tables, (0..of_nodes.len() as NodeId).map(|node| domain(node).costs).collect());
         edges.into_iter().for_each(|(input, user, matrix)| problem.connect(input, user, matrix));
-        let chosen: Vec<_> = problem.solve().into_iter().zip(0..).map(|(label, node)| domain(node).strategies[label]).collect();
+        let chosen: Vec<_> =
+            problem.solve().into_iter().zip(0..).map(|(label, node)| domain(node).strategies[label]).collect();
         std::mem::replace(&mut self.chosen, chosen) != self.chosen
     }
 

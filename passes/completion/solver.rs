@@ -70,7 +70,9 @@ impl Tables {
     pub fn add_matrix(&mut self, matrix: Matrix) -> MatrixId {
         let matrix = Matrix { cells: lowered(matrix.cells), ..matrix };
         *self.matrix_ids.entry(matrix).or_insert_with_key(|matrix| {
-            let transposed = Matrix::from_fn(matrix.columns, matrix.cells.len() / matrix.columns, |row, column| matrix.at(column, row));
+            let transposed = Matrix::from_fn(matrix.columns, matrix.cells.len() / matrix.columns, |row, column| {
+                matrix.at(column, row)
+            });
             self.matrices.extend([matrix.clone(), transposed]);
             self.matrices.len() as MatrixId - 2
         })
@@ -98,7 +100,9 @@ impl Tables {
             Step::Absorb(own, edge) => self.add_vector(self.matrix(edge).least_by_column(self.vector(own))),
             Step::Bridge(left, own, right) => {
                 let (left, own, right) = (self.matrix(left), self.vector(own), self.matrix(right));
-                let cell = |a, b| own.iter().enumerate().map(|(x, own)| left.at(x, a) + own + right.at(x, b)).min().unwrap_or(0);
+                let cell = |a, b| {
+                    own.iter().enumerate().map(|(x, own)| left.at(x, a) + own + right.at(x, b)).min().unwrap_or(0)
+                };
                 self.add_matrix(Matrix::from_fn(left.columns, right.columns, cell))
             }
         };
@@ -129,7 +133,15 @@ impl<'a> Problem<'a> {
     pub fn new(tables: &'a mut Tables, own: Vec<VectorId>) -> Self {
         let count = own.len();
         let (leaving, links) = (vec![SmallVec::new(); count], Vec::with_capacity(4 * count));
-        Self { tables, own, leaving, degrees: vec![0; count], links, eliminated: vec![false; count], order: Vec::with_capacity(count) }
+        Self {
+            tables,
+            own,
+            leaving,
+            degrees: vec![0; count],
+            links,
+            eliminated: vec![false; count],
+            order: Vec::with_capacity(count),
+        }
     }
 
     /// Adds the costs of a pair, with a row for each label of `a`.
@@ -143,7 +155,8 @@ impl<'a> Problem<'a> {
             let (fixed, other, matrix) = if table.columns == 1 { (b, a, matrix ^ 1) } else { (a, b, matrix) };
             return self.absorb(fixed, Link { to: other, matrix });
         }
-        let (a, b, matrix) = if self.degrees[a as usize] <= self.degrees[b as usize] { (a, b, matrix) } else { (b, a, matrix ^ 1) };
+        let (a, b, matrix) =
+            if self.degrees[a as usize] <= self.degrees[b as usize] { (a, b, matrix) } else { (b, a, matrix ^ 1) };
         self.prune(a);
         if let Some(&link) = self.leaving[a as usize].iter().find(|&&link| self.links[link as usize].to == b) {
             let sum = self.tables.take(Step::AddMatrices(self.links[link as usize].matrix, matrix));
@@ -179,7 +192,8 @@ impl<'a> Problem<'a> {
         self.prune(variable);
         self.eliminated[variable as usize] = true;
         self.order.push(variable);
-        let links: SmallVec<[Link; 2]> = self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]).collect();
+        let links: SmallVec<[Link; 2]> =
+            self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]).collect();
         links.iter().for_each(|link| self.degrees[link.to as usize] -= 1);
         if let [left, right] = links[..] {
             let bridge = self.tables.take(Step::Bridge(left.matrix, self.own[variable as usize], right.matrix));
@@ -217,7 +231,12 @@ impl<'a> Problem<'a> {
         let mut labels = vec![0; count as usize];
         for &variable in self.order.iter().rev() {
             let links = self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]);
-            let beside = |label| links.clone().map(|link| self.tables.matrix(link.matrix).at(label, labels[link.to as usize])).sum::<Cost>();
+            let beside = |label| {
+                links
+                    .clone()
+                    .map(|link| self.tables.matrix(link.matrix).at(label, labels[link.to as usize]))
+                    .sum::<Cost>()
+            };
             let own = self.tables.vector(self.own[variable as usize]);
             labels[variable as usize] = (0..own.len()).min_by_key(|&label| own[label] + beside(label)).unwrap_or(0);
         }
@@ -228,7 +247,10 @@ impl<'a> Problem<'a> {
         core.iter().for_each(|&variable| self.prune(variable));
         let mut edges = Vec::new();
         for (at, &variable) in core.iter().enumerate() {
-            let later = self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]).filter(|link| link.to > variable);
+            let later = self.leaving[variable as usize]
+                .iter()
+                .map(|&link| self.links[link as usize])
+                .filter(|link| link.to > variable);
             edges.extend(later.map(|link| (at, core.partition_point(|&other| other < link.to), link.matrix)));
         }
         let own: Vec<&[Cost]> = core.iter().map(|&variable| self.tables.vector(self.own[variable as usize])).collect();

@@ -1,7 +1,8 @@
 //! One way to split an operation, and the layouts that it asks of the operands and gives the result.
 
 use irc_dialects::dist::{
-    Axes, Axis, Collective, DimLayout, Halo, Layout, Mesh, Part, Parts, Shift, Source, Transfer, keeping, nominal, spelled_out,
+    Axes, Axis, Collective, DimLayout, Halo, Layout, Mesh, Part, Parts, Shift, Source, Transfer, keeping, nominal,
+    spelled_out,
 };
 use irc_dialects::ir::{Combine, Expr, Index, Outside, Reducer, Type};
 use irc_dialects::shape::Dim;
@@ -87,7 +88,8 @@ impl Strategy {
         let carried = self.carried.iter().filter(|entry| is_result || entry.2.meets(Operands::only(port)));
         let mut partial: Vec<_> = carried.map(|entry| (entry.0, entry.1)).collect();
         // What an update starts from must be counted once among the ranks that share the updates.
-        let is_start = port == 0 && rule.description.as_ref().is_some_and(|nest| matches!(nest.combine, Combine::Update(_)));
+        let is_start =
+            port == 0 && rule.description.as_ref().is_some_and(|nest| matches!(nest.combine, Combine::Update(_)));
         for (parts, factor) in self.factors.iter().zip(&rule.factors) {
             if let (Effect::Term(reducer), true) = (factor.effect, is_result || is_start) {
                 partial.extend(axes_of(parts).into_iter().map(|axis| (reducer, axis)));
@@ -139,13 +141,18 @@ impl Strategy {
             }
             sources.push(Source { ty: ty.clone(), shifts });
         }
-        let fill = if let (Expr::FirstPresent(fill), true, 1) = (&nest.body, gaps, sources.len()) { Some(*fill) } else { None };
+        let fill = if let (Expr::FirstPresent(fill), true, 1) = (&nest.body, gaps, sources.len()) {
+            Some(*fill)
+        } else {
+            None
+        };
         Some(Transfer { sources, to, halos, fill })
     }
 
     /// What the ranks must exchange inside the operation.
     pub fn inner_cost(&self, rule: &Rule, types: &[Type]) -> Cost {
-        let mut total = self.transfer(rule, types).map_or(0, |transfer| cost::of_collective(Collective::Permute, &transfer));
+        let mut total =
+            self.transfer(rule, types).map_or(0, |transfer| cost::of_collective(Collective::Permute, &transfer));
         let locates = rule.description.as_ref().is_some_and(|nest| matches!(nest.combine, Combine::Locate(_)));
         for (parts, factor) in self.factors.iter().zip(&rule.factors).filter(|each| !each.0.is_empty()) {
             let ranks = self.mesh.group_size(&axes_of(parts));

@@ -51,13 +51,20 @@ impl Program {
         let function = &*self.function;
         let mut ops = 0;
         function.walk(|op| ops += usize::from(!op.def.name.starts_with("fusion.")));
+        let costs = irc_passes::partition::costs(function)?;
+        let collectives = costs.collectives.into_iter().map(|cost| Collective {
+            kind: cost.kind,
+            axes: cost.axes.iter().map(ToString::to_string).collect(),
+            bytes: cost.bytes,
+            value: cost.value.to_string(),
+        });
         Ok(Stats {
             ops,
             unknown_dims: unknown_dims(function),
-            collectives: Vec::new(),
-            comm_bytes: Dim::ZERO,
-            matmul_flops: Dim::ZERO,
-            peak_bytes: Dim::ZERO,
+            collectives: collectives.collect(),
+            comm_bytes: costs.comm_bytes,
+            matmul_flops: costs.matmul_flops,
+            peak_bytes: costs.peak_bytes,
             kernels: irc_passes::fusion::kernel_count(function),
             pass_times: self.timings.clone(),
         })

@@ -1,0 +1,103 @@
+//! Sends small all-reduces over the same axes as one.
+//!
+//! An all-reduce waits, and so does all that reads it, until another collective needs its result.
+
+use irc_dialects::Result;
+use irc_dialects::dist::{Collective, Transfer, nominal};
+use irc_dialects::ir::{Op, Value};
+use rustc_hash::FxHashSet;
+
+/// The largest block that waits for others.
+const SMALL_BYTES: i64 = 1 << 20;
+/// The size at which a bucket takes no more.
+const BUCKET_BYTES: i64 = 32 << 20;
+
+struct Bucket {
+    op: Op,
+    transfers: Vec<Transfer>,
+    bytes: i64,
+    /// Whether an operation waits for it.
+    is_awaited: bool,
+}
+
+#[derive(Default)]
+struct Schedule {
+    done: Vec<Op>,
+    buckets: Vec<Bucket>,
+    waiting: Vec<Op>,
+    /// The results of the buckets and of the operations that wait.
+    pending: FxHashSet<Value>,
+}
+
+pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
+    let mut schedule = Schedule::default();
+    for mut op in std::mem::take(ops) {
+        op.regions.iter_mut().try_for_each(|region| join_small_all_reduces(&mut region.ops))?;
+        schedule.add(op)?;
+    }
+    schedule.buckets.iter_mut().for_each(|bucket| bucket.is_awaited = true);
+    schedule.flush();
+    *ops = schedule.done;
+    Ok(())
+}
+
+impl Schedule {
+    fn add(&mut self, op: Op) -> Result<()> {
+        // What binds a symbol is read through types as well, so it must keep its place among the others.
+        let mut waits = !op.defined_symbols().is_empty();
+        op.for_each_use(|value| {
+            if self.pending.contains(&value) {
+                waits = true;
+                self.buckets.iter_mut().for_each(|bucket| bucket.is_awaited |= bucket.op.results.contains(&value));
+            }
+        });
+        let kind = Collective::of(op.def).filter(|kind| *kind != Collective::LocalSlice);
+        if waits && kind.is_none() && op.regions.is_empty() && op.defined_symbols().is_empty() {
+            self.pending.extend(op.results.iter().copied());
+            self.waiting.push(op);
+            return Ok(());
+        }
+        if waits {
+            self.flush();
+        }
+        if kind == Some(Collective::AllReduce) {
+            let transfer = Transfer::read(&op.attrs)?.remove(0);
+            let bytes = nominal(transfer.to.block_bytes());
+            if bytes <= SMALL_BYTES {
+                self.hold(op, transfer, bytes);
+                return Ok(());
+            }
+        }
+        self.done.push(op);
+        Ok(())
+    }
+
+    fn hold(&mut self, op: Op, transfer: Transfer, bytes: i64) {
+        const MOST_MEMBERS: usize = 256;
+        self.pending.insert(op.result());
+        let has_room = |bucket: &Bucket| bucket.bytes + bytes <= BUCKET_BYTES && bucket.transfers.len() < MOST_MEMBERS;
+        match self
+            .buckets
+            .iter_mut()
+            .rfind(|bucket| has_room(bucket) && bucket.transfers[0].shares_bucket_with(&transfer))
+        {
+            Some(bucket) => {
+                bucket.op.operands.extend(op.operands);
+                bucket.op.results.extend(op.results);
+                bucket.transfers.push(transfer);
+                bucket.bytes += bytes;
+            }
+            None => self.buckets.push(Bucket { op, transfers: vec![transfer], bytes, is_awaited: false }),
+        }
+    }
+
+    /// Sends the buckets that are awaited, and lets what waited go on.
+    fn flush(&mut self) {
+        let sent = self.buckets.extract_if(.., |bucket| bucket.is_awaited);
+        let sent = sent.map(|bucket| Op { attrs: Collective::bucket_attrs(&bucket.transfers), ..bucket.op });
+        for op in sent.chain(self.waiting.drain(..)) {
+            op.results.iter().for_each(|result| _ = self.pending.remove(result));
+            self.done.push(op);
+        }
+    }
+}
