@@ -1,16 +1,18 @@
 //! The last step of an import: drops what folding has left unread, and writes single numbers in place.
 
 use irc_dialects::ir::{ElementType, Function, Op, Scalar, Semantics, Value, ValueData};
-use irc_dialects::{Result, tensor};
+use irc_dialects::shape::Dim;
+use irc_dialects::{Name, Result, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn run(mut function: Function) -> Result<Function> {
     let mut ops = std::mem::take(&mut function.ops);
     inline_numbers(&mut function, &mut ops, &mut FxHashMap::default())?;
-    let mut live = function.outputs.iter().map(|output| output.value).collect();
-    sweep(&mut ops, &mut live);
+    let mut live = Live::default();
+function.outputs.iter().for_each(|output| live.read(&function, output.value));
+live.sweep(&function, &mut ops);
     function.ops = ops;
-    function.params.retain(|param| param.weight.is_none() || live.contains(&param.value));
+    function.params.retain(|param| param.weight.is_none() || live.values.contains(&param.value));
     function.retyped()
 }
 
@@ -44,18 +46,46 @@ fn inline_numbers(function: &mut Function, ops: &mut [Op], numbers: &mut FxHashM
     Ok(())
 }
 
-fn sweep(ops: &mut Vec<Op>, live: &mut FxHashSet<Value>) {
-    ops.reverse();
-    ops.retain_mut(|op| {
-        if !op.results.iter().any(|result| live.contains(result)) && op.defined_symbols().is_empty() {
-            return false;
+/// What the operations after some point read.
+#[derive(Default)]
+struct Live {
+    values: FxHashSet<Value>,
+    dims: FxHashSet<Dim>,
+    symbols: FxHashSet<Name>,
+}
+
+impl Live {
+    fn read_dim(&mut self, dim: Dim) -> Dim {
+        if self.dims.insert(dim) {
+            self.symbols.extend(dim.symbols());
         }
-        for region in &mut op.regions {
-            live.extend(&region.results);
-            sweep(&mut region.ops, live);
+        dim
+    }
+
+    fn read(&mut self, function: &Function, value: Value) {
+        let data = function.value(value);
+        self.values.insert(value);
+        data.ty.shape.iter().for_each(|&dim| _ = self.read_dim(dim));
+        if let Some(Scalar::Int(dim)) = data.literal {
+            self.read_dim(dim);
         }
-        live.extend(&op.operands);
-        true
-    });
-    ops.reverse();
+    }
+
+    fn sweep(&mut self, function: &Function, ops: &mut Vec<Op>) {
+        ops.reverse();
+        ops.retain_mut(|op| {
+            let is_read = op.results.iter().any(|result| self.values.contains(result));
+            if !is_read && !op.defined_symbols().iter().any(|symbol| self.symbols.contains(symbol)) {
+                return false;
+            }
+            for region in &mut op.regions {
+                region.results.iter().for_each(|&result| self.read(function, result));
+                self.sweep(function, &mut region.ops);
+            }
+            op.operands.iter().for_each(|&operand| self.read(function, operand));
+            _ = op.attrs.map_dims(|dim| self.read_dim(dim));
+            true
+        });
+        ops.reverse();
+    }
 }

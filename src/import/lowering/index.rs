@@ -144,7 +144,7 @@ impl Emitter {
         self.reshape(written, &shape)
     }
 
-    /// `scatter` or `scatter_elements`. An average counts the old element too.
+    /// `scatter` or `scatter_elements`. An average counts the old element too, and rounds integers down.
     pub fn scatter(
         &mut self,
         def: &'static OpDef,
@@ -155,13 +155,18 @@ impl Emitter {
         let [x, indices, updates] = operands;
         match reducer {
             None => self.emit_one(def, &operands, attrs![axis = axis]),
-            Some(Reducer::Avg) => self.wide(x, |b, x| {
-                let updates = b.widened(updates)?;
-                let (old, new) = (b.full_like(x, 1)?, b.full_like(updates, 1)?);
-                let sum = b.scatter(def, [x, indices, updates], axis, Some(Reducer::Sum))?;
-                let count = b.scatter(def, [old, indices, new], axis, Some(Reducer::Sum))?;
-                b.div(sum, count)
-            }),
+            Some(Reducer::Avg) => {
+                let element = self.element(x);
+                let wide = if element.is_float() { element.accumulator() } else { I64 };
+                let (x, updates) = (self.cast(x, wide)?, self.cast(updates, wide)?);
+                let (old, new) = (self.full_like(x, 1)?, self.full_like(updates, 1)?);
+                let mut sum = self.scatter(def, [x, indices, updates], axis, Some(Reducer::Sum))?;
+                let count = self.scatter(def, [old, indices, new], axis, Some(Reducer::Sum))?;
+                if wide == I64 {
+                    sum = self.floor_mod(sum, count).and_then(|rest| self.sub(sum, rest))?;
+                }
+                self.div(sum, count).and_then(|mean| self.cast(mean, element))
+            }
             Some(reducer) => self.emit_one(def, &operands, attrs![axis = axis, reduce = reducer.name()]),
         }
     }

@@ -115,6 +115,17 @@ impl Emitter {
         self.transpose(x, &perm)
     }
 
+    /// Repeats each position of an axis, as in `a a b b`.
+    pub fn repeat_each(&mut self, x: Value, axis: usize, times: Dim) -> Result<Value> {
+        if times == Dim::ONE {
+            return Ok(x);
+        }
+        let single = self.unsqueeze(x, &[axis + 1])?;
+        let mut shape = self.shape(single);
+        shape[axis + 1] = times;
+        self.broadcast(single, &shape).and_then(|repeated| self.merge(repeated, axis..axis + 2))
+    }
+
     pub fn flip(&mut self, x: Value, axis: usize) -> Result<Value> {
         let size = self.size(x, axis);
         if size == Dim::ONE {

@@ -65,6 +65,18 @@ impl Emitter {
         }
     }
 
+    /// Leaves the greatest term, 1, out of the sum, so that a log-probability near 0 keeps its digits.
+    pub fn precise_log_softmax(&mut self, x: Value, axis: usize) -> Result<Value> {
+        self.wide(x, |b, x| {
+            let shifted = b.max(x, &[axis], true).and_then(|peak| b.sub(x, peak))?;
+            let (is_peak, exp) = (b.equal(shifted, 0)?, b.exp(shifted)?);
+            let lesser = b.select(is_peak, 0, exp).and_then(|lesser| b.sum(lesser, &[axis], true))?;
+            let peaks = b.cast_like(is_peak, x).and_then(|peaks| b.sum(peaks, &[axis], true))?;
+            let rest = b.sub(peaks, 1).and_then(|ties| b.add(ties, lesser))?;
+            b.log1p(rest).and_then(|log| b.sub(shifted, log))
+        })
+    }
+
     pub fn log_sum_exp(&mut self, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         // An infinite maximum must not be subtracted from itself.
         let peak = self.max(x, axes, true)?;

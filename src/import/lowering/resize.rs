@@ -86,17 +86,9 @@ impl Resize {
 impl Emitter {
     pub fn resize(&mut self, x: Value, axis: usize, resize: &Resize) -> Result<Value> {
         let (before, rank) = (self.size(x, axis), self.rank(x));
-        match resize.repeats(before) {
-            Some(Dim::ONE) => return Ok(x),
-            Some(times) => {
-                let single = self.unsqueeze(x, &[axis + 1])?;
-                let mut shape = self.shape(single);
-                shape[axis + 1] = times;
-                let repeated = self.broadcast(single, &shape)?;
-                return self.merge(repeated, axis..axis + 2);
-            }
-            None => {}
-        }
+        if let Some(times) = resize.repeats(before) {
+return self.repeat_each(x, axis, times);
+}
         let exact = match resize.scale {
             Some(scale) => self.scalar(before, F64).and_then(|before| self.mul(before, scale))?,
             None => self.scalar(resize.size, F64)?,
@@ -132,7 +124,7 @@ impl Emitter {
     /// comes last, so that a whole coordinate is exact.
     fn centres(&mut self, before: Dim, exact: Value, resize: &Resize) -> Result<Value> {
         let steps = self.iota(&[resize.size], 0, F64)?;
-        let is_spread = self.greater(exact, 1)?;
+        let is_spread = self.scalar(resize.size, I64).and_then(|size| self.greater(size, 1))?;
         let (start, end) = match resize.coordinates {
             Coordinates::AlignCorners => (0.0, 1.0),
             Coordinates::Crop(start, end, _) => (start, end),
@@ -156,8 +148,7 @@ impl Emitter {
                 };
             }
         };
-        let (stretched, gaps) = (self.mul(steps, before - 1)?, self.sub(exact, 1)?);
-        let spread = self.div(stretched, gaps)?;
+        let spread = self.mul(steps, before - 1).and_then(|stretched| self.div(stretched, resize.size - 1))?;
         if resize.coordinates == Coordinates::AlignCorners {
             return self.select(is_spread, spread, 0);
         }

@@ -1,6 +1,6 @@
 //! Branches and loops over subgraphs.
 
-use irc_dialects::ir::ElementType::Bool;
+use irc_dialects::ir::ElementType::{Bool, I64};
 use irc_dialects::ir::{Value, Values};
 use irc_dialects::shape::{Constraint, Dim};
 use irc_dialects::{Result, ensure};
@@ -40,7 +40,9 @@ fn repeat(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     ensure!(body.outputs.len() > initial.len(), Invalid, "the body must give a condition and {} values", initial.len());
     let mut never_breaks = condition.is_none_or(|condition| is_true(b, condition));
     let (last, stacked) = b.iterate(limit, condition.unwrap_or(yes), &initial, |b, step, values| {
-        let outputs = n.scope.inline(b, body, &[&[step, yes], values].concat())?;
+        // As a size, the step's number can bound slices.
+let step = b.extent(step).and_then(|number| b.scalar(number, I64))?;
+let outputs = n.scope.inline(b, body, &[&[step, yes], values].concat())?;
         let goes_on = if condition.is_some() { b.reshape(outputs[0], &[])? } else { yes };
         never_breaks &= is_true(b, goes_on);
         Ok((goes_on, outputs[1..=values.len()].into(), outputs[values.len() + 1..].into()))

@@ -15,6 +15,8 @@ pub const OPERATORS: &[Operator] = &[
     one("Shape", 1, "start end", shape),
     one("Size", 1, "", |b, n| n.input(0).map(|x| b.ty(x).count()).and_then(|count| b.scalar(count, ElementType::I64))),
     one("Range", 3, "stash_type", range),
+    one("OptionalHasElement", 1, "", |b, n| b.scalar(i64::from(n.optional(0).is_some()), ElementType::Bool)),
+    one("OptionalGetElement", 1, "", |_, n| n.input(0)),
     one("EyeLike", 1, "dtype k", eye_like),
     one("HannWindow", 1, "periodic output_datatype", |b, n| window(b, n, &[0.5, -0.5])),
     one("BlackmanWindow", 1, "periodic output_datatype", |b, n| window(b, n, &[0.42, -0.5, 0.08])),

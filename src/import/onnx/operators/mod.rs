@@ -1,5 +1,6 @@
 //! The operators that the importer knows, one table for each family.
 
+mod attention;
 mod control;
 mod creation;
 mod elementwise;
@@ -7,6 +8,7 @@ mod indexing;
 mod layout;
 mod linear;
 mod norm;
+mod recurrent;
 mod reduction;
 mod resize;
 mod window;
@@ -31,6 +33,8 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Convolution and pooling", window::OPERATORS),
     ("Norms and losses", norm::OPERATORS),
     ("Resizing", resize::OPERATORS),
+    ("Attention", attention::OPERATORS),
+    ("Recurrent layers", recurrent::OPERATORS),
     ("Control flow", control::OPERATORS),
 ];
 

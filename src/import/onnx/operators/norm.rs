@@ -164,6 +164,6 @@ fn likelihood_loss(b: &mut Emitter, n: &Node<'_>, log_probabilities: Value) -> R
 
 fn cross_entropy_loss(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let scores = n.input(0)?;
-    let logs = b.widened(scores).and_then(|scores| b.emit_one(&tensor::LOG_SOFTMAX, &[scores], attrs![axis = 1]))?;
+    let logs = b.widened(scores).and_then(|scores| b.precise_log_softmax(scores, 1))?;
     [likelihood_loss(b, n, logs)?, logs].into_iter().map(|result| b.cast_like(result, scores)).collect()
 }

@@ -121,9 +121,9 @@ fn kernel_shape(n: &Node<'_>) -> Result<Vec<Dim>> {
     Ok(dims(&list(n, "kernel_shape", count, 1)?))
 }
 
-/// A pool's windows, and whether it adds a last, partial one. The `SAME` modes have done that already.
+/// A pool's windows, and whether it adds a last, partial one. Automatic padding fixes the count by itself.
 fn pool_windows(b: &Emitter, n: &Node<'_>) -> Result<(Windows, bool)> {
-    Ok((windows_over(b, n, n.input(0)?, &kernel_shape(n)?)?, n.flag("ceil_mode", false) && same_mode(n)?.is_none()))
+    Ok((windows_over(b, n, n.input(0)?, &kernel_shape(n)?)?, n.flag("ceil_mode", false) && n.text("auto_pad", "NOTSET") == "NOTSET"))
 }
 
 fn all_pool_windows(b: &Emitter, n: &Node<'_>) -> Result<Windows> {
@@ -174,14 +174,9 @@ fn max_unpool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     for (axis, size) in shape[2..].iter_mut().enumerate() {
         *size = (*size - 1) * windows.strides[axis] + windows.sizes[axis] - windows.low[axis] - windows.high[axis];
     }
+    let shape = n.optional(2).map_or(Ok(shape.to_vec()), |_| n.sizes(b, 2))?;
     let zeros = b.full(&[shape.iter().product()], 0, element)?;
-    let written = b.scatter(&tensor::SCATTER, [zeros, positions, x], 0, None)?;
-    let unpooled = b.reshape(written, &shape)?;
-    let Some(_) = n.optional(2) else { return Ok(unpooled) };
-    let wanted = n.sizes(b, 2)?;
-    ensure!(wanted.len() == shape.len(), Invalid, "the output shape must have {} entries", shape.len());
-    let high: Vec<Dim> = wanted.iter().zip(&shape).map(|(&wanted, &size)| wanted - size).collect();
-    b.pad(unpooled, &vec![Dim::ZERO; high.len()], &high, 0)
+    b.scatter(&tensor::SCATTER, [zeros, positions, x], 0, None).and_then(|written| b.reshape(written, &shape))
 }
 
 fn col2im(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
