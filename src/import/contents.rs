@@ -8,13 +8,13 @@ use std::sync::Arc;
 use irc_dialects::dist::Alone;
 use irc_dialects::interp::{Evaluation, Sizes, Tensor};
 use irc_dialects::ir::{
-    Access, BinaryOp, Combine, Description, ElementType, Expr, Function, Index, Op, Scalar, Semantics, Type, UnaryOp,
+    Access, BinaryOp, Combine, Description, ElementType, Evaluate, Expr, FactorKind, Function, Index, Op, Scalar, Semantics, Type, UnaryOp, Value,
 };
 use irc_dialects::shape::{Bindings, Constraint, Dim, Facts};
 use irc_dialects::{error, tensor};
 use rustc_hash::FxHashMap;
 
-use super::fraction::Fraction;
+use super::fraction::{Fraction, towards_zero};
 
 /// The most elements that are followed in a tensor of integers, and of floats.
 const MAX_INTEGERS: usize = 256;
@@ -70,18 +70,25 @@ impl Contents {
     }
 }
 
-/// The contents of an operation's only result, from those of its operands.
-pub fn of_result(function: &Function, op: &Op, operands: &[Option<Contents>]) -> Option<Contents> {
+/// The results of an operation whose contents follow from what `known` gives for its operands.
+pub fn of_results(function: &Function, op: &Op, known: &FxHashMap<Value, Contents>) -> Vec<(Value, Contents)> {
+    if !op.regions.is_empty() || op.results.iter().any(|&result| followed_sizes(function.ty(result)).is_none()) {
+        return Vec::new();
+    }
+    let operands: Vec<_> = op.operands.iter().map(|&operand| of_value(function, operand, known)).collect();
+    let contents = match op.def.semantics {
+        _ if !operands.is_empty() && operands.iter().all(Option::is_none) => Vec::new(),
+        Semantics::Composite(_) => function.expand(op).map(|insides| of_insides(&insides, operands)).unwrap_or_default(),
+        Semantics::Primitive { evaluate, .. } | Semantics::Opaque { evaluate, .. } => {
+            vec![of_only_result(function, op, evaluate, &operands)]
+        }
+    };
+    op.results.iter().zip(contents).filter_map(|(&result, contents)| Some((result, contents?))).collect()
+}
+
+fn of_only_result(function: &Function, op: &Op, evaluate: Evaluate, operands: &[Option<Contents>]) -> Option<Contents> {
     let [result] = op.results[..] else { return None };
     let ty = function.ty(result);
-    if !op.regions.is_empty() || (!operands.is_empty() && operands.iter().all(Option::is_none)) {
-        return None;
-    }
-    followed_sizes(ty)?;
-    let evaluate = match op.def.semantics {
-        Semantics::Composite(_) => return of_insides(&function.expand(op).ok()?, operands),
-        Semantics::Primitive { evaluate, .. } | Semantics::Opaque { evaluate, .. } => evaluate,
-    };
     let description = function.describe(op).ok()?;
     let steps = match &description {
         Some(description) => small_sizes(&description.sizes(), MAX_STEPS)?,
@@ -116,24 +123,22 @@ pub fn of_result(function: &Function, op: &Op, operands: &[Option<Contents>]) ->
     Contents::new(ty, nest.run(&steps)?)
 }
 
-fn of_insides(insides: &Function, operands: &[Option<Contents>]) -> Option<Contents> {
-    let mut known: FxHashMap<_, _> = insides.params.iter().map(|param| param.value).zip(operands.to_vec()).collect();
+fn of_insides(insides: &Function, operands: Vec<Option<Contents>>) -> Vec<Option<Contents>> {
+    let params = insides.params.iter().zip(operands);
+    let mut known: FxHashMap<_, _> = params.filter_map(|(param, contents)| Some((param.value, contents?))).collect();
     for op in &insides.ops {
-        let read = |value| match insides.value(value).literal {
-            Some(number) => of_number(number, insides.ty(value)),
-            None => known.get(&value).cloned().flatten(),
-        };
-        let operands: Vec<_> = op.operands.iter().copied().map(read).collect();
-        known.insert(op.result(), of_result(insides, op, &operands));
+        known.extend(of_results(insides, op, &known));
     }
-    known.remove(&insides.outputs.first()?.value)?
+    insides.outputs.iter().map(|output| known.get(&output.value).cloned()).collect()
 }
 
-/// The contents of a literal.
-pub fn of_number(number: Scalar, ty: &Type) -> Option<Contents> {
-    match number {
-        Scalar::Float(value) => Tensor::from_f64(ty.element, &[], [value]).ok().map(Contents::Constant),
-        Scalar::Int(_) => Contents::new(ty, vec![number.into()]),
+/// The contents of a literal, or of a value that is among the known ones.
+pub fn of_value(function: &Function, value: Value, known: &FxHashMap<Value, Contents>) -> Option<Contents> {
+    let ty = function.ty(value);
+    match function.value(value).literal {
+        Some(Scalar::Float(number)) => Tensor::from_f64(ty.element, &[], [number]).ok().map(Contents::Constant),
+        Some(number) => Contents::new(ty, vec![number.into()]),
+        None => known.get(&value).cloned(),
     }
 }
 
@@ -148,7 +153,7 @@ impl Nest<'_> {
     fn run(&self, steps: &[usize]) -> Option<Vec<Fraction>> {
         let Description { ty, result, body, combine, factors, .. } = self.description;
         let sizes = followed_sizes(ty)?;
-        let is_scan = factors.iter().any(|factor| factor.kind == irc_dialects::ir::FactorKind::Scanned);
+        let is_scan = factors.iter().any(|factor| factor.kind == FactorKind::Scanned);
         let (mut elements, reducer) = match *combine {
             Combine::Assign => (vec![Fraction::unknown(); sizes.iter().product()], None),
             Combine::Fold(reducer) if !is_scan => {
@@ -244,7 +249,7 @@ impl Nest<'_> {
         let equal = |a, b| decided(Constraint::equal(a, b)).unwrap_or_else(|| Dim::ONE - less(a, b) - less(b, a));
         let quotient = |a: Dim, b: Dim| {
             let sign = Dim::ONE - b.negative_flag() * 2;
-            super::fraction::towards_zero(a * sign, b * sign)
+            towards_zero(a * sign, b * sign)
         };
         match op {
             BinaryOp::Add => a.plus(b),

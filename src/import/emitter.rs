@@ -127,11 +127,10 @@ impl Emitter {
 
     fn folded(&mut self, op: Op) -> Op {
         let result = op.result();
-        if !self.contents.contains_key(&result) && contents::followed_sizes(self.ty(result)).is_some() {
-            let operands: Vec<_> = op.operands.iter().map(|&operand| self.known(operand)).collect();
-            self.contents.extend(contents::of_result(self.function(), &op, &operands).map(|known| (result, known)));
+        if !self.contents.contains_key(&result) {
+            self.contents.extend(contents::of_results(self.builder.function(), &op, &self.contents));
         }
-        let (ty, contents) = (self.ty(result), self.contents.get(&result));
+        let (ty, contents) = (self.ty(result), self.contents.get(&result).filter(|_| op.results.len() == 1));
         if let Some(values) = contents.and_then(|contents| listed(ty, contents)) {
             let attrs = attrs![shape = &ty.shape[..], values = values, dtype = ty.element];
             return Op { def: &tensor::CONSTANT, operands: Values::new(), attrs, ..op };
@@ -143,10 +142,7 @@ impl Emitter {
     }
 
     fn known(&self, value: Value) -> Option<Contents> {
-        match self.function().value(value).literal {
-            Some(number) => contents::of_number(number, self.ty(value)),
-            None => self.contents.get(&value).cloned(),
-        }
+        contents::of_value(self.function(), value, &self.contents)
     }
 
     fn sources_of(&self, value: Value) -> Sources {

@@ -9,8 +9,8 @@ pub fn run(mut function: Function) -> Result<Function> {
     let mut ops = std::mem::take(&mut function.ops);
     inline_numbers(&mut function, &mut ops, &mut FxHashMap::default())?;
     let mut live = Live::default();
-function.outputs.iter().for_each(|output| live.read(&function, output.value));
-live.sweep(&function, &mut ops);
+    function.outputs.iter().for_each(|output| live.read(&function, output.value));
+    live.sweep(&function, &mut ops);
     function.ops = ops;
     function.params.retain(|param| param.weight.is_none() || live.values.contains(&param.value));
     function.retyped()

@@ -74,10 +74,11 @@ impl Emitter {
             let mut results: Values = [goes_on(b, condition, count)?, count].into_iter().chain(next).collect();
             for (&stack, value) in carried[states.end..].iter().zip(given) {
                 // An empty stack takes the shape of its first layer.
-let (shape, is_empty) = (b.shape(stack), Dim::ONE - b.size(stack, 0).min(1));
-let growth = b.shape(value).into_iter().zip(&shape[1..]).map(|(layer, &size)| (layer - size) * is_empty);
-let high: Vec<Dim> = std::iter::once(Dim::ZERO).chain(growth).collect();
-let stack = b.pad(stack, &vec![Dim::ZERO; high.len()], &high, 0)?;
+                let (shape, is_empty) = (b.shape(stack), Dim::ONE - b.size(stack, 0).min(1));
+                let growth =
+                    b.shape(value).into_iter().zip(&shape[1..]).map(|(layer, &size)| (layer - size) * is_empty);
+                let high: Vec<Dim> = std::iter::once(Dim::ZERO).chain(growth).collect();
+                let stack = b.pad(stack, &vec![Dim::ZERO; high.len()], &high, 0)?;
                 results.push(b.unsqueeze(value, &[0]).and_then(|layer| b.concat(&[stack, layer], 0))?);
             }
             Ok(results)

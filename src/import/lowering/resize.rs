@@ -87,8 +87,8 @@ impl Emitter {
     pub fn resize(&mut self, x: Value, axis: usize, resize: &Resize) -> Result<Value> {
         let (before, rank) = (self.size(x, axis), self.rank(x));
         if let Some(times) = resize.repeats(before) {
-return self.repeat_each(x, axis, times);
-}
+            return self.repeat_each(x, axis, times);
+        }
         let exact = match resize.scale {
             Some(scale) => self.scalar(before, F64).and_then(|before| self.mul(before, scale))?,
             None => self.scalar(resize.size, F64)?,

@@ -31,12 +31,17 @@ fn by_heads(b: &mut Emitter, n: &Node<'_>, input: usize, heads: &str) -> Result<
 /// Repeats each head, so that there are `heads` along the axis.
 fn shared(b: &mut Emitter, x: Value, axis: usize, heads: Dim) -> Result<Value> {
     let own = b.size(x, axis);
-    ensure!(own != Dim::ZERO && heads.modulo(own).as_constant().is_none_or(|rest| rest == 0), Invalid, "{heads} heads cannot share {own}");
+    ensure!(
+        own != Dim::ZERO && heads.modulo(own).as_constant().is_none_or(|rest| rest == 0),
+        Invalid,
+        "{heads} heads cannot share {own}"
+    );
     b.repeat_each(x, axis, heads.floor_div(own))
 }
 
 fn default_scale(width: Dim) -> Result<f64> {
-    let width = width.as_constant().ok_or_else(|| error!(Unsupported, "without `scale`, the head size must be a constant"))?;
+    let width =
+        width.as_constant().ok_or_else(|| error!(Unsupported, "without `scale`, the head size must be a constant"))?;
     Ok(1.0 / (width as f64).sqrt())
 }
 
@@ -68,7 +73,8 @@ fn score_bias(b: &mut Emitter, n: &Node<'_>, scores: Value, past: Dim) -> Result
     let ([_, _, queries, keys], element) = (b.exactly(scores)?, b.element(scores));
     let (zero, mut bias) = (b.scalar(0, element)?, None);
     if let Some(mask) = n.optional(3) {
-        let mask = if b.element(mask) == Bool { b.select(mask, zero, f64::NEG_INFINITY)? } else { b.cast(mask, element)? };
+        let mask =
+            if b.element(mask) == Bool { b.select(mask, zero, f64::NEG_INFINITY)? } else { b.cast(mask, element)? };
         let last = b.rank_from(mask, 1)? - 1;
         let short = if n.opset < 24 && b.size(mask, last) == Dim::ONE { Dim::ZERO } else { keys - b.size(mask, last) };
         bias = Some(b.pad_axis(mask, last, Dim::ZERO, short.max(0), f64::NEG_INFINITY)?);
@@ -102,7 +108,8 @@ fn attention(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let weights = b.cast(scores, precision).and_then(|scores| b.softmax(scores, 3))?;
     let mut weights = b.cast_like(weights, scores)?;
     // A query that sees no key gives zeros. Under a causal mask alone, each sees the first.
-    if let Some(bias) = bias.filter(|_| n.optional(3).or(n.optional(6)).is_some() || n.int("left_window_size", -1) >= 0) {
+    if let Some(bias) = bias.filter(|_| n.optional(3).or(n.optional(6)).is_some() || n.int("left_window_size", -1) >= 0)
+    {
         let last = b.rank(bias) - 1;
         let is_blind = b.max(bias, &[last], true).and_then(|best| b.equal(best, f64::NEG_INFINITY))?;
         weights = b.select(is_blind, 0, weights)?;
@@ -118,7 +125,8 @@ fn attention(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
 }
 
 fn linear_attention(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
-    let rules = [("gated_delta", (true, true)), ("gated", (true, false)), ("delta", (false, true)), ("linear", (false, false))];
+    let rules =
+        [("gated_delta", (true, true)), ("gated", (true, false)), ("delta", (false, true)), ("linear", (false, false))];
     let ((decays, corrects), key_heads) = (n.choice("update_rule", &rules)?, n.count("kv_num_heads")?);
     let heads = if n.int("v_num_heads", 0) == 0 { key_heads } else { n.count("v_num_heads")? };
     let output_heads = Dim::from(heads.max(n.count("q_num_heads")?));
@@ -163,7 +171,8 @@ fn linear_attention(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
 
 fn rotary_embedding(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [packed, cos, sin] = n.first()?;
-    let (x, heads_axis) = if b.rank(packed) == 4 { (packed, 1) } else { (unpacked(b, packed, n.count("num_heads")?)?, 2) };
+    let (x, heads_axis) =
+        if b.rank(packed) == 4 { (packed, 1) } else { (unpacked(b, packed, n.count("num_heads")?)?, 2) };
     let width = b.size(x, 3);
     let rotated = if n.int("rotary_embedding_dim", 0) == 0 { width } else { n.count("rotary_embedding_dim")?.into() };
     let mut table = |table: Value| {

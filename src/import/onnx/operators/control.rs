@@ -41,8 +41,8 @@ fn repeat(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let mut never_breaks = condition.is_none_or(|condition| is_true(b, condition));
     let (last, stacked) = b.iterate(limit, condition.unwrap_or(yes), &initial, |b, step, values| {
         // As a size, the step's number can bound slices.
-let step = b.extent(step).and_then(|number| b.scalar(number, I64))?;
-let outputs = n.scope.inline(b, body, &[&[step, yes], values].concat())?;
+        let step = b.extent(step).and_then(|number| b.scalar(number, I64))?;
+        let outputs = n.scope.inline(b, body, &[&[step, yes], values].concat())?;
         let goes_on = if condition.is_some() { b.reshape(outputs[0], &[])? } else { yes };
         never_breaks &= is_true(b, goes_on);
         Ok((goes_on, outputs[1..=values.len()].into(), outputs[values.len() + 1..].into()))

@@ -96,7 +96,7 @@ fn dynamic_quantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     let low = b.min(x, &axes, false).and_then(|low| b.minimum(low, 0))?;
     let high = b.max(x, &axes, false).and_then(|high| b.maximum(high, 0))?;
     let step = b.sub(high, low).and_then(|range| b.div(range, 255))?;
-let scale = b.equal(high, low).and_then(|is_empty| b.select(is_empty, 1, step))?;
+    let scale = b.equal(high, low).and_then(|is_empty| b.select(is_empty, 1, step))?;
     let zero = b.neg(low).and_then(|depth| b.div(depth, scale))?;
     let (zero, scaled) = (quantised(b, zero, None, U8)?, b.div(x, scale)?);
     Ok(smallvec![quantised(b, scaled, Some(zero), U8)?, scale, zero])

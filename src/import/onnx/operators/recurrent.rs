@@ -12,9 +12,21 @@ use super::{Emitter, Node, Operator, many};
 use crate::import::onnx::proto::AttributeKind;
 
 pub const OPERATORS: &[Operator] = &[
-    many("RNN", 6, "activations activation_alpha activation_beta clip direction hidden_size layout", |b, n| layer(b, n, &RNN)),
-    many("GRU", 6, "activations activation_alpha activation_beta clip direction hidden_size layout linear_before_reset", |b, n| layer(b, n, &GRU)),
-    many("LSTM", 8, "activations activation_alpha activation_beta clip direction hidden_size layout input_forget", |b, n| layer(b, n, &LSTM)),
+    many("RNN", 6, "activations activation_alpha activation_beta clip direction hidden_size layout", |b, n| {
+        layer(b, n, &RNN)
+    }),
+    many(
+        "GRU",
+        6,
+        "activations activation_alpha activation_beta clip direction hidden_size layout linear_before_reset",
+        |b, n| layer(b, n, &GRU),
+    ),
+    many(
+        "LSTM",
+        8,
+        "activations activation_alpha activation_beta clip direction hidden_size layout input_forget",
+        |b, n| layer(b, n, &LSTM),
+    ),
 ];
 
 struct Kind {
@@ -48,7 +60,8 @@ fn activations<'a>(n: &Node<'a>, defaults: &[&'a str], directions: usize) -> Res
         None => defaults.repeat(directions),
     };
     ensure!(names.len() >= defaults.len() * directions, Invalid, "there are too few activations");
-    let [mut alphas, mut betas] = ["activation_alpha", "activation_beta"].map(|list| n.floats(list).unwrap_or(&[]).iter());
+    let [mut alphas, mut betas] =
+        ["activation_alpha", "activation_beta"].map(|list| n.floats(list).unwrap_or(&[]).iter());
     let with_parameters = |name: &'a str| {
         let (alpha, beta) = match name {
             "Affine" | "ScaledTanh" => (Some(1.0), Some(if name == "Affine" { 0.0 } else { 1.0 })),
@@ -138,7 +151,14 @@ fn parts(b: &mut Emitter, operand: Option<Value>, direction: usize, count: usize
 }
 
 /// Runs one direction over `[length, batch, input]`, and gives all hidden states followed by the last states.
-fn pass(b: &mut Emitter, n: &Node<'_>, kind: &Kind, x: Value, direction: usize, activations: &[Activation<'_>]) -> Result<Values> {
+fn pass(
+    b: &mut Emitter,
+    n: &Node<'_>,
+    kind: &Kind,
+    x: Value,
+    direction: usize,
+    activations: &[Activation<'_>],
+) -> Result<Values> {
     let ([length, batch, _], [_, _, size], element) = (b.exactly(x)?, b.exactly(n.input(2)?)?, b.element(x));
     let biases = parts(b, n.optional(3), direction, 2 * kind.gates)?;
     let mut gates = |input: usize, first_bias: usize| -> Result<Vec<_>> {
@@ -149,11 +169,14 @@ fn pass(b: &mut Emitter, n: &Node<'_>, kind: &Kind, x: Value, direction: usize, 
     let cell = Cell { node: n, activations, recurrences, peepholes: parts(b, n.optional(7), direction, 3)? };
     let inputs: Values = projections.into_iter().map(|gate| projected(b, x, gate)).collect::<Result<_>>()?;
     let initial = (5..5 + kind.states).map(|input| match n.optional(input) {
-        Some(given) => b.pick(given, n.flag("layout", false).into(), direction).and_then(|given| b.broadcast(given, &[batch, size])),
+        Some(given) => b
+            .pick(given, n.flag("layout", false).into(), direction)
+            .and_then(|given| b.broadcast(given, &[batch, size])),
         None => b.full(&[batch, size], 0, element),
     });
     let initial: Values = initial.collect::<Result<_>>()?;
-    let lengths = n.optional(4).map(|lengths| b.cast(lengths, I64).and_then(|lengths| b.reshape(lengths, &[batch, Dim::ONE])));
+    let lengths =
+        n.optional(4).map(|lengths| b.cast(lengths, I64).and_then(|lengths| b.reshape(lengths, &[batch, Dim::ONE])));
     let lengths = lengths.transpose()?;
     let (last, mut results) = b.scan(length, &initial, |b, step, states| {
         let inputs: Values = inputs.iter().map(|&all| b.gather(all, step, 0)).collect::<Result<_>>()?;
@@ -169,7 +192,8 @@ fn pass(b: &mut Emitter, n: &Node<'_>, kind: &Kind, x: Value, direction: usize, 
 }
 
 fn layer(b: &mut Emitter, n: &Node<'_>, kind: &Kind) -> Result<Values> {
-    let directions: &[bool] = n.choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
+    let directions: &[bool] =
+        n.choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
     let (activations, is_batch_major) = (activations(n, kind.activations, directions.len())?, n.flag("layout", false));
     let [_, _, _] = b.exactly(n.input(0)?)?;
     let x = b.move_axis(n.input(0)?, is_batch_major.into(), 0)?;
@@ -186,7 +210,8 @@ fn layer(b: &mut Emitter, n: &Node<'_>, kind: &Kind) -> Result<Values> {
         passes.push(results);
     }
     let output = |output: usize| {
-        let (layers, axis): (Values, _) = (passes.iter().map(|results| results[output]).collect(), usize::from(output == 0));
+        let (layers, axis): (Values, _) =
+            (passes.iter().map(|results| results[output]).collect(), usize::from(output == 0));
         let stacked = b.emit_one(&tensor::STACK, &layers, attrs![axis = axis])?;
         if is_batch_major { b.move_axis(stacked, axis + 1, 0) } else { Ok(stacked) }
     };

@@ -36,9 +36,7 @@ pub const OPERATORS: &[Operator] = &[
     }),
     one("LogCumSumExp", 1, "axis", log_cum_sum_exp),
     one("Softmax", 1, "axis", |b, n| over_rows(b, n, |b, x, axis| b.softmax(x, axis))),
-    one("LogSoftmax", 1, "axis", |b, n| {
-        over_rows(b, n, Emitter::precise_log_softmax)
-    }),
+    one("LogSoftmax", 1, "axis", |b, n| over_rows(b, n, Emitter::precise_log_softmax)),
     one("Hardmax", 1, "axis", |b, n| over_rows(b, n, hardmax)),
 ];
 

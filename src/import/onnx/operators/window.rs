@@ -123,7 +123,10 @@ fn kernel_shape(n: &Node<'_>) -> Result<Vec<Dim>> {
 
 /// A pool's windows, and whether it adds a last, partial one. Automatic padding fixes the count by itself.
 fn pool_windows(b: &Emitter, n: &Node<'_>) -> Result<(Windows, bool)> {
-    Ok((windows_over(b, n, n.input(0)?, &kernel_shape(n)?)?, n.flag("ceil_mode", false) && n.text("auto_pad", "NOTSET") == "NOTSET"))
+    Ok((
+        windows_over(b, n, n.input(0)?, &kernel_shape(n)?)?,
+        n.flag("ceil_mode", false) && n.text("auto_pad", "NOTSET") == "NOTSET",
+    ))
 }
 
 fn all_pool_windows(b: &Emitter, n: &Node<'_>) -> Result<Windows> {
@@ -150,7 +153,12 @@ fn max_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
 
 fn average_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (windows, rounds_up) = pool_windows(b, n)?;
-    b.average_pool(n.input(0)?, &windows, rounds_up, n.flag("count_include_pad", false))
+    let counts_padding = n.flag("count_include_pad", false);
+    // ONNX's reference counts what a last window overhangs, and ONNX Runtime does not. Without dilations,
+    // PyTorch's exports settle that in the runtime's favour.
+    let is_disputed = rounds_up && counts_padding && windows.dilations.iter().any(|&dilation| dilation > 1);
+    ensure!(!is_disputed, Unsupported, "implementations disagree on `ceil_mode` with `count_include_pad` and dilations");
+    b.average_pool(n.input(0)?, &windows, rounds_up, counts_padding)
 }
 
 fn lp_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
