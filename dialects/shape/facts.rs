@@ -106,7 +106,9 @@ impl Facts {
         }
         let demand = constraint.demand();
         match causes.is_empty() {
-            true => error!(Invalid, "{demand}, which cannot hold{}", self.merges_into(&[constraint.left, constraint.right])),
+            true => {
+                error!(Invalid, "{demand}, which cannot hold{}", self.merges_into(&[constraint.left, constraint.right]))
+            }
             false => error!(Invalid, "{demand}, but {}", demands(causes)),
         }
     }

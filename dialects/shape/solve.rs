@@ -158,7 +158,8 @@ impl Solver<'_> {
         match clue.place {
             Some((argument, axis)) => {
                 let (name, dims, sizes) = self.arguments[argument];
-                let (shape, ty, why) = (List(sizes), List(dims), self.provenance(clue) + &facts.merges_into(&[dims[axis]]));
+                let (shape, ty, why) =
+                    (List(sizes), List(dims), self.provenance(clue) + &facts.merges_into(&[dims[axis]]));
                 bail!(Input, "%{} has the shape {shape}, but dim {axis} of {ty} must be {left}{why}", Quoted(name))
             }
             None => bail!(Input, "{}, which fails{}", self.describe(clue), self.provenance(clue)),

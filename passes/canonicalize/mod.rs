@@ -18,7 +18,8 @@ use known::Known;
 pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
     // Completion reports a layout for each returned value under its own name, so with a mesh those stay.
     let returned = function.outputs.iter().filter(|_| !function.meshes.is_empty()).map(|output| output.value);
-    let mut pass = Pass { kept: returned.collect(), known: Known::default(), seen: Default::default(), log: Vec::new() };
+    let mut pass =
+        Pass { kept: returned.collect(), known: Known::default(), seen: Default::default(), log: Vec::new() };
     let mut rewriter = Rewriter::new(function)?;
     function.ops.iter().try_for_each(|op| pass.visit(&mut rewriter, op))?;
     let mut result = rewriter.finish()?;
@@ -124,7 +125,9 @@ impl Pass {
     }
 
     fn copy_regions<'a>(&mut self, rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
-        let is_last = |inner: &Op| op.regions.iter().any(|region| region.ops.last().is_some_and(|last| std::ptr::eq(last, inner)));
+        let is_last = |inner: &Op| {
+            op.regions.iter().any(|region| region.ops.last().is_some_and(|last| std::ptr::eq(last, inner)))
+        };
         self.log.push(Vec::new());
         rewriter.copy_with(op, &mut |rewriter, inner| {
             self.visit(rewriter, inner)?;

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use irc_dialects::dist::Alone;
 use irc_dialects::interp::{Evaluation, Sizes, Tensor};
 use irc_dialects::ir::{
-    Access, BinaryOp, Combine, Description, ElementType, Evaluate, Expr, FactorKind, Function, Index, Op, Scalar, Semantics, Type, UnaryOp, Value,
+    Access, BinaryOp, Combine, Description, ElementType, Evaluate, Expr, FactorKind, Function, Index, Op, Scalar,
+    Semantics, Type, UnaryOp, Value,
 };
 use irc_dialects::shape::{Bindings, Constraint, Dim, Facts};
 use irc_dialects::{error, tensor};
@@ -78,7 +79,9 @@ pub fn of_results(function: &Function, op: &Op, known: &FxHashMap<Value, Content
     let operands: Vec<_> = op.operands.iter().map(|&operand| of_value(function, operand, known)).collect();
     let contents = match op.def.semantics {
         _ if !operands.is_empty() && operands.iter().all(Option::is_none) => Vec::new(),
-        Semantics::Composite(_) => function.expand(op).map(|insides| of_insides(&insides, operands)).unwrap_or_default(),
+        Semantics::Composite(_) => {
+            function.expand(op).map(|insides| of_insides(&insides, operands)).unwrap_or_default()
+        }
         Semantics::Primitive { evaluate, .. } | Semantics::Opaque { evaluate, .. } => {
             vec![of_only_result(function, op, evaluate, &operands)]
         }

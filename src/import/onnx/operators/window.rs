@@ -157,7 +157,11 @@ fn average_pool(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     // ONNX's reference counts what a last window overhangs, and ONNX Runtime does not. Without dilations,
     // PyTorch's exports settle that in the runtime's favour.
     let is_disputed = rounds_up && counts_padding && windows.dilations.iter().any(|&dilation| dilation > 1);
-    ensure!(!is_disputed, Unsupported, "implementations disagree on `ceil_mode` with `count_include_pad` and dilations");
+    ensure!(
+        !is_disputed,
+        Unsupported,
+        "implementations disagree on `ceil_mode` with `count_include_pad` and dilations"
+    );
     b.average_pool(n.input(0)?, &windows, rounds_up, counts_padding)
 }
 
