@@ -8,9 +8,9 @@ use irc_dialects::ir::ElementType::F32;
 use irc_dialects::shape::Dim;
 
 use super::form::{Form, Point};
-use super::matmul::{epilogue, row_blocks};
+use super::matmul::{epilogue, share};
 use super::pack::Packing;
-use super::tile::{Depth, Product, Rows, Tile};
+use super::tile::{Depth, Product, Rows, Strips, Tile};
 use super::vectors::for_each_vector;
 use crate::fusion::Group;
 use crate::fusion::index::digits;
@@ -19,7 +19,7 @@ use crate::lower::kernel::{Builder, Pointer};
 use crate::lower::launch::Phase;
 use crate::lower::loops::{Evaluator, rewrite_row};
 
-const TILES_IN_A_TASK: usize = 6;
+const QUERIES_IN_A_TASK: usize = 48;
 
 /// Whether the rows and columns of the scores are the rows and the depth of the second product.
 pub fn fits(scores: &Form, mix: &Form) -> bool {
@@ -34,12 +34,8 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     let (head, keys, width) = (scores.extent(&scores.depth), scores.extent(&scores.columns), mix.extent(&mix.columns));
     let (score_tile, mix_tile) = (Tile::choose(target, keys), Tile::choose(target, width));
     let (key_packing, value_packing) = (Packing::new(group, scores, score_tile), Packing::new(group, mix, mix_tile));
-    let common_rows = (1..).map(|n| n * score_tile.rows).find(|rows| rows % mix_tile.rows == 0).unwrap_or(1);
-    let (blocks, block_rows) = row_blocks(
-        queries,
-        Tile { rows: common_rows, ..score_tile },
-        (TILES_IN_A_TASK * score_tile.rows).div_ceil(common_rows),
-    );
+    let blocks = queries.ceil_div(QUERIES_IN_A_TASK);
+    let block_rows = queries.min(QUERIES_IN_A_TASK);
     let tasks = batches * blocks;
 
     let k = Builder::new(target);
@@ -53,8 +49,8 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     let (begin, end) = k.task_range();
     let number = k.begin_for(begin, end, 1, &[]).index;
     let task = digits(k.new_index(number, tasks), &[batches, blocks]);
-    let (batch, first) = (task[0], k.mul(task[1], block_rows));
-    let count = k.min(k.sub(queries, first), block_rows);
+    let (batch, [first, last]) = (task[0], share(&k, k.dim(queries), task[1], blocks));
+    let count = k.sub(last, first);
 
     k.begin_if(k.or(k.equal(number, begin), k.equal(task[1], 0)));
     for (packing, to, depth) in [(&key_packing, packed_keys, head), (&value_packing, packed_values, keys)] {
@@ -76,7 +72,7 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
         (Point { batch, row, ..Point::ORIGIN }, k.offset(rows, k.mul(line, stride)))
     };
     let (point, query) = begin_lines(query_rows, query_stride);
-    for_each_vector(&k, k.index(0), k.dim(head), head, |depth, lanes| {
+    for_each_vector(&k, target.lanes(), k.index(0), k.dim(head), head, |depth, lanes| {
         let index = scores.left_index(&scores.positions(Point { depth, ..point }));
         k.store(query, depth, Evaluator::new(&k, group).value(scores.left_value(), &index, lanes)?, None);
         Ok(())
@@ -84,7 +80,8 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     k.end_for(&[]);
 
     let panel = k.begin_for(0, key_packing.panels(), 1, &[]).index;
-    let rows = score_tile.begin_rows(&k, count);
+    let strips = Strips::new(&k, score_tile, count);
+    let rows = strips.rows(&k, k.begin_for(0, strips.count, 1, &[]).index);
     let product = Product {
         depth: &Depth::new([(head, Dim::ONE)]),
         panel: k.offset(packed_keys, k.mul(panel, key_packing.panel_length())),
@@ -92,7 +89,7 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
         sums: k.offset(k.offset(score_rows, k.mul(panel, score_tile.width())), k.mul(rows.first, score_stride)),
         sums_stride: score_stride,
     };
-    score_tile.multiply(&k, rows, |row| k.offset(query_rows, k.mul(row, query_stride)), &product);
+    score_tile.multiply(&k, strips, rows, |row| k.offset(query_rows, k.mul(row, query_stride)), &product);
     k.end_for(&[]);
     k.end_for(&[]);
 
@@ -102,7 +99,8 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
     k.end_for(&[]);
 
     let panel = k.begin_for(0, value_packing.panels(), 1, &[]).index;
-    let rows = mix_tile.begin_rows(&k, count);
+    let strips = Strips::new(&k, mix_tile, count);
+    let rows = strips.rows(&k, k.begin_for(0, strips.count, 1, &[]).index);
     let product = Product {
         depth: &Depth::new([(keys, Dim::ONE)]),
         panel: k.offset(packed_values, k.mul(panel, value_packing.panel_length())),
@@ -110,7 +108,7 @@ pub fn phase(group: &Group, scores: &Form, mix: &Form, target: Target) -> Result
         sums: mix_tile.sums(&k),
         sums_stride: mix_tile.width().into(),
     };
-    mix_tile.multiply(&k, rows, |row| k.offset(score_rows, k.mul(row, score_stride)), &product);
+    mix_tile.multiply(&k, strips, rows, |row| k.offset(score_rows, k.mul(row, score_stride)), &product);
     epilogue(
         &k,
         group,

@@ -119,7 +119,7 @@ fn write_out(group: &Group, value: Value, order: &[usize], buffer: Buffer, targe
     let k = Builder::new(target);
     let (begin, end) = k.task_range();
     let line = k.new_index(k.begin_for(begin, end, 1, &[]).index, lines);
-    for_each_vector(&k, k.index(0), k.dim(length), length, |position, lanes| {
+    for_each_vector(&k, target.lanes(), k.index(0), k.dim(length), length, |position, lanes| {
         let mut index = Shape::from_elem(Dim::ZERO, order.len());
         order.iter().zip(digits(line, &sizes).into_iter().chain([position])).for_each(|(&dim, at)| index[dim] = at);
         let vector = Evaluator::new(&k, group).value(value, &index, lanes)?;

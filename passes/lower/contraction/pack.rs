@@ -80,7 +80,8 @@ impl<'a> Packing<'a> {
             (k.mul_add(panel, vectors, vector), k.offset(k.offset(to, k.mul(step, width)), k.mul(vector, count)));
         if self.transposes {
             let square = k.stack(F32, count * count);
-            let (depth, lanes) = vector_at(k, k.div_index(step, count), self.depth(), is_multiple(self.depth(), count));
+            let (depth, lanes) =
+                vector_at(k, count, k.div_index(step, count), self.depth(), is_multiple(self.depth(), count));
             let lane = k.begin_for(0, count, 1, &[]).index;
             let column = k.new_index(k.min(k.mul_add(number, count, lane), columns - 1), columns);
             k.store(square, k.mul(lane, count), read(depth, column, lanes)?, None);
@@ -94,7 +95,7 @@ impl<'a> Packing<'a> {
             // Vectors past the last column repeat it, so that each has a lane to read.
             let is_whole = is_multiple(columns, width);
             let number = if is_whole { number } else { k.min(number, columns.ceil_div(count) - 1) };
-            let (column, lanes) = vector_at(k, number, columns, is_multiple(columns, count));
+            let (column, lanes) = vector_at(k, count, number, columns, is_multiple(columns, count));
             k.store(to, 0, read(k.new_index(step, self.depth()), column, lanes)?, None);
         }
         k.end_for(&[]);

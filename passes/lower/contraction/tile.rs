@@ -1,16 +1,17 @@
 //! The innermost loops of a contraction: a few rows times one panel of columns, summed in registers.
 
-use irc_dialects::ir::ElementType::{Bool, F32};
+use irc_dialects::ir::ElementType::F32;
 use irc_dialects::shape::Dim;
 
-use crate::fusion::digits;
 use crate::lower::kernel::{Builder, Pointer, Val};
 use crate::lower::{Cpu, Target};
 
 /// Steps along the depth in one turn of the loop.
 const UNROLL: usize = 4;
+/// A run of the depth up to this length, such as a row of a filter, has no loop.
+const SHORT_RUN: i64 = 7;
 
-/// The block of results that is held in registers.
+/// The largest block of results that is held in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub rows: usize,
@@ -20,7 +21,7 @@ pub struct Tile {
 
 /// How one row of the left operand lies in memory: as size and stride of each summed factor, major first.
 #[derive(Clone)]
-pub struct Depth(pub Vec<(Dim, Dim)>);
+pub struct Depth(Vec<(Dim, Dim)>);
 
 /// Memory to fetch while a tile is computed: one line a turn, `step` elements apart.
 #[derive(Clone, Copy)]
@@ -39,19 +40,50 @@ pub struct Product<'a> {
     pub sums_stride: Dim,
 }
 
-/// The rows that one turn of [`Tile::begin_rows`] covers.
+/// Rows cut into strips of nearly one height, so that none is wasted and no strip is left with too few sums.
+#[derive(Clone, Copy)]
+pub struct Strips {
+    pub count: Val,
+    least_height: Val,
+    /// So many strips, the first ones, have a row more.
+    taller: Val,
+}
+
+/// The rows of one strip.
 #[derive(Clone, Copy)]
 pub struct Rows {
-    pub turn: Val,
     pub first: Val,
     pub count: Val,
-    pub is_tile: Val,
+}
+
+impl Strips {
+    pub fn new(k: &Builder, tile: Tile, rows: Val) -> Strips {
+        let count = k.div_index(k.add(rows, tile.rows - 1), tile.rows);
+        let least_height = k.div_index(rows, count);
+        Strips { count, least_height, taller: k.sub(rows, k.mul(least_height, count)) }
+    }
+
+    pub fn rows(self, k: &Builder, strip: Val) -> Rows {
+        if k.as_integer(self.taller) == Some(0) {
+            return Rows { first: k.mul(strip, self.least_height), count: self.least_height };
+        }
+        let count = k.select(k.less(strip, self.taller), k.add(self.least_height, 1), self.least_height);
+        Rows { first: k.mul_add(strip, self.least_height, k.min(strip, self.taller)), count }
+    }
+
+    fn heights(self, k: &Builder, tile: Tile) -> Vec<usize> {
+        match k.as_integer(self.least_height).zip(k.as_integer(self.taller)) {
+            Some((least, taller)) => (least.max(1) as usize..=(least + taller.min(1)).max(1) as usize).rev().collect(),
+            None => (1..=tile.rows).rev().collect(),
+        }
+    }
 }
 
 impl Ahead {
-    /// This turn's part of the next panel.
-    pub fn new(k: &Builder, next_panel: Pointer, step: Val, rows: Rows, depth: &Depth) -> Ahead {
-        Ahead { start: k.offset(next_panel, k.mul(rows.turn, k.mul(step, depth.extent().floor_div(UNROLL)))), step }
+    /// The part of a later panel that is fetched during the `turn`th of so many tiles.
+    pub fn new(k: &Builder, panel: Pointer, tile: Tile, [turn, turns]: [Val; 2], depth: &Depth) -> Ahead {
+        let step = k.div_index(k.add(turns, UNROLL * tile.width() - 1), turns);
+        Ahead { start: k.offset(panel, k.mul(turn, k.mul(step, depth.extent().floor_div(UNROLL)))), step }
     }
 }
 
@@ -77,8 +109,8 @@ impl Tile {
     /// The tile that wastes least on `columns`, given how near each comes to the processor's peak.
     pub fn choose(target: Target, columns: Dim) -> Tile {
         let candidates: &[(usize, usize, f64)] = match target.cpu {
-            Cpu::Avx512 => &[(8, 3, 1.0), (6, 4, 0.99), (8, 2, 0.95), (8, 1, 0.7)],
-            Cpu::Avx2 => &[(6, 2, 1.0), (4, 3, 0.97), (8, 1, 0.7)],
+            Cpu::Avx512 => &[(6, 4, 1.0), (8, 3, 0.99), (8, 2, 0.95), (8, 1, 0.7)],
+            Cpu::Avx2 => &[(6, 2, 1.0), (8, 1, 0.7)],
             Cpu::Portable => &[(4, 2, 1.0), (6, 1, 0.7)],
         };
         let lanes = target.lanes();
@@ -95,113 +127,119 @@ impl Tile {
         self.vectors * self.lanes
     }
 
-    /// The step with which [`Ahead`] covers a whole panel in the course of `tiles` tiles.
-    pub fn step_ahead(self, k: &Builder, tiles: Val) -> Val {
-        k.div_index(k.add(tiles, UNROLL * self.width() - 1), tiles)
-    }
-
-    /// How many of `count` rows' turns are whole tiles. A few rows left over are cheaper one by one.
-    pub fn tiles(self, k: &Builder, count: Val) -> Val {
-        k.div_index(k.add(count, self.rows - 1 - self.rows / 3), self.rows)
-    }
-
-    /// Opens a loop over the rows `0..count`: first tiles, of which the last may be short, and then single rows.
-    pub fn begin_rows(self, k: &Builder, count: Val) -> Rows {
-        let tiles = self.tiles(k, count);
-        let singles = k.max(k.sub(count, k.mul(tiles, self.rows)), 0);
-        let turn = k.begin_for(0, k.add(tiles, singles), 1, &[]).index;
-        let is_tile = match (k.as_integer(tiles), k.as_integer(singles)) {
-            (Some(0), _) => k.integer(0, Bool),
-            (_, Some(0)) => k.integer(1, Bool),
-            _ => k.less(turn, tiles),
-        };
-        let first = k.select(is_tile, k.mul(turn, self.rows), k.add(k.mul(tiles, self.rows - 1), turn));
-        Rows { turn, first, count: k.select(is_tile, k.min(k.sub(count, first), self.rows), 1), is_tile }
-    }
-
     /// Room for one tile's sums.
     pub fn sums(self, k: &Builder) -> Pointer {
         k.stack(F32, self.rows * self.width())
     }
 
-    /// Writes the sums of `rows`, and room must be left for a whole tile's. `left` gives the start of a row.
-    pub fn multiply(self, k: &Builder, rows: Rows, left: impl Fn(Val) -> Pointer, product: &Product) {
-        let last = k.add(rows.first, k.sub(rows.count, 1));
-        let tile = || {
-            let starts: Vec<Pointer> = (0..self.rows).map(|row| left(k.min(k.add(rows.first, row), last))).collect();
-            self.sum(k, &starts, product);
-            Vec::new()
-        };
-        let single = || {
-            self.sum(k, &[left(rows.first)], product);
-            Vec::new()
-        };
-        k.if_else(rows.is_tile, tile, single);
+    /// Writes the sums of one of the strips. `left` gives the start of a row.
+    pub fn multiply(self, k: &Builder, strips: Strips, rows: Rows, left: impl Fn(Val) -> Pointer, product: &Product) {
+        let heights = strips.heights(k, self);
+        let Ahead { start, step } = product.ahead.unwrap_or(Ahead { start: product.panel, step: k.index(0) });
+        let mut pointers = vec![product.panel, product.sums, start];
+        // A strip reads only its own rows, so the addresses of those beyond may be anything.
+        pointers.extend((0..heights[0]).map(|row| left(k.add(rows.first, row))));
+        let mut values = vec![rows.count, step, k.dim(product.sums_stride)];
+        values.extend(product.depth.0.iter().flat_map(|&(size, stride)| [k.dim(size), k.dim(stride)]));
+
+        let &(run, stride) = product.depth.0.last().expect("a depth has a factor");
+        k.call_routine(&pointers, &values, |k, pointers, values| {
+            let mut levels: Vec<[Val; 2]> = values[3..].as_chunks().0.to_vec();
+            let [length, step] = levels.pop().expect("a depth has a factor");
+            let mut summing = Summing {
+                k,
+                tile: self,
+                rows: &[],
+                panel: pointers[0],
+                ahead: Ahead { start: pointers[2], step: values[1] },
+                run: run.as_constant().filter(|&run| run <= SHORT_RUN).map_or(length, |run| k.index(run)),
+                stride: if stride == Dim::ONE { k.index(1) } else { step },
+                has_rest: run.modulo(UNROLL) != Dim::ZERO,
+            };
+            for &height in &heights {
+                summing.rows = &pointers[3..3 + height];
+                let is_chosen = if heights.len() == 1 { k.equal(0, 0) } else { k.equal(values[0], height) };
+                k.when(is_chosen, || summing.store(&levels, pointers[1], values[2]));
+            }
+        });
+    }
+}
+
+/// The code for a tile of one height.
+struct Summing<'a> {
+    k: &'a Builder,
+    tile: Tile,
+    rows: &'a [Pointer],
+    panel: Pointer,
+    ahead: Ahead,
+    /// The length of the innermost summed factor, and its stride in the rows.
+    run: Val,
+    stride: Val,
+    has_rest: bool,
+}
+
+impl Summing<'_> {
+    /// A low tile has too few sums to keep the processor busy, so it has several sets of them.
+    fn sets(&self) -> usize {
+        1 << (self.tile.rows / self.rows.len()).min(UNROLL).ilog2()
     }
 
-    /// A single row has too few sums to keep the processor busy, and is bound by memory, which delivers several
-    /// streams faster than one. So it works on [`UNROLL`] distant parts of the panel at once, each with its own sums.
-    fn sum(self, k: &Builder, rows: &[Pointer], product: &Product) {
-        let (&(run, stride), outer) = product.depth.0.split_last().expect("a depth has a factor");
-        let is_single = rows.len() == 1;
-        let sets = if is_single { UNROLL } else { rows.len() };
-        let zeros = vec![k.splat(k.float(0.0, F32), self.lanes); sets * self.vectors];
-        let turns = run.floor_div(UNROLL);
-
-        let sum_run = |number: Val, offset: Val, sums: &[Val]| {
-            let rows: Vec<Pointer> = rows.iter().map(|&row| k.offset(row, offset)).collect();
-            let panel = k.offset(product.panel, k.mul(number, run * self.width()));
-            let step = |sums: &mut [Val], base: Val, shift: Dim| {
-                let at = |unit: Dim| k.add(k.mul(base, unit), shift * unit);
-                let columns = k.offset(panel, at(self.width().into()));
-                let columns: Vec<Val> =
-                    (0..self.vectors).map(|v| k.load(columns, v * self.lanes, self.lanes, None)).collect();
-                for (&row, sums) in rows.iter().zip(sums.chunks_mut(self.vectors)) {
-                    let factor = k.load(row, at(stride), 1, None);
-                    sums.iter_mut().zip(&columns).for_each(|(sum, &column)| *sum = k.mul_add(factor, column, *sum));
-                }
-            };
-            let sums = k.fold(0, turns, 1, sums, |turn, sums| {
-                let mut sums = sums.to_vec();
-                for part in 0..UNROLL {
-                    match is_single {
-                        true => step(&mut sums[part * self.vectors..], turn, turns * part),
-                        false => step(&mut sums, k.mul(turn, UNROLL), part.into()),
-                    }
-                }
-                if let Some(Ahead { start, step }) = product.ahead.filter(|_| !is_single) {
-                    k.prefetch(k.offset(start, k.mul(k.mul(number, turns), step)), k.mul(turn, step), false);
-                }
-                sums
-            });
-            if turns * UNROLL == run {
-                return sums;
-            }
-            k.fold(turns * UNROLL, run, 1, &sums, |at, sums| {
-                let mut sums = sums.to_vec();
-                step(&mut sums, at, Dim::ZERO);
-                sums
-            })
-        };
-
-        let sums = if outer.is_empty() {
-            sum_run(k.index(0), k.index(0), &zeros)
-        } else {
-            let sizes: Vec<Dim> = outer.iter().map(|factor| factor.0).collect();
-            let runs = sizes.iter().product();
-            k.fold(0, runs, 1, &zeros, |number, sums| {
-                let positions = digits(k.new_index(number, runs), &sizes);
-                let offset = positions.iter().zip(outer).map(|(&position, factor)| position * factor.1).sum();
-                sum_run(number, k.dim(offset), sums)
-            })
-        };
-
-        for row in 0..rows.len() {
-            for vector in 0..self.vectors {
-                let parts = sums[row * self.vectors + vector..].iter().step_by(self.vectors).take(sets / rows.len());
-                let sum = parts.copied().reduce(|a, b| k.add(a, b)).expect("there is a part");
-                k.store(product.sums, k.add(product.sums_stride * row, vector * self.lanes), sum, None);
-            }
+    /// `outer` has the size and the stride of the other summed factors.
+    fn store(&self, outer: &[[Val; 2]], to: Pointer, to_stride: Val) {
+        let (k, Tile { vectors, lanes, .. }) = (self.k, self.tile);
+        let set = self.rows.len() * vectors;
+        let mut sums = vec![k.splat(k.float(0.0, F32), lanes); self.sets() * set];
+        let (mut number, mut offset) = (k.index(0), k.index(0));
+        for &[size, stride] in outer {
+            let turn = k.begin_for(0, size, 1, &sums);
+            (number, offset, sums) =
+                (k.mul_add(number, size, turn.index), k.mul_add(turn.index, stride, offset), turn.carried);
         }
+        let sums = outer.iter().fold(self.sum_run(number, offset, sums), |sums, _| k.end_for(&sums));
+        for at in 0..set {
+            let sum = sums[at..].iter().step_by(set).copied().reduce(|a, b| k.add(a, b)).expect("there is a set");
+            k.store(to, k.mul_add(to_stride, at / vectors, at % vectors * lanes), sum, None);
+        }
+    }
+
+    /// Adds the run with this number, which starts `offset` into each row.
+    fn sum_run(&self, number: Val, offset: Val, mut sums: Vec<Val>) -> Vec<Val> {
+        let (k, Tile { vectors, lanes, .. }, width) = (self.k, self.tile, self.tile.width());
+        let rows: Vec<Pointer> = self.rows.iter().map(|&row| k.offset(row, offset)).collect();
+        let panel = k.offset(self.panel, k.mul(number, k.mul(self.run, width)));
+        let step = |sums: &mut [Val], part: usize, base: Val, shift: Val| {
+            let at = |pointer, unit: Val| k.offset(k.offset(pointer, k.mul(base, unit)), k.mul(shift, unit));
+            let columns = at(panel, k.index(width as i64));
+            let columns: Vec<Val> = (0..vectors).map(|vector| k.load(columns, vector * lanes, lanes, None)).collect();
+            for (&row, sums) in rows.iter().zip(sums.chunks_mut(vectors).skip(part % self.sets() * rows.len())) {
+                let factor = k.load(at(row, self.stride), 0, 1, None);
+                sums.iter_mut().zip(&columns).for_each(|(sum, &column)| *sum = k.mul_add(factor, column, *sum));
+            }
+        };
+        if let Some(run) = k.as_integer(self.run) {
+            (0..run).for_each(|at| step(&mut sums, at as usize, k.index(0), k.index(at)));
+            return sums;
+        }
+        let turns = k.div_index(self.run, UNROLL);
+        let sums = k.fold(0, turns, 1, &sums, |turn, sums| {
+            let mut sums = sums.to_vec();
+            // A single row is bound by memory, which delivers several distant streams faster than one.
+            if rows.len() == 1 {
+                (0..UNROLL).for_each(|part| step(&mut sums, part, turn, k.mul(turns, part)));
+            } else {
+                (0..UNROLL).for_each(|part| step(&mut sums, part, k.mul(turn, UNROLL), k.index(part as i64)));
+                let Ahead { start, step } = self.ahead;
+                k.prefetch(k.offset(start, k.mul(k.mul(number, turns), step)), k.mul(turn, step), false);
+            }
+            sums
+        });
+        if !self.has_rest {
+            return sums;
+        }
+        k.fold(k.mul(turns, UNROLL), self.run, 1, &sums, |at, sums| {
+            let mut sums = sums.to_vec();
+            step(&mut sums, 0, at, k.index(0));
+            sums
+        })
     }
 }

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use self::llvm::{Linker, LlvmModule};
 use super::Cpu;
-use super::kernel::Kernel;
+use super::kernel::{Functions, Kernel, kernel_name};
 use super::launch::KernelFn;
-use super::mlir::{self, kernel_name};
+use super::mlir;
 use super::program::Program;
 
 /// Each module costs a few milliseconds whatever it holds, so small kernels share one.
@@ -29,13 +29,14 @@ pub struct MachineCode {
 impl MachineCode {
     /// Compiles on all cores.
     pub fn compile(kernels: &[Kernel], cpu: Cpu) -> Result<MachineCode> {
+        let functions = Functions::of(kernels);
         let threads = rayon::current_num_threads();
         let modules =
             if kernels.len() > 2 * MODULES_PER_THREAD * threads { MODULES_PER_THREAD * threads } else { threads };
         let compile = |context: &mut melior::Context, numbers: Vec<usize>| {
-            translate(context, numbers.into_iter().map(|number| (number, &kernels[number])))?.into_object(cpu)
+            translate(context, &functions, &numbers)?.into_object(cpu)
         };
-        let objects = balance(kernels, modules).into_par_iter().map_init(mlir::new_context, compile);
+        let objects = balance(&functions, modules).into_par_iter().map_init(mlir::new_context, compile);
         Ok(MachineCode { cpu, kernels: kernels.len(), objects: objects.collect::<Result<_>>()? })
     }
 
@@ -68,24 +69,25 @@ impl Library {
 
 /// The kernels as LLVM IR.
 pub fn llvm_text(program: &Program) -> Result<String> {
-    Ok(translate(&mlir::new_context(), program.kernels.iter().enumerate())?.text())
+    let functions = Functions::of(&program.kernels);
+    Ok(translate(&mlir::new_context(), &functions, &Vec::from_iter(functions.numbers()))?.text())
 }
 
-fn translate<'k>(context: &melior::Context, kernels: impl Iterator<Item = (usize, &'k Kernel)>) -> Result<LlvmModule> {
+fn translate(context: &melior::Context, functions: &Functions, numbers: &[usize]) -> Result<LlvmModule> {
     let mut module = mlir::new_module(context);
-    mlir::add_kernels(context, &module, kernels);
+    mlir::add_functions(context, &module, functions, numbers);
     mlir::convert_to_llvm(context, &mut module)?;
     LlvmModule::translate(&module)
 }
 
-/// Deals the kernels, largest first, to whichever module has least so far.
-fn balance(kernels: &[Kernel], modules: usize) -> Vec<Vec<usize>> {
-    let mut order: Vec<usize> = (0..kernels.len()).collect();
-    order.sort_by_key(|&number| Reverse(kernels[number].size()));
-    let mut modules = vec![(0, Vec::new()); modules.min(kernels.len())];
+/// Deals the functions, largest first, to whichever module has least so far.
+fn balance(functions: &Functions, modules: usize) -> Vec<Vec<usize>> {
+    let mut order: Vec<usize> = functions.numbers().collect();
+    order.sort_by_key(|&number| Reverse(functions.get(number).size()));
+    let mut modules = vec![(0, Vec::new()); modules.min(order.len())];
     for number in order {
         if let Some((size, numbers)) = modules.iter_mut().min_by_key(|(size, _)| *size) {
-            *size += kernels[number].size();
+            *size += functions.get(number).size();
             numbers.push(number);
         }
     }

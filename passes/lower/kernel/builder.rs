@@ -145,7 +145,11 @@ impl Builder {
             }
         }
         Phase {
-            kernel: Kernel { instructions: state.instructions, body },
+            kernel: Kernel {
+                parameters: vec![Ty::ADDRESS, Ty::INDEX, Ty::INDEX, Ty::ADDRESS, Ty::ADDRESS],
+                instructions: state.instructions,
+                body,
+            },
             frame,
             tasks,
             work,
@@ -157,7 +161,7 @@ impl Builder {
     }
 
     pub(super) fn parameter(&self, parameter: Parameter, ty: Ty) -> Val {
-        self.emit(Code::Parameter(parameter), &[], ty, Placement::Entry)
+        self.emit(Code::Parameter(parameter as usize), &[], ty, Placement::Entry)
     }
 
     pub(super) fn slot(&self, slot: Slot, ty: Ty) -> Val {

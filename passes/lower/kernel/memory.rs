@@ -13,7 +13,7 @@ const CACHE_LINE: i64 = 64;
 /// The address of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pointer {
-    address: Val,
+    pub(super) address: Val,
     pub element: ElementType,
     /// Loads of memory that the kernel does not write are shared.
     is_read_only: bool,

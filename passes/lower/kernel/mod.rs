@@ -11,8 +11,11 @@ mod index;
 mod lanes;
 mod math;
 mod memory;
+mod routine;
 #[cfg(all(test, feature = "mlir"))]
 mod tests;
+
+use std::sync::Arc;
 
 use irc_dialects::ir::ElementType;
 use smallvec::SmallVec;
@@ -22,6 +25,7 @@ pub use self::builder::Builder;
 pub use self::control::Loop;
 pub use self::convert::register_type;
 pub use self::memory::Pointer;
+pub use self::routine::{Functions, kernel_name};
 
 /// A scalar or a vector in registers. `f16` and `bf16` exist only in memory: they are held as `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -117,7 +121,7 @@ pub(super) enum Code {
     Constant(i64),
     /// The number of each lane.
     Iota,
-    Parameter(Parameter),
+    Parameter(usize),
     /// A word of the frame.
     Slot(usize),
     /// Defined by a loop or a branch.
@@ -136,6 +140,7 @@ pub(super) enum Code {
     Shuffle(Box<[u8]>),
     /// A function of the C library, on scalars.
     Call(&'static str),
+    Routine(Arc<Kernel>),
     /// This many bytes of stack.
     Stack(usize),
     /// An address, plus an index of elements of this type.
@@ -184,6 +189,7 @@ pub(super) enum Statement {
 /// One function. It names no buffer and no symbolic size, so the kernels of equal layers are equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
+    pub(super) parameters: Vec<Ty>,
     pub(super) instructions: Vec<Instruction>,
     pub(super) body: Block,
 }

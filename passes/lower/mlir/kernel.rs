@@ -12,40 +12,40 @@ use melior::ir::r#type::IntegerType;
 use melior::ir::{Attribute, Module, Region, Type, Value};
 
 use super::Cursor;
-use crate::lower::kernel::{Binary, Block, Code, Comparison, Instruction, Kernel, Statement, Ty, Unary, Val};
+use crate::lower::kernel::{
+    Binary, Block, Code, Comparison, Functions, Instruction, Kernel, Statement, Ty, Unary, Val,
+};
 
 /// Stands among the constant indices of a `getelementptr` for one that is an operand.
 const DYNAMIC_INDEX: i32 = i32::MIN;
 
-pub fn kernel_name(number: usize) -> String {
-    format!("kernel{number}")
-}
-
-/// Adds a function for each numbered kernel, and declares the library functions that they call.
-pub fn add_kernels<'c, 'k>(
-    context: &'c Context,
-    module: &Module<'c>,
-    kernels: impl IntoIterator<Item = (usize, &'k Kernel)>,
-) {
+/// Defines the functions with these numbers, and declares whatever else they call.
+pub fn add_functions<'c>(context: &'c Context, module: &Module<'c>, functions: &Functions, numbers: &[usize]) {
     let body = module.body();
     let at = Cursor { context, block: &body };
     let mut called = IndexMap::new();
-    for (number, kernel) in kernels {
-        let (address, index) = (llvm::r#type::pointer(context, 0), element_type(context, ElementType::I64));
-        let signature = [address, index, index, address, address];
+    for &number in numbers {
+        let kernel = functions.get(number);
+        let signature: Vec<Type> = kernel.parameters.iter().map(|&ty| value_type(context, ty)).collect();
         let region = at.region(&signature, |at, parameters| {
-            let values = vec![None; kernel.instructions.len()];
-            Translation { context, kernel, parameters, values, called: &mut called }.block(
+            let (values, called) = (vec![None; kernel.instructions.len()], &mut called);
+            Translation { context, functions, kernel, parameters, values, called }.block(
                 at,
                 &kernel.body,
                 "func.return",
             );
         });
-        at.function(&kernel_name(number), &signature, &[], Some(region));
+        at.function(&functions.name(number), &signature, &[], Some(region));
     }
-    for (name, parameters) in called {
-        at.function(name, &parameters, &parameters[..1], None);
+    numbers.iter().for_each(|&number| _ = called.shift_remove(&functions.name(number)));
+    for (name, [parameters, results]) in called {
+        at.function(&name, &parameters, &results, None);
     }
+}
+
+fn value_type(context: &Context, ty: Ty) -> Type<'_> {
+    let element = if ty.is_address { llvm::r#type::pointer(context, 0) } else { element_type(context, ty.element) };
+    if ty.lanes > 1 { Type::vector(&[ty.lanes.into()], element) } else { element }
 }
 
 pub(super) fn element_type(context: &Context, element: ElementType) -> Type<'_> {
@@ -68,10 +68,12 @@ fn is_unsigned(element: ElementType) -> bool {
 
 struct Translation<'c, 'a> {
     context: &'c Context,
+    functions: &'a Functions<'a>,
     kernel: &'a Kernel,
     parameters: &'a [Value<'c, 'c>],
     values: Vec<Option<Value<'c, 'c>>>,
-    called: &'a mut IndexMap<&'static str, Vec<Type<'c>>>,
+    /// The types of each callee's parameters and results.
+    called: &'a mut IndexMap<String, [Vec<Type<'c>>; 2]>,
 }
 
 impl<'c> Translation<'c, '_> {
@@ -117,9 +119,19 @@ impl<'c> Translation<'c, '_> {
     }
 
     fn ty(&self, ty: Ty) -> Type<'c> {
-        let element =
-            if ty.is_address { llvm::r#type::pointer(self.context, 0) } else { element_type(self.context, ty.element) };
-        if ty.lanes > 1 { Type::vector(&[ty.lanes.into()], element) } else { element }
+        value_type(self.context, ty)
+    }
+
+    fn call(
+        &mut self,
+        callee: String,
+        instruction: &Instruction,
+    ) -> (&'static str, Vec<(&'static str, Attribute<'c>)>) {
+        let symbol = FlatSymbolRefAttribute::new(self.context, &callee).into();
+        let results = (instruction.ty.lanes > 0).then(|| self.ty(instruction.ty));
+        let signature = [self.types(&instruction.operands), results.into_iter().collect()];
+        self.called.insert(callee, signature);
+        ("func.call", vec![("callee", symbol)])
     }
 
     fn scalar(&self, element: ElementType, bits: i64) -> Attribute<'c> {
@@ -164,7 +176,7 @@ impl<'c> Translation<'c, '_> {
         let (name, attributes) = match &instruction.code {
             Code::Constant(bits) => return Some(self.constant(at, ty, std::iter::once(*bits))),
             Code::Iota => return Some(self.constant(at, ty, 0..ty.lanes.into())),
-            Code::Parameter(parameter) => return Some(self.parameters[*parameter as usize]),
+            Code::Parameter(parameter) => return Some(self.parameters[*parameter]),
             Code::Slot(number) => {
                 let address = self.address(at, &operands, ElementType::I64, *number as i32, from);
                 return Some(at.value("llvm.load", &[address], &[], self.ty(ty)));
@@ -200,11 +212,8 @@ impl<'c> Translation<'c, '_> {
             Code::Shuffle(picks) => {
                 ("vector.shuffle", vec![("mask", array(&picks.iter().map(|&lane| lane.into()).collect::<Vec<_>>()))])
             }
-            Code::Call(function) => {
-                let parameters = self.types(&instruction.operands);
-                self.called.insert(function, parameters);
-                ("func.call", vec![("callee", FlatSymbolRefAttribute::new(self.context, function).into())])
-            }
+            Code::Call(function) => self.call((*function).into(), instruction),
+            Code::Routine(routine) => self.call(self.functions.name(self.functions.number_of(routine)), instruction),
             Code::Load => match instruction.operands[..] {
                 [_] => ("llvm.load", vec![aligned(ElementType::I64, 1)]),
                 _ if from.lanes == 1 => ("llvm.intr.masked.load", vec![aligned(ElementType::I32, 1)]),

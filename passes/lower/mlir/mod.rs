@@ -15,14 +15,16 @@ use melior::ir::r#type::FunctionType;
 use melior::ir::{Attribute, Block, BlockLike, Identifier, Location, Module, Region, RegionLike, Type, Value};
 use melior::pass::{PassManager, conversion};
 
-pub(super) use self::kernel::{add_kernels, kernel_name};
+pub(super) use self::kernel::add_functions;
+use super::kernel::Functions;
 use super::program::Program;
 
 /// The kernels, and the steps that call them.
 pub fn text(program: &Program) -> Result<String> {
     let context = new_context();
     let module = new_module(&context);
-    add_kernels(&context, &module, program.kernels.iter().enumerate());
+    let functions = Functions::of(&program.kernels);
+    add_functions(&context, &module, &functions, &Vec::from_iter(functions.numbers()));
     outline::add_outline(&context, &module, program);
     diagnosed(&context, || module.as_operation().verify())?;
     Ok(module.as_operation().to_string())

@@ -12,7 +12,8 @@ use melior::ir::{Attribute, Module, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::Cursor;
-use super::kernel::{element_type, kernel_name};
+use super::kernel::element_type;
+use crate::lower::kernel::kernel_name;
 use crate::lower::program::{Action, Program, Register, Sequence, Step};
 
 const DYNAMIC_SIZE: u64 = i64::MIN as u64;
