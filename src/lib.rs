@@ -38,7 +38,6 @@ mod files;
 mod import;
 mod mapped;
 mod options;
-mod pending;
 mod plan;
 mod program;
 mod ranks;

@@ -4,6 +4,7 @@ mod backend;
 mod docs;
 mod driver;
 mod fusion;
+mod paddle;
 mod snapshots;
 mod support;
 mod text;

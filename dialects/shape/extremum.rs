@@ -73,8 +73,27 @@ fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: impl Fn(Dim, Dim) -
             }
         }
         kept.sort_by(|x, y| x.written_order(*y));
-        kept.into_iter().reduce(|chain, member| join(chain, member).into()).unwrap_or(a)
+        without_empty_case(kept.into_iter().reduce(|chain, member| join(chain, member).into()).unwrap_or(a))
     })
+}
+
+/// `min(S, 1)` tells an empty dim from the others. It can go where the form for the others is right for 0 too,
+/// as in `max(S + min(S, 1) - 1, 0)`, which is `S`.
+fn without_empty_case(dim: Dim) -> Dim {
+    let mut flagged = None;
+    dim.mentions(&mut |atom| {
+        if let Atom::Min(a, b) = atom {
+            flagged = [(a, b), (b, a)].into_iter().find_map(|(size, one)| size.as_symbol().filter(|_| one == Dim::ONE));
+        }
+        flagged.is_some()
+    });
+    // A loop variable's extent would not follow the substitution, and each further symbol triples the work.
+    let is_simple = || dim.symbols().len() <= 3 && !dim.mentions(&mut |atom| matches!(atom, Atom::Index(..)));
+    let Some(symbol) = flagged.map(Atom::Symbol).filter(|_| is_simple()) else { return dim };
+    let at = |dim: Dim, value: Dim| dim.substitute(&mut |atom| (atom == symbol).then_some(value));
+    let (others, empty) = (at(at(dim, Dim::from(symbol) + 1), Dim::from(symbol) - 1), at(dim, Dim::ZERO));
+    let agrees = others.is_valid() && empty.is_valid() && at(others, Dim::ZERO) == empty;
+    if agrees && others.weight() < dim.weight() { others } else { dim }
 }
 
 fn flatten(join: fn(Dim, Dim) -> Atom, dim: Dim, members: &mut Members) {

@@ -5,6 +5,7 @@ mod emitter;
 mod fraction;
 mod lowering;
 pub mod onnx;
+pub mod paddle;
 mod tidy;
 
-pub use crate::pending::paddle;
+use onnx::identifier;

@@ -18,6 +18,7 @@ fn expressions_have_one_short_form() {
         (s.ceil_div(2).ceil_div(2), "(S + 3) // 4"),
         ((s - s.min(3)).max(0) + s.min(3), "S"),
         (s.min(8).min(s).min(12), "min(S, 8)"),
+        ((s + s.min(1) - 1).max(0), "S"),
         (b.bcast(s).bcast(b), "bcast(B, S)"),
         (s.bcast(4.into()), "4"),
         (-s.floor_div(2), "-(S // 2)"),

@@ -20,13 +20,14 @@ use irc_dialects::{Result, error};
 use self::files::Files;
 use self::graph::{Model, Scope};
 use self::signature::Inputs;
+pub(super) use self::signature::identifier;
 use super::emitter::Emitter;
 
 /// Reads a model. Where an operator needs at compile time a value that comes from graph inputs, those inputs
 /// are taken from `known_inputs` and become constants: the function then has no such arguments.
 pub fn read(path: &Path, known_inputs: &IndexMap<String, Tensor>) -> Result<Function> {
     let files = Files::open(path)?;
-    let name = signature::identifier(&path.file_stem().unwrap_or_default().to_string_lossy());
+    let name = identifier(&path.file_stem().unwrap_or_default().to_string_lossy());
     translate(&files, &name, known_inputs).map_err(|error| error.context(path.display()))
 }
 

@@ -1,0 +1,255 @@
+//! Walks a program's blocks: arguments, weights, results, control flow and dist annotations.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use irc_dialects::dist::RESHARD;
+use irc_dialects::ir::{ElementType, Type, Value, Values};
+use irc_dialects::shape::Dim;
+use irc_dialects::{Result, attrs, bail, ensure, error};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::json::{Block, Defined, Operation};
+use super::layout::layout;
+use super::node::{Item, Node};
+use super::operators::{self, Translation};
+use super::weights::Weights;
+use crate::import::emitter::Emitter;
+use crate::import::identifier;
+
+const STRUCTURAL: [&str; 10] = [
+    "p",
+    "0.combine",
+    "0.split",
+    "0.slice",
+    "1.data",
+    "1.fetch",
+    "1.if",
+    "1.while",
+    "dist_op.shard_tensor",
+    "dist_op.reshard",
+];
+const YIELD: &str = "2.yield";
+/// Operations translated in all. A loop is read again when its sizes turn out to change, and loops nest.
+const MOST_STEPS: usize = 10_000_000;
+
+/// One error for all the operations that have no translation.
+pub fn check_support(program: &Block) -> Result<()> {
+    let mut missing: IndexMap<String, Vec<String>> = IndexMap::new();
+    program.walk(&mut |op| {
+        if !STRUCTURAL.contains(&op.kind.as_str()) && op.kind != YIELD && operators::find(&op.kind).is_none() {
+            missing.entry(op.name()).or_default().extend(op.results().first().map(|result| format!("%{}", result.id)));
+        }
+    });
+    let line = |(name, places): (&String, &Vec<String>)| {
+        let more = if places.len() > 3 { format!(" and {} more", places.len() - 3) } else { String::new() };
+        format!("\n  {name} {}{more}", places[..places.len().min(3)].join(", "))
+    };
+    ensure!(missing.is_empty(), Unsupported, "unsupported operations:{}", missing.iter().map(line).collect::<String>());
+    Ok(())
+}
+
+/// What an id stands for, or why it cannot be read.
+type Binding = Result<Item, &'static str>;
+
+struct Scope {
+    bindings: FxHashMap<i64, Binding>,
+    is_loop: bool,
+}
+
+pub struct Reader {
+    weights: Weights,
+    /// The open blocks, innermost last.
+    scopes: Vec<Scope>,
+    declared: FxHashMap<String, Value>,
+    symbols: FxHashSet<String>,
+    fetched: BTreeMap<i64, Value>,
+    steps: usize,
+}
+
+impl Reader {
+    pub fn new(weights: Weights) -> Self {
+        let (declared, symbols, fetched) = Default::default();
+        let scopes = vec![Scope { bindings: FxHashMap::default(), is_loop: false }];
+        Self { weights, scopes, declared, symbols, fetched, steps: 0 }
+    }
+
+    pub fn main(mut self, b: &mut Emitter, program: &Block) -> Result<()> {
+        program.ops.iter().try_for_each(|op| self.operation(b, op))?;
+        ensure!(!self.fetched.is_empty(), Invalid, "the program fetches nothing");
+        let mut named: FxHashSet<Value> = b.function().params.iter().map(|param| param.value).collect();
+        for (column, value) in self.fetched {
+            let name = format!("out{column}");
+            if named.insert(value) {
+                b.set_name(value, name.as_str());
+            }
+            b.output(&name, value)?;
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, id: i64, binding: Binding) {
+        self.scopes.last_mut().into_iter().for_each(|scope| drop(scope.bindings.insert(id, binding.clone())));
+    }
+
+    fn node<'a>(&self, op: &'a Operation) -> Result<Node<'a>> {
+        let operand = |id: i64| match self.scopes.iter().rev().find_map(|scope| scope.bindings.get(&id)) {
+            _ if id == 0 => Ok(None),
+            Some(Ok(item)) => Ok(Some(item.clone())),
+            Some(Err(why)) => Err(error!(Unsupported, "%{id} is {why}")),
+            None => Err(error!(Invalid, "%{id} is not defined")),
+        };
+        Ok(Node {
+            op,
+            operands: op.operands.iter().map(|used| operand(used.id)).collect::<Result<_>>()?,
+            further: Vec::new(),
+        })
+    }
+
+    fn operation(&mut self, b: &mut Emitter, op: &Operation) -> Result<()> {
+        self.steps += 1;
+        ensure!(self.steps <= MOST_STEPS, Unsupported, "reading the program takes more than {MOST_STEPS} steps");
+        let place = || op.results().first().map_or_else(|| op.name(), |result| format!("{} %{}", op.name(), result.id));
+        let name = |result: &Defined| {
+            format!("{}_{}", op.kind.rsplit('.').next().unwrap_or_default().trim_end_matches('_'), result.id)
+        };
+        let operator = operators::find(&op.kind);
+        b.stand_for(operator.map_or("", |operator| operator.name), op.results().first().map(name).unwrap_or_default());
+        let mut translate = || match (self.node(op)?, operator) {
+            (mut node, Some(operator)) => {
+                let first = match operator.translation {
+                    Translation::Tensor(translate) => Item::Tensor(translate(b, &mut node)?),
+                    Translation::List(translate) => Item::List(translate(b, &mut node)?),
+                };
+                if operator.overwrites {
+                    self.overwrite(op, &first)?;
+                }
+                Ok([first].into_iter().chain(node.further.into_iter().map(Item::Tensor)).collect())
+            }
+            (node, None) => self.structural(b, &node),
+        };
+        let items: Result<Vec<Item>> = translate();
+        let mut items = items.map_err(|error| error.context(place()))?.into_iter();
+        for result in op.results() {
+            let item = items.next().ok_or("a side result that irc does not compute");
+            if let Ok(Item::Tensor(value)) = item
+                && b.function().value(value).derived
+            {
+                b.set_name(value, name(result));
+            }
+            self.bind(result.id, item);
+        }
+        Ok(())
+    }
+
+    /// An operation that works in place also changes what its first operand stands for.
+    fn overwrite(&mut self, op: &Operation, result: &Item) -> Result<()> {
+        let Some(id) = op.operands.first().map(|used| used.id) else { return Ok(()) };
+        for scope in self.scopes.iter_mut().rev() {
+            if scope.bindings.insert(id, Err("changed in place inside a branch")).is_some() {
+                break;
+            }
+            ensure!(!scope.is_loop, Unsupported, "it changes %{id} in place, which the loop does not carry");
+        }
+        self.bind(id, Ok(result.clone()));
+        Ok(())
+    }
+
+    fn structural(&mut self, b: &mut Emitter, node: &Node<'_>) -> Result<Vec<Item>> {
+        let (op, at_top) = (node.op, self.scopes.len() == 1);
+        let all = |from: usize| (from..node.operands.len()).map(|at| node.input(at)).collect::<Result<Vec<_>>>();
+        let values = match (op.kind.as_str(), &op.regions[..]) {
+            ("0.combine", _) => return Ok(vec![Item::List(all(0)?)]),
+            ("0.split", _) => node.inputs(0)?,
+            ("0.slice", _) => node.inputs(0)?.into_iter().skip(node.int("index")? as usize).take(1).collect(),
+            ("p", _) => vec![self.weight(b, op)?],
+            ("1.data", _) if at_top => vec![self.argument(b, &node.text("name")?, op.result()?)?],
+            ("1.fetch", _) if at_top => {
+                let column = node.int("col")?;
+                ensure!(self.fetched.insert(column, node.x()?).is_none(), Invalid, "output {column} is fetched twice");
+                vec![node.x()?]
+            }
+            ("1.if", [then, otherwise]) => {
+                let condition = condition(b, node.x()?)?;
+                let then = b.branch(|b| self.block(b, then.block(), &[], false))?;
+                let otherwise = b.branch(|b| self.block(b, otherwise.block(), &[], false))?;
+                if op.results().is_empty() { Vec::new() } else { b.if_else(condition, then, otherwise)?.into_vec() }
+            }
+            ("1.while", [body]) => {
+                let first = condition(b, node.x()?)?;
+                let results = b.repeat(first, &all(1)?, |b, carried| {
+                    let mut next = self.block(b, body.block(), carried, true)?;
+                    ensure!(!next.is_empty(), Invalid, "the loop yields no condition");
+                    next[0] = condition(b, next[0])?;
+                    Ok(next)
+                })?;
+                results.into_vec()
+            }
+            ("dist_op.shard_tensor" | "dist_op.reshard", _) => vec![annotated(b, node)?],
+            _ => bail!(Invalid, "it does not belong here, or has the wrong number of regions"),
+        };
+        Ok(values.into_iter().map(Item::Tensor).collect())
+    }
+
+    fn block(&mut self, b: &mut Emitter, block: &Block, arguments: &[Value], is_loop: bool) -> Result<Values> {
+        let (wanted, given) = (block.args.len(), arguments.len());
+        ensure!(wanted == given, Invalid, "a block takes {wanted} values, but is given {given}");
+        let bindings = block.args.iter().zip(arguments).map(|(arg, &value)| (arg.id, Ok(Item::Tensor(value))));
+        self.scopes.push(Scope { bindings: bindings.collect(), is_loop });
+        let end = block.ops.last().filter(|op| op.kind == YIELD);
+        block.ops[..block.ops.len() - usize::from(end.is_some())].iter().try_for_each(|op| self.operation(b, op))?;
+        let end = end.map(|op| self.node(op)).transpose()?;
+        self.scopes.pop();
+        end.iter().flat_map(|node| (0..node.operands.len()).map(|at| node.input(at))).collect()
+    }
+
+    /// Nothing says which dynamic dims are equal, so each is a symbol named after its argument and axis.
+    fn argument(&mut self, b: &mut Emitter, name: &str, declared: &Defined) -> Result<Value> {
+        let (element, mut dims) = (declared.element()?, Vec::new());
+        for (axis, size) in declared.sizes()?.into_iter().enumerate() {
+            let mut symbol = identifier(&format!("{name}_{axis}"));
+            while size.is_none() && !self.symbols.insert(symbol.clone()) {
+                symbol.push('_');
+            }
+            dims.push(size.map_or_else(|| Dim::symbol(&symbol), Dim::from));
+        }
+        ensure!(!self.declared.contains_key(name), Invalid, "the name `{name}` is taken");
+        let value = b.input(name, Type::new(element, dims))?;
+        self.declare(b, name, value, declared)
+    }
+
+    fn weight(&mut self, b: &mut Emitter, op: &Operation) -> Result<Value> {
+        let name = op.weight_name().ok_or_else(|| error!(Syntax, "a weight has no name"))?;
+        let Some(weight) = self.weights.remove(name) else {
+            return self.declared.get(name).copied().ok_or_else(|| error!(Syntax, "it has no result"));
+        };
+        ensure!(!self.declared.contains_key(name), Invalid, "the name `{name}` is taken");
+        let ty = weight.data.as_ref().map(|data| data.ty()).ok_or_else(|| error!(Internal, "a weight has no data"))?;
+        let value = b.weight(name, ty, weight)?;
+        self.declare(b, name, value, op.result()?)
+    }
+
+    fn declare(&mut self, b: &mut Emitter, name: &str, value: Value, declared: &Defined) -> Result<Value> {
+        self.declared.insert(name.to_owned(), value);
+        let pin = declared.layout().map(|attribute| layout(b, value, attribute)).transpose()?;
+        b.function_mut().value_mut(value).ty.dist = pin;
+        Ok(value)
+    }
+}
+
+fn condition(b: &mut Emitter, value: Value) -> Result<Value> {
+    let value = b.reshape(value, &[])?;
+    b.cast(value, ElementType::Bool)
+}
+
+/// The first `shard_tensor` of an argument or a weight says how it arrives. Anything else is a reshard.
+fn annotated(b: &mut Emitter, node: &Node<'_>) -> Result<Value> {
+    let attribute = node.op.result()?.layout().ok_or_else(|| error!(Invalid, "its result has no dist attribute"))?;
+    let x = node.x()?;
+    let pin = layout(b, x, attribute)?;
+    let is_free = b.ty(x).dist.is_none() && b.function().params.iter().any(|param| param.value == x);
+    let arrives_so = is_free && node.op.kind == "dist_op.shard_tensor" && pin.partial.is_empty();
+    let value = if arrives_so { x } else { b.emit_one(&RESHARD, &[x], attrs![])? };
+    b.function_mut().value_mut(value).ty.dist = Some(pin);
+    Ok(value)
+}

@@ -1,0 +1,83 @@
+//! Programs saved by Paddle, beside Paddle's own results. `save_programs.py` makes them.
+
+use irc::{Arrays, Options, Pass, Program};
+use serde_json::{Value, json};
+
+use crate::support::Scratch;
+
+fn path(name: &str, extension: &str) -> String {
+    format!("tests/paddle/programs/{name}.{extension}")
+}
+
+fn open(name: &str) -> (Program, Arrays) {
+    let program = Program::open(path(name, "json")).unwrap_or_else(|error| panic!("{error}"));
+    (program, Arrays::read_npz(path(name, "in.npz")).unwrap())
+}
+
+#[track_caller]
+fn assert_as_paddle(name: &str, results: irc::Result<Arrays>) {
+    let results = results.unwrap_or_else(|error| panic!("{name}: {error}"));
+    let expected = Arrays::read_npz(path(name, "out.npz")).unwrap();
+    assert_eq!(results.iter().len(), expected.iter().len());
+    for (output, wanted) in expected.iter() {
+        let found = results.get(output).unwrap();
+        let close = |(a, b): (f64, f64)| a == b || (a - b).abs() <= 1e-5 + 1e-4 * b.abs();
+        let agrees = found.ty() == wanted.ty() && found.to_f64().into_iter().zip(wanted.to_f64()).all(close);
+        assert!(agrees, "{name}, {output}: {found:?} instead of {wanted:?}");
+    }
+}
+
+#[test]
+fn operations_give_paddles_results() {
+    for name in ["unary", "binary", "reduce", "products", "arrange", "index", "layers", "images"] {
+        let (program, inputs) = open(name);
+        assert_as_paddle(name, program.interpret(&inputs));
+        let simplified = program.run_passes(&[Pass::Canonicalize], &Options::default()).unwrap();
+        assert_as_paddle(name, simplified.interpret(&inputs));
+    }
+}
+
+#[test]
+fn control_flow_weights_and_meshes_compile() {
+    for name in ["control", "network", "dist_mlp"] {
+        let (program, inputs) = open(name);
+        assert_as_paddle(name, program.compile(&Options::default()).and_then(|compiled| compiled.run(&inputs)));
+    }
+}
+
+#[test]
+fn only_the_users_annotations_are_pins() {
+    let text = open("dist_mlp").0.to_string();
+    for line in ["mesh world = [dp = 2, tp = 2]", "%x: f32[x_0@dp, 8] on world", "%w_up: f32[8, 16@tp] on world"] {
+        assert!(text.contains(line), "{text}");
+    }
+    assert_eq!(text.matches("on world").count(), 4, "{text}");
+}
+
+/// The message with which `dist_mlp` is refused after a change to its operations and the bytes of its weights.
+fn refusal(change: impl FnOnce(&mut Vec<Value>, &mut Vec<u8>)) -> String {
+    let mut program: Value = serde_json::from_slice(&std::fs::read(path("dist_mlp", "json")).unwrap()).unwrap();
+    let (scratch, mut weights) = (Scratch::new(), std::fs::read(path("dist_mlp", "pdiparams")).unwrap());
+    change(program["program"]["regions"][0]["blocks"][0]["ops"].as_array_mut().unwrap(), &mut weights);
+    scratch.write("model.pdiparams", weights);
+    Program::open(scratch.write("model.json", program.to_string())).unwrap_err().to_string()
+}
+
+#[test]
+fn faults_are_named() {
+    let cases = [
+        (
+            refusal(|ops, _| (ops[6]["#"], ops[7]["#"]) = (json!("1.svd"), json!("3.mine"))),
+            "pd_op.svd %7\n  custom_op.mine %8",
+        ),
+        (refusal(|ops, _| ops[7]["I"][0]["%"] = json!(99)), "pd_op.relu %8: %99 is not defined"),
+        (refusal(|ops, _| ops[3]["O"][0]["TT"]["D"][1]["D"][1][0] = json!(5)), "the mesh has no axis 5"),
+        (refusal(|ops, _| ops[0]["A"][3] = json!("z")), "stored as f32[16, 8], but the program says f32[8, 16]"),
+        (refusal(|_, weights| weights.truncate(600)), "`w_up` in"),
+        (refusal(|_, weights| weights.push(0)), "1 bytes more than the program's weights"),
+        (refusal(|ops, _| drop(ops.pop())), "fetches nothing"),
+    ];
+    for (message, cause) in cases {
+        assert!(message.contains(cause), "{message}");
+    }
+}
