@@ -61,6 +61,17 @@ pub fn stride(offset: Dim, variable: usize) -> Option<Dim> {
     Some(stride)
 }
 
+/// How far an offset moves for the first step along an axis, at typical sizes.
+pub fn first_step(offset: Dim, axis: usize) -> i64 {
+    let at = |position: i64| {
+        offset.evaluate(&mut |atom| match atom {
+            Atom::Index(id, _) if id as usize == axis => Some(position),
+            _ => Some(typical(atom.into())),
+        })
+    };
+    at(0).zip(at(1)).map_or(i64::MAX, |(first, second)| second.saturating_sub(first).saturating_abs())
+}
+
 /// A size for comparing with others, taking every symbol to be moderately large.
 pub fn typical(size: Dim) -> i64 {
     size.evaluate(&mut |atom| Some(if matches!(atom, Atom::Symbol(_)) { 128 } else { 0 })).unwrap_or(i64::MAX)

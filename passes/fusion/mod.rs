@@ -123,7 +123,7 @@ impl Pass<'_> {
             Segment { function, ops, entries, producers: producers.collect(), escapes, constants: &self.constants };
         let stages = self.stages;
         let mut graph = Graph::new(&segment, &mut self.catalog, sink::patterns(&segment, stages.has(Stage::Sink)));
-        for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Attention] {
+        for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Attention, Stage::Anchor] {
             graph.grow(stages, stage);
         }
         if stages.has(Stage::Recompute) {

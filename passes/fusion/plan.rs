@@ -3,7 +3,7 @@
 
 use irc_dialects::fusion::Kind;
 use irc_dialects::ir::{Combine, FactorKind, Value};
-use irc_dialects::shape::Shape;
+use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::group::Group;
@@ -56,6 +56,8 @@ pub enum Role {
     Along,
     /// A reduction across the rows, which is complete only once they all are.
     Across,
+    /// A reduction to one element, of every element of the nest or of one value for each row.
+    Total(Level),
     Scan,
     Scatter,
 }
@@ -70,6 +72,13 @@ pub struct Root {
     pub at: Shape,
     /// The sweep over the row in which it happens.
     pub sweep: usize,
+}
+
+impl Root {
+    /// Whether it has work at every element of the nest.
+    pub fn is_swept(&self) -> bool {
+        !matches!(self.role, Role::Store(Level::Row | Level::Column | Level::Whole) | Role::Total(Level::Row))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -135,7 +144,8 @@ impl<'a> Planner<'a> {
         let mut open: Vec<usize> = (0..group.nodes.len()).filter(is_root).collect();
         // A reduction of the innermost factor makes the best rows; the last result makes the best map.
         open.sort_by_key(|&at| match group.nodes[at].description.factors.last() {
-            _ if group.nodes[at].is_trivial() => (2, usize::MAX - at),
+            _ if group.nodes[at].is_trivial() => (3, usize::MAX - at),
+            _ if group.nodes[at].description.ty.count() == Dim::ONE => (2, at),
             last => (usize::from(last.is_none_or(|factor| factor.kind == FactorKind::Parallel)), at),
         });
         let mut nests = Vec::new();
@@ -150,7 +160,7 @@ impl<'a> Planner<'a> {
         }
         let kind = |root: &Root| match root.role {
             Role::Store(_) => None,
-            Role::Along | Role::Across => Some(Kind::Reduce),
+            Role::Along | Role::Across | Role::Total(_) => Some(Kind::Reduce),
             Role::Scan => Some(Kind::Scan),
             Role::Scatter => Some(Kind::Scatter),
         };
@@ -201,10 +211,14 @@ impl<'a> Planner<'a> {
             let Some(Place { index, level }) = routes.values.get(&value) else { continue };
             let root = |role, at: Shape| Root { value, role, index: index.clone(), at, sweep: 0 };
             match at.filter(|_| !node.is_trivial()) {
-                Some(at) if node.result_index(at) != *index => continue,
-                Some(at) if *level == Level::Row => roots.push(root(Role::Along, at.clone())),
-                Some(at) if *level == Level::Column && matches!(node.description.combine, Combine::Fold(_)) => {
-                    roots.push(root(Role::Across, at.clone()));
+                Some(at) if node.result_index(&at.index) == *index => {
+                    let role = match (at.level, *level) {
+                        (Level::Element, Level::Row) => Role::Along,
+                        (Level::Element, Level::Column) => Role::Across,
+                        (from, Level::Whole) => Role::Total(from),
+                        _ => continue,
+                    };
+                    roots.push(root(role, at.index.clone()));
                 }
                 None if node.is_trivial() || routes.is_given(node) => {}
                 _ => continue,
@@ -227,32 +241,36 @@ impl<'a> Planner<'a> {
             let operands = node.operands.iter().filter_map(|value| ready.get(value)).max().unwrap_or(&0);
             ready.insert(node.result, operands + usize::from(along.contains(&node.result)));
         }
-        let (mut sweeping, mut finishing) = (Reads::new(group), Reads::new(group));
+        // What is computed during the sweeps, once the columns are complete, and once the totals are.
+        let mut stages = [(); 3].map(|()| Reads::new(group));
+        let stage_of = |role| match role {
+            Role::Across | Role::Store(Level::Column) => 1,
+            Role::Total(_) | Role::Store(Level::Whole) => 2,
+            _ => 0,
+        };
         for root in &mut nest.roots {
             root.sweep = ready.get(&root.value).unwrap_or(&0) - usize::from(root.role == Role::Along);
             if root.sweep >= MOST_SWEEPS {
                 return Err(Refusal::TooLarge);
             }
-            let read = Read::whole(root.index.clone());
-            match (root.role, group.node(root.value)) {
-                (Role::Store(Level::Element), _) => sweeping.add(root.value, read, 1 << root.sweep),
-                (Role::Store(Level::Row), _) => sweeping.add(root.value, read, 0),
-                (Role::Store(Level::Column), _) => finishing.add(root.value, read, 0),
-                (_, node) => {
-                    node.into_iter().for_each(|node| sweeping.add_operands(node, &read, &root.at, 1 << root.sweep))
-                }
+            let (read, sweeps) = (Read::whole(root.index.clone()), u64::from(root.is_swept()) << root.sweep);
+            match group.node(root.value).filter(|_| !matches!(root.role, Role::Store(_))) {
+                Some(node) => stages[0].add_operands(node, &read, &root.at, sweeps),
+                None => stages[stage_of(root.role)].add(root.value, read, sweeps),
             }
         }
         let axes = super::index::variables(&nest.space.sizes);
-        for (reads, known) in [(sweeping, Role::Along), (finishing, Role::Across)] {
+        for (stage, reads) in stages.into_iter().enumerate() {
+            let is_reduction = |root: &&Root| matches!(root.role, Role::Along | Role::Across | Role::Total(_));
+            let known: Vec<&Root> = nest.roots.iter().filter(is_reduction).filter(|root| stage_of(root.role) == stage).collect();
             let uses = reads.finish(&nest.space.columns)?;
-            for each in uses.iter().filter(|each| group.node(each.value).is_some_and(|node| !node.is_trivial())) {
-                let is_it =
-                    |root: &Root| root.value == each.value && root.role == known && root.index == each.read.index;
-                let is_given = known == Role::Along && nest.products.contains(&each.value) && each.read.index == axes;
-                if !is_given && !nest.roots.iter().any(is_it) {
-                    return Err(Refusal::Unfinished);
-                }
+            let is_known = |each: &Use| {
+                group.node(each.value).is_none_or(|node| node.is_trivial())
+                    || known.iter().any(|root| root.value == each.value && root.index == each.read.index)
+                    || stage == 0 && nest.products.contains(&each.value) && each.read.index == axes
+            };
+            if !uses.iter().all(is_known) || stage > 0 && known.is_empty() && !uses.is_empty() {
+                return Err(Refusal::Unfinished);
             }
             nest.uses.extend(uses);
         }

@@ -1,13 +1,12 @@
 //! Plans for groups around contractions: products with their epilogues, and attention.
 
 use irc_dialects::fusion::Kind;
-use irc_dialects::ir::{FactorKind, Value};
+use irc_dialects::ir::{Description, FactorId, FactorKind, Index, Value};
 use irc_dialects::shape::Dim;
-use smallvec::SmallVec;
 
 use super::group::Node;
-use super::index::{stride, variables};
-use super::plan::{Nest, Plan, Planner, Refusal, Role};
+use super::index::{first_step, flatten, variables};
+use super::plan::{Nest, Plan, Planner, Refusal, Role, Root};
 use super::route::{Level, Routes, Space};
 
 impl Planner<'_> {
@@ -58,14 +57,9 @@ impl Planner<'_> {
         let roots = self.roots(&routes, stored, stored);
         // Tiles are stored by vectors along the last dim, which must stay in runs of neighbours.
         let last = space.sizes.iter().rposition(|&size| size != Dim::ONE);
-        let is_scattered = |root: &super::plan::Root| {
-            let step = |last| {
-                let offset = group.offset(root.value, &root.index);
-                let at = |position: i64| offset.evaluate(&mut |atom| Some(step_probe(atom, last, position)));
-                stride(offset, last)
-                    .map_or_else(|| at(1).zip(at(0)).is_some_and(|(b, a)| b - a == 1), |step| step == Dim::ONE)
-            };
-            root.role != Role::Store(Level::Element) || !last.is_none_or(step)
+        let is_scattered = |root: &Root| {
+            let offset = flatten(&root.index, &group.function.ty(root.value).shape);
+            root.role != Role::Store(Level::Element) || last.is_some_and(|last| first_step(offset, last) != 1)
         };
         if roots.iter().any(is_scattered) {
             return Err(Refusal::NotAnEpilogue);
@@ -79,7 +73,7 @@ impl Planner<'_> {
     fn rows(&self, scores: &Node, mix: &Node) -> Result<Nest, Refusal> {
         let (group, weights) = (self.group, mix.operands[0]);
         let shape = &scores.description.ty.shape;
-        if shape.is_empty() || group.function.ty(weights).shape != *shape || !are_chained(scores, mix) {
+        if shape.is_empty() || group.function.ty(weights).shape != *shape || !are_chained(&scores.description, &mix.description) {
             return Err(Refusal::NoRoute);
         }
         let space = Space { sizes: shape.clone(), columns: vec![shape.len() - 1] };
@@ -88,7 +82,7 @@ impl Planner<'_> {
         let open: Vec<Value> = group.nodes.iter().filter(is_open).map(|node| node.result).collect();
         let roots = self.roots(&routes, &open, &[weights]);
         let is_in_place =
-            |root: &super::plan::Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
+            |root: &Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
         if !roots.iter().any(is_in_place) || !roots.iter().all(|root| root.role == Role::Along || is_in_place(root)) {
             return Err(Refusal::NoRoute);
         }
@@ -97,15 +91,8 @@ impl Planner<'_> {
     }
 }
 
-fn step_probe(atom: irc_dialects::shape::Atom, variable: usize, position: i64) -> i64 {
-    match atom {
-        irc_dialects::shape::Atom::Index(id, _) if id as usize == variable => position,
-        other => super::index::typical(other.into()),
-    }
-}
-
 /// What a dim of the scores is to one of the two products.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Part {
     Batch,
     Row,
@@ -113,40 +100,34 @@ enum Part {
     Keys,
 }
 
-/// Whether both products have the same batches and rows, in the same order, and the second sums the first's last dim.
-fn are_chained(scores: &Node, mix: &Node) -> bool {
-    let has = |node: &Node, operand: usize, factor| {
-        node.description.operands[operand].iter().any(|dim| dim.factors().contains(&factor))
+/// Whether both products have the same batches and the same rows, and the second sums just the first's last dim.
+fn are_chained(scores: &Description, mix: &Description) -> bool {
+    let has = |of: &Description, operand: usize, id| of.operands[operand].iter().any(|dim| dim.factors().contains(&id));
+    let loops = |of: &Description, access: &[Index]| -> Vec<FactorId> {
+        access.iter().flat_map(Index::factors).filter(|&id| of.factors[id].size != Dim::ONE).collect()
     };
-    let loops = |node: &Node, access: &[irc_dialects::ir::Index]| -> SmallVec<[usize; 6]> {
-        access
-            .iter()
-            .flat_map(|dim| dim.factors())
-            .filter(|&id| node.description.factors[id].size != Dim::ONE)
-            .collect()
-    };
-    let is_plain = mix.description.operands[0].iter().all(|dim| matches!(dim, irc_dialects::ir::Index::Product(_)));
-    let (made, read) = (loops(scores, &scores.description.result), loops(mix, &mix.description.operands[0]));
-    let first = made.iter().map(|&id| match (has(scores, 0, id), has(scores, 1, id)) {
+    let in_scores = |id| match (has(scores, 0, id), has(scores, 1, id)) {
         (true, true) => Part::Batch,
         (false, true) => Part::Keys,
         (_, false) => Part::Row,
-    });
-    let is_summed = |id: usize| mix.description.factors[id].kind == FactorKind::Reduced;
-    let second = read.iter().map(|&id| match has(mix, 1, id) {
-        _ if is_summed(id) => Part::Keys,
+    };
+    let in_mix = |id: FactorId| match has(mix, 1, id) {
+        _ if mix.factors[id].kind == FactorKind::Reduced => Part::Keys,
         true => Part::Batch,
         false => Part::Row,
-    });
-    let parts: Vec<Part> = first.collect();
-    let keys = usize::from(scores.description.ty.shape.last() != Some(&Dim::ONE));
-    let summed =
-        (0..mix.description.factors.len()).filter(|&id| is_summed(id) && mix.description.factors[id].size != Dim::ONE);
-    let kept = loops(mix, &mix.description.result).into_iter().filter(|id| read.contains(id));
-    is_plain
-        && parts.iter().rev().take_while(|part| **part == Part::Keys).count() == keys
-        && parts.iter().filter(|part| **part == Part::Keys).count() == keys
+    };
+    let (made, read, kept) = (loops(scores, &scores.result), loops(mix, &mix.operands[0]), loops(mix, &mix.result));
+    let parts: Vec<Part> = made.into_iter().map(in_scores).collect();
+    let keys = usize::from(scores.ty.shape.last() != Some(&Dim::ONE));
+    let summed = mix.factors.iter().filter(|factor| factor.kind == FactorKind::Reduced && factor.size != Dim::ONE);
+    let keeps_order = |part| {
+        let is_of_part = |id: &&FactorId| read.contains(id) && in_mix(**id) == part;
+        kept.iter().filter(is_of_part).eq(read.iter().filter(is_of_part))
+    };
+    mix.operands[0].iter().all(|dim| matches!(dim, Index::Product(_)))
+        && read.iter().copied().map(in_mix).eq(parts.iter().copied())
         && summed.count() == keys
-        && kept.eq(read.iter().copied().filter(|&id| !is_summed(id)))
-        && second.eq(parts)
+        && parts.iter().position(|&part| part == Part::Keys).unwrap_or(parts.len()) + keys == parts.len()
+        && keeps_order(Part::Batch)
+        && keeps_order(Part::Row)
 }

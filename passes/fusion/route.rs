@@ -19,6 +19,8 @@ pub enum Level {
     Element,
     Row,
     Column,
+    /// None: the value has one element.
+    Whole,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,11 @@ pub struct Space {
 impl Space {
     pub fn rows(&self) -> Vec<usize> {
         (0..self.sizes.len()).filter(|axis| !self.columns.contains(axis)).collect()
+    }
+
+    /// Whether the innermost axis is a column, so that vectors can run along the rows.
+    fn has_rows_in_one_piece(&self) -> bool {
+        self.sizes.iter().rposition(|&size| size != Dim::ONE).is_some_and(|last| self.columns.contains(&last))
     }
 
     pub fn sizes_of(&self, axes: &[usize]) -> Shape {
@@ -64,7 +71,7 @@ pub struct Routes<'a> {
     stops_at_products: bool,
     pub values: FxHashMap<Value, Place>,
     /// Where the factors of each node that was reached stand.
-    pub nodes: FxHashMap<usize, Shape>,
+    pub nodes: FxHashMap<usize, Place>,
     direct: VecDeque<Value>,
     broadcast: VecDeque<Crossing>,
 }
@@ -139,7 +146,9 @@ impl<'a> Routes<'a> {
             let access = operand.map_or(&node.description.result, |operand| &node.description.operands[operand]);
             let Some(at) = invert(access, shape, &node.description.factors, &index) else { continue };
             match at.iter().copied().collect::<Option<Shape>>() {
-                Some(at) if node.is_trivial() || level == Level::Element => self.place_node(position, at, level),
+                Some(at) if node.is_trivial() || operand.is_some() || level == Level::Element => {
+                    self.place_node(position, at, level);
+                }
                 None if level == Level::Row => self.broadcast.push_back(Crossing::Widen(position, at)),
                 _ => {}
             }
@@ -166,15 +175,18 @@ impl<'a> Routes<'a> {
         let index = node.result_index(&at);
         let is_reduced = |&(_, factor): &(&Dim, &irc_dialects::ir::Factor)| factor.kind != FactorKind::Parallel;
         let reduced: Shape = at.iter().zip(&description.factors).filter(is_reduced).map(|(&at, _)| at).collect();
-        if node.is_trivial() {
-            self.place_value(node.result, index, level);
-        } else if !mentions(&index, &space.columns) && !mentions(&reduced, &rows) {
-            self.place_value(node.result, index, Level::Row);
-        } else if !mentions(&index, &rows) && !mentions(&reduced, &space.columns) {
-            self.place_value(node.result, index, Level::Column);
-        } else {
-            return;
-        }
+        let is_split = |kept: &[usize], gone: &[usize]| !mentions(&index, gone) && !mentions(&reduced, kept);
+        let reached = match level {
+            _ if node.is_trivial() => level,
+            Level::Element if is_split(&rows, &space.columns) => Level::Row,
+            _ if !matches!(description.combine, Combine::Fold(_)) => return,
+            Level::Element if is_split(&space.columns, &rows) => Level::Column,
+            Level::Element | Level::Row if description.ty.count() == Dim::ONE && space.has_rows_in_one_piece() => {
+                Level::Whole
+            }
+            _ => return,
+        };
+        self.place_value(node.result, index, reached);
         for (operand, &value) in node.operands.iter().enumerate() {
             let (ty, index) = (group.function.ty(value), node.operand_index(group.function, operand, &at));
             let Some(back) = invert(&description.operands[operand], &ty.shape, &description.factors, &index) else {
@@ -187,6 +199,6 @@ impl<'a> Routes<'a> {
                 self.broadcast.push_back(Crossing::Narrow(value, index));
             }
         }
-        self.nodes.insert(position, at);
+        self.nodes.insert(position, Place { index: at, level });
     }
 }

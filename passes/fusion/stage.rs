@@ -10,15 +10,15 @@ pub enum Stage {
     ReduceTree,
     ReduceMap,
     Epilogue,
-    Anchor,
     Attention,
+    Anchor,
     Recompute,
     Horizontal,
 }
 
 /// The names by which stages are switched off.
 pub const STAGES: [&str; 8] =
-    ["sink", "reduce-tree", "reduce-map", "epilogue", "anchor", "attention", "recompute", "horizontal"];
+    ["sink", "reduce-tree", "reduce-map", "epilogue", "attention", "anchor", "recompute", "horizontal"];
 
 /// The stages that are switched on.
 #[derive(Clone, Copy)]

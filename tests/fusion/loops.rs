@@ -134,6 +134,14 @@ fn reductions_along_and_across_rows() {
 }
 
 #[test]
+fn totals_beside_and_over_row_reductions() {
+    let body = "%r = max(%x, axes = [1]); %e = tanh(%r); %loss = mean(%e); %all = sum(%x); %c = sum(%x, axes = [0]);
+        %both = add(%loss, %all); return %both, %r, %c";
+    assert_one_kernel("%x: f32[M, N]", body);
+    assert_one_kernel("%x: f32[M, N]", "%p = softmax(%x); %top = max(%p); return %top");
+}
+
+#[test]
 fn long_rows_in_parts() {
     let sizes = [[1, 0], [1, 1], [1, 8192], [1, 20001]];
     assert_right_at(&sizes, 1, "%x: f32[N]", "%a = abs(%x); %m = mean(%a); %t = min(%x); return %m, %t");

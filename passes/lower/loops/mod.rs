@@ -6,6 +6,7 @@
 mod accumulator;
 mod evaluator;
 mod lanes;
+mod partials;
 mod scalar;
 mod schedule;
 mod sweep;

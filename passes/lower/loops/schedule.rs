@@ -1,9 +1,9 @@
 //! The order of a nest's loops, and the one that runs along vectors. Both follow from how its data lie in memory.
 
 use irc_dialects::ir::{Combine, Expr, Value};
-use irc_dialects::shape::{Atom, Dim, Shape};
+use irc_dialects::shape::{Dim, Shape};
 
-use crate::fusion::index::{digits, placed_at, typical, variables};
+use crate::fusion::index::{digits, first_step, placed_at, typical, variables};
 use crate::fusion::{Group, Level, Nest, Role, body_cost};
 use crate::lower::Target;
 
@@ -70,23 +70,12 @@ struct Access {
     is_plain_read: bool,
 }
 
-/// How far an offset moves for the first step along an axis, at typical sizes.
-fn step(offset: Dim, axis: usize) -> i64 {
-    let at = |position: i64| {
-        offset.evaluate(&mut |atom| match atom {
-            Atom::Index(id, _) if id as usize == axis => Some(position),
-            _ => Some(typical(atom.into())),
-        })
-    };
-    at(0).zip(at(1)).map_or(i64::MAX, |(first, second)| second.saturating_sub(first).saturating_abs())
-}
-
 impl Schedule {
     pub fn new(group: &Group, nest: &Nest, target: Target) -> Self {
         let accesses = accesses(group, nest);
         let has = |role| nest.roots.iter().any(|root| root.role == role);
         let in_order = has(Role::Scan) || has(Role::Scatter);
-        let reach = |axis: usize| accesses.iter().map(|access| step(access.offset, axis) as f64).sum::<f64>();
+        let reach = |axis: usize| accesses.iter().map(|access| first_step(access.offset, axis) as f64).sum::<f64>();
         let loops = |mut axes: Vec<usize>, sorts: bool| {
             if sorts {
                 axes.sort_by(|&a, &b| reach(b).total_cmp(&reach(a)));
@@ -102,7 +91,7 @@ impl Schedule {
             let memory = accesses.iter().map(|access| {
                 let weight = if access.is_plain_read { 1.0 } else { 1.5 };
                 weight
-                    * [0.25, 1.0, 2.5, 4.0, 4.0].get(step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
+                    * [0.25, 1.0, 2.5, 4.0, 4.0].get(first_step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
             });
             let size = typical(each.size).clamp(1, 1 << 20);
             let vectors = (size + lanes - 1) / lanes;
@@ -114,7 +103,7 @@ impl Schedule {
         };
         let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
         let is_map = nest.space.columns.is_empty();
-        let of_rows = best(&rows).filter(|best| !has(Role::Across) && (is_map || best.1 < scalar));
+        let of_rows = best(&rows).filter(|best| !goes_by_parts(nest) && (is_map || best.1 < scalar));
         let vectors = match (of_rows, best(&columns).filter(|_| !in_order)) {
             (Some((at, price)), other) if other.is_none_or(|other| price < other.1) => {
                 rows[at..].rotate_left(1);
@@ -128,7 +117,7 @@ impl Schedule {
         };
         let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
         let is_contiguous =
-            along.is_none_or(|along| accesses.iter().all(|access| step(access.offset, along.minor()) <= 1));
+            along.is_none_or(|along| accesses.iter().all(|access| first_step(access.offset, along.minor()) <= 1));
         let mut schedule =
             Self { rows, columns, vectors, is_flipped: false, transposed: Vec::new(), is_contiguous, cost };
         if vectors == Vectors::Rows && is_map {
@@ -161,7 +150,7 @@ impl Schedule {
     fn tile(&mut self, accesses: &[Access], lanes: i64) {
         let along = self.columns[0].minor();
         let crosses = |access: &&Access, each: &Loop| {
-            access.is_plain_read && step(access.offset, along) > 4 && step(access.offset, each.minor()) == 1
+            access.is_plain_read && first_step(access.offset, along) > 4 && first_step(access.offset, each.minor()) == 1
         };
         let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
         let found =
@@ -181,6 +170,11 @@ impl Schedule {
             other => other,
         }
     }
+}
+
+/// Whether some reduction of the nest spans its rows.
+pub fn goes_by_parts(nest: &Nest) -> bool {
+    nest.roots.iter().any(|root| matches!(root.role, Role::Across | Role::Total(_)))
 }
 
 /// Whether the reductions can be done in parts and finished later: no element waits for one, and none is a position.

@@ -3,6 +3,7 @@
 use irc_dialects::ir::{ElementType, Value};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, error};
+use rustc_hash::FxHashMap;
 
 use super::accumulator::{Accumulator, State};
 use super::evaluator::{Evaluator, Point, placed};
@@ -66,8 +67,8 @@ impl<'a> Row<'a> {
     }
 
     /// Runs every sweep. Gives the evaluator, which knows the row's reductions, and their states before rounding.
-    pub fn sweeps(&self) -> Result<(Evaluator<'a>, Vec<State>)> {
-        let (k, mut evaluator, mut all) = (self.k, Evaluator::new(self.k, self.group), Vec::new());
+    pub fn sweeps(&self) -> Result<(Evaluator<'a>, FxHashMap<Value, State>)> {
+        let (k, mut evaluator, mut all) = (self.k, Evaluator::new(self.k, self.group), FxHashMap::default());
         let keeps = self.schedule.vectors != Vectors::Rows;
         let scratch = |value| k.scratch(self.group.function.ty(value).element, extent(&self.schedule.columns));
         let kept: Vec<_> = self
@@ -77,11 +78,11 @@ impl<'a> Row<'a> {
             .filter(|each| keeps && each.is_kept)
             .map(|each| (each, scratch(each.value)))
             .collect();
-        let is_swept = |root: &&Root| !matches!(root.role, Role::Store(Level::Row | Level::Column));
+        let is_swept = |root: &&Root| root.is_swept();
         for sweep in 0..=self.nest.roots.iter().filter(is_swept).map(|root| root.sweep).max().unwrap_or(0) {
             let roots: Vec<&Root> =
                 self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
-            let carries = |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Scan);
+            let carries = |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Total(_) | Role::Scan);
             let carried =
                 roots.iter().copied().filter(carries).map(|root| self.accumulator(root)).collect::<Result<Vec<_>>>()?;
             let states = self.sweep(&carried, self.unrolling(sweep, &carried), &mut |column, mut states| {
@@ -106,7 +107,7 @@ impl<'a> Row<'a> {
             for (accumulator, state) in carried.iter().zip(states) {
                 let state = accumulator.narrow(k, state, self.lanes.count);
                 evaluator.provide(accumulator.node.result, accumulator.result(k, &state));
-                all.push(state);
+                all.insert(accumulator.node.result, state);
             }
         }
         Ok((evaluator, all))
@@ -140,7 +141,7 @@ impl<'a> Row<'a> {
         let (role, target) =
             (self.schedule.role(root.role), self.targets.iter().find(|target| target.value == root.value));
         match (role, target, self.group.node(root.value)) {
-            (Role::Along | Role::Scan, _, Some(node)) => {
+            (Role::Along | Role::Total(_) | Role::Scan, _, Some(node)) => {
                 let accumulator = self.accumulator(root)?;
                 let next = accumulator.step(evaluator, point(node), state)?;
                 if role == Role::Scan {

@@ -1,20 +1,20 @@
-//! How a nest is cut into tasks, and the finishing of reductions that tasks did in parts.
+//! How a nest is cut into tasks.
 //!
 //! The cuts depend on sizes alone, so results are the same on any number of threads.
 
 use irc_dialects::Result;
 use irc_dialects::shape::{Dim, Shape};
 
-use super::evaluator::Evaluator;
 use super::lanes::Lanes;
+use super::partials::Partial;
 use super::schedule::{Loop, Schedule, Vectors, can_defer, extent, sizes};
-use super::sweep::{Buffered, Range, Row};
+use super::sweep::{Range, Row};
 use super::transpose::{TILE_COLUMNS, TILE_ROWS};
 use crate::fusion::index::{digits, typical};
-use crate::fusion::{Group, Level, Nest, Role, Root};
+use crate::fusion::{Group, Level, Nest, Role};
 use crate::lower::Target;
-use crate::lower::kernel::{Builder, Pointer, Val};
-use crate::lower::launch::{Buffer, Launch};
+use crate::lower::kernel::Builder;
+use crate::lower::launch::Launch;
 
 /// The most columns in one task, where they can be cut. A multiple of every vector's length.
 const COLUMNS_IN_A_TASK: i64 = 8192;
@@ -28,17 +28,17 @@ const WIDE_ROWS: usize = 4;
 const LIGHT: u32 = 8;
 
 pub struct Tasks<'a> {
-    group: &'a Group<'a>,
-    nest: &'a Nest,
-    schedule: Schedule,
+    pub(super) group: &'a Group<'a>,
+    pub(super) nest: &'a Nest,
+    pub(super) schedule: Schedule,
     /// How many lanes have a row each.
     row_lanes: usize,
     /// The row loops as tasks count them: in blocks, vectors or parts.
-    row_blocks: Shape,
+    pub(super) row_blocks: Shape,
     /// How many steps of the first column loop a task takes, unless all.
     column_block: Option<Dim>,
     /// The partial results of each reduction that [`Self::finish`] completes.
-    partials: Vec<(&'a Root, Buffer)>,
+    pub(super) partials: Vec<Partial<'a>>,
 }
 
 impl<'a> Tasks<'a> {
@@ -50,7 +50,8 @@ impl<'a> Tasks<'a> {
         let by_columns = schedule.vectors == Vectors::Columns;
         let splits_rows =
             has(Role::Along) && by_columns && is_long && can_defer(group, nest) && typical(rows) < FEW_ROWS;
-        let is_whole = has(Role::Along) || has(Role::Store(Level::Row)) || !by_columns;
+        let has_total = has(Role::Total(Level::Element)) || has(Role::Total(Level::Row));
+        let is_whole = has(Role::Along) || has(Role::Store(Level::Row)) || has_total || !by_columns;
         let column_block = match &schedule.columns[..] {
             _ if !schedule.transposed.is_empty() => Some(TILE_COLUMNS.into()),
             _ if !is_long || is_whole && !splits_rows => None,
@@ -60,8 +61,9 @@ impl<'a> Tasks<'a> {
 
         let mut row_blocks = sizes(&schedule.rows);
         let mut row_lanes = 1;
-        if has(Role::Across) {
-            row_blocks = [rows.ceil_div(LEAST_ROWS_IN_A_PART).min(MOST_PARTS)].into_iter().collect();
+        if has(Role::Across) || has_total {
+            let least = if has(Role::Across) { LEAST_ROWS_IN_A_PART } else { 1 };
+            row_blocks = [rows.ceil_div(least).min(MOST_PARTS)].into_iter().collect();
         } else if let Some(last) = row_blocks.last_mut() {
             if schedule.vectors == Vectors::Rows {
                 let wide = WIDE_ROWS * target.lanes();
@@ -72,29 +74,13 @@ impl<'a> Tasks<'a> {
             }
             *last = last.ceil_div(if schedule.transposed.is_empty() { row_lanes } else { TILE_ROWS });
         }
-        let is_deferred =
-            |root: &&Root| schedule.role(root.role) == if splits_rows { Role::Along } else { Role::Across };
-        let deferred: Vec<&Root> = nest.roots.iter().filter(is_deferred).collect();
         let mut tasks = Self { group, nest, schedule, row_lanes, row_blocks, column_block, partials: Vec::new() };
-        let length =
-            if splits_rows { tasks.count() } else { tasks.row_blocks.iter().product::<Dim>() * tasks.part_length() };
-        let partial =
-            |root: &'a Root| (root, launch.add_temporary(group.function.ty(root.value).element.accumulator(), length));
-        tasks.partials = deferred.into_iter().map(partial).collect();
+        tasks.partials = tasks.partials(splits_rows, launch);
         tasks
     }
 
-    fn column_blocks(&self) -> Dim {
+    pub(super) fn column_blocks(&self) -> Dim {
         self.column_block.map_or(Dim::ONE, |block| self.schedule.columns[0].size.ceil_div(block).max(1))
-    }
-
-    /// From one row of partial results to the next. Whole cache lines, so that threads share none.
-    fn part_length(&self) -> Dim {
-        extent(&self.schedule.columns).ceil_div(16) * 16
-    }
-
-    fn sums_across(&self) -> bool {
-        self.partials.iter().any(|(root, _)| self.schedule.role(root.role) == Role::Across)
     }
 
     pub fn count(&self) -> Dim {
@@ -105,13 +91,13 @@ impl<'a> Tasks<'a> {
         extent(&self.schedule.rows) * extent(&self.schedule.columns).max(1) * (1 + self.schedule.cost as usize / 8)
     }
 
-    fn range(&self, k: &Builder, block: Dim) -> Option<Range> {
+    pub(super) fn range(&self, k: &Builder, block: Dim) -> Option<Range> {
         let length = self.column_block?;
         let first = k.mul(block, length);
         Some([first, k.min(k.add(first, length), self.schedule.columns[0].size)])
     }
 
-    fn row<'k>(&'k self, k: &'k Builder, at: &[Dim], range: Option<Range>) -> Row<'k> {
+    pub(super) fn row<'k>(&'k self, k: &'k Builder, at: &[Dim], range: Option<Range>) -> Row<'k> {
         let (group, nest, schedule) = (self.group, self.nest, &self.schedule);
         let mut positions = Shape::from_elem(Dim::ZERO, nest.space.sizes.len());
         schedule.rows.iter().zip(at).for_each(|(each, &at): (&Loop, _)| each.place(&mut positions, at));
@@ -128,14 +114,10 @@ impl<'a> Tasks<'a> {
         }
     }
 
-    fn partial(&self, k: &Builder, root: &Root, buffer: Buffer) -> Pointer {
-        k.buffer(buffer, self.group.function.ty(root.value).element.accumulator())
-    }
-
     pub fn run(&self, k: &Builder, task: Dim) -> Result<()> {
         let mut at = digits(task, &self.row_blocks.iter().copied().chain([self.column_blocks()]).collect::<Shape>());
         let range = at.pop().and_then(|block| self.range(k, block));
-        if self.sums_across() {
+        if self.spans_rows() {
             return self.run_part(k, at[0], range);
         }
         let mut lanes = Lanes::SCALAR;
@@ -155,78 +137,7 @@ impl<'a> Tasks<'a> {
         if self.partials.is_empty() {
             return row.store(&mut evaluator, Level::Row, &row.positions, lanes);
         }
-        for (&(root, buffer), state) in self.partials.iter().zip(states) {
-            k.store(self.partial(k, root, buffer), task, state[0], None);
-        }
+        self.partials.iter().for_each(|partial| k.store(partial.pointer(k), task, states[&partial.root.value][0], None));
         Ok(())
-    }
-
-    /// Runs a block of rows, with a row of partial results for the reductions across them.
-    fn run_part(&self, k: &Builder, part: Dim, range: Option<Range>) -> Result<()> {
-        let sums = |&(root, buffer): &(&Root, Buffer)| {
-            let pointer = k.offset(self.partial(k, root, buffer), part * self.part_length());
-            Buffered { value: root.value, index: root.index.clone(), pointer }
-        };
-        let targets: Vec<Buffered> = self.partials.iter().map(sums).collect();
-        let start = self.row(k, &[], range);
-        start.sweep(&[], 1, &mut |column, _| {
-            for ((root, _), sums) in self.partials.iter().zip(&targets) {
-                k.store(
-                    sums.pointer,
-                    column.number,
-                    start.accumulator(root)?.start(k, column.lanes.count)[0],
-                    column.lanes.mask,
-                );
-            }
-            Ok(Vec::new())
-        })?;
-        let rows = extent(&self.schedule.rows);
-        let length = rows.ceil_div(self.row_blocks[0].max(1));
-        let first = k.mul(part, length);
-        let number = k.new_index(k.begin_for(first, k.min(k.add(first, length), rows), 1, &[]).index, rows);
-        let row = Row { targets, ..self.row(k, &digits(number, &sizes(&self.schedule.rows)), range) };
-        row.store(&mut row.sweeps()?.0, Level::Row, &row.positions, Lanes::SCALAR)?;
-        k.end_for(&[]);
-        Ok(())
-    }
-
-    /// The tasks of [`Self::finish`], and their work.
-    pub fn finishing(&self) -> (Dim, Dim) {
-        match self.sums_across() {
-            _ if self.partials.is_empty() => (Dim::ZERO, Dim::ZERO),
-            true => (self.column_blocks(), self.row_blocks[0] * self.part_length()),
-            false => (extent(&self.schedule.rows), self.count()),
-        }
-    }
-
-    /// Combines partial results, and stores what hangs on them.
-    pub fn finish(&self, k: &Builder, task: Dim) -> Result<()> {
-        let combine = |row: &Row, parts: Dim, lanes: Lanes, offset: &dyn Fn(Val) -> Val| {
-            let mut evaluator = Evaluator::new(k, self.group);
-            for &(root, buffer) in &self.partials {
-                let accumulator = row.accumulator(root)?;
-                let total = k.fold(0, parts, 1, &accumulator.start(k, lanes.count), |part, before| {
-                    accumulator.merge(
-                        k,
-                        before,
-                        &[k.load(self.partial(k, root, buffer), offset(part), lanes.count, lanes.mask)],
-                    )
-                });
-                evaluator.provide(root.value, accumulator.result(k, &total));
-            }
-            Result::<_>::Ok(evaluator)
-        };
-        if self.sums_across() {
-            let row = self.row(k, &[], self.range(k, task));
-            let finished = row.sweep(&[], 1, &mut |column, _| {
-                let offset = |part| k.add(k.mul(part, self.part_length()), column.number);
-                let mut evaluator = combine(&row, self.row_blocks[0], column.lanes, &offset)?;
-                row.store(&mut evaluator, Level::Column, &column.positions, column.lanes).map(|()| Vec::new())
-            });
-            return finished.map(drop);
-        }
-        let (row, parts) = (self.row(k, &digits(task, &sizes(&self.schedule.rows)), None), self.column_blocks());
-        let mut evaluator = combine(&row, parts, Lanes::SCALAR, &|part| k.add(part, task * parts))?;
-        row.store(&mut evaluator, Level::Row, &row.positions, Lanes::SCALAR)
     }
 }
