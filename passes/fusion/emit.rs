@@ -18,14 +18,13 @@ impl Graph<'_> {
     /// The pieces of the fused segment, in an order to run them in.
     pub fn pieces(&mut self) -> Vec<Piece> {
         self.in_order().into_iter().rev().for_each(|id| self.prune(id));
-        let function = self.segment.function;
         let piece = |id| {
             let pattern: &super::graph::Pattern = &self.patterns[id];
             let Some(verdict) = pattern.verdict else { return Piece::Single(pattern.members[0]) };
-            let mut attrs = attrs![kind = verdict.kind.name(), anchor = &*function.value(self.anchor(id)).name];
+            let mut attrs = attrs![kind = verdict.kind.name(), anchor = self.segment.label(self.anchor(id))];
             if !pattern.steps.is_empty() {
-                attrs =
-                    attrs.with("tracker", pattern.steps.iter().map(|step| step.describe(function)).collect::<Vec<_>>());
+                attrs = attrs
+                    .with("tracker", pattern.steps.iter().map(|step| step.describe(self.segment)).collect::<Vec<_>>());
             }
             let (members, anchor) = (pattern.members.clone(), pattern.members[verdict.anchor]);
             Piece::Group { members, outputs: self.outputs(&[id]), anchor, attrs }

@@ -42,6 +42,14 @@ impl Segment<'_> {
         node(&self.ops[op], self.entry(op).description.clone())
     }
 
+    /// A value's name. One from inside a composite has only a borrowed name, so its operation is added.
+    pub fn label(&self, value: Value) -> String {
+        match (self.function.value(value), self.producers.get(&value)) {
+            (data, Some(&op)) if data.derived => format!("{}:{}", data.name, self.ops[op].def.name),
+            (data, _) => data.name.to_string(),
+        }
+    }
+
     pub fn is_literal(&self, value: Value) -> bool {
         self.function.value(value).literal.is_some()
     }

@@ -151,10 +151,7 @@ impl<'a> Planner<'a> {
         let mut nests = Vec::new();
         while let Some(&first) = open.first() {
             let values: Vec<Value> = open.iter().map(|&at| group.nodes[at].result).collect();
-            let others = open.iter().skip(1).filter(|&&at| !group.nodes[at].is_trivial()).take(2);
-            let nest = others.fold(self.nest(first, &values), |nest, &other| {
-                nest.or_else(|refusal| self.nest(other, &values).map_err(|_| refusal))
-            })?;
+            let nest = self.nest(first, &values)?;
             open.retain(|&at| !nest.roots.iter().any(|root| root.value == group.nodes[at].result));
             nests.push(nest);
         }
@@ -262,7 +259,8 @@ impl<'a> Planner<'a> {
         let axes = super::index::variables(&nest.space.sizes);
         for (stage, reads) in stages.into_iter().enumerate() {
             let is_reduction = |root: &&Root| matches!(root.role, Role::Along | Role::Across | Role::Total(_));
-            let known: Vec<&Root> = nest.roots.iter().filter(is_reduction).filter(|root| stage_of(root.role) == stage).collect();
+            let known: Vec<&Root> =
+                nest.roots.iter().filter(is_reduction).filter(|root| stage_of(root.role) == stage).collect();
             let uses = reads.finish(&nest.space.columns)?;
             let is_known = |each: &Use| {
                 group.node(each.value).is_none_or(|node| node.is_trivial())

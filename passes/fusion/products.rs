@@ -73,7 +73,10 @@ impl Planner<'_> {
     fn rows(&self, scores: &Node, mix: &Node) -> Result<Nest, Refusal> {
         let (group, weights) = (self.group, mix.operands[0]);
         let shape = &scores.description.ty.shape;
-        if shape.is_empty() || group.function.ty(weights).shape != *shape || !are_chained(&scores.description, &mix.description) {
+        if shape.is_empty()
+            || group.function.ty(weights).shape != *shape
+            || !are_chained(&scores.description, &mix.description)
+        {
             return Err(Refusal::NoRoute);
         }
         let space = Space { sizes: shape.clone(), columns: vec![shape.len() - 1] };
@@ -81,8 +84,7 @@ impl Planner<'_> {
         let is_open = |node: &&Node| node.result == weights || !(node.is_trivial() || node.is_product());
         let open: Vec<Value> = group.nodes.iter().filter(is_open).map(|node| node.result).collect();
         let roots = self.roots(&routes, &open, &[weights]);
-        let is_in_place =
-            |root: &Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
+        let is_in_place = |root: &Root| root.role == Role::Store(Level::Element) && root.index == variables(shape);
         if !roots.iter().any(is_in_place) || !roots.iter().all(|root| root.role == Role::Along || is_in_place(root)) {
             return Err(Refusal::NoRoute);
         }

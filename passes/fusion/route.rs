@@ -42,7 +42,7 @@ impl Space {
         (0..self.sizes.len()).filter(|axis| !self.columns.contains(axis)).collect()
     }
 
-    /// Whether the innermost axis is a column, so that vectors can run along the rows.
+    /// Whether the innermost axis is a column, which reductions across rows need to run by vectors.
     fn has_rows_in_one_piece(&self) -> bool {
         self.sizes.iter().rposition(|&size| size != Dim::ONE).is_some_and(|last| self.columns.contains(&last))
     }
@@ -179,11 +179,9 @@ impl<'a> Routes<'a> {
         let reached = match level {
             _ if node.is_trivial() => level,
             Level::Element if is_split(&rows, &space.columns) => Level::Row,
-            _ if !matches!(description.combine, Combine::Fold(_)) => return,
+            _ if !matches!(description.combine, Combine::Fold(_)) || !space.has_rows_in_one_piece() => return,
             Level::Element if is_split(&space.columns, &rows) => Level::Column,
-            Level::Element | Level::Row if description.ty.count() == Dim::ONE && space.has_rows_in_one_piece() => {
-                Level::Whole
-            }
+            Level::Element | Level::Row if description.ty.count() == Dim::ONE => Level::Whole,
             _ => return,
         };
         self.place_value(node.result, index, reached);

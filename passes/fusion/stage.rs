@@ -1,7 +1,9 @@
 //! The stages of fusion, and the record of what each did.
 
-use irc_dialects::ir::{Function, Value};
+use irc_dialects::ir::Value;
 use irc_dialects::{Result, did_you_mean, error};
+
+use super::graph::Segment;
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,8 +57,8 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn describe(self, function: &Function) -> String {
-        let name = |value| &function.value(value).name;
+    pub fn describe(self, segment: &Segment) -> String {
+        let name = |value| segment.label(value);
         match self {
             Self::Sunk { count, into } => format!("sink {count} into {}", name(into)),
             Self::Copied { value, into } => format!("recompute {} in {}", name(value), name(into)),

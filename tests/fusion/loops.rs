@@ -149,6 +149,15 @@ fn long_rows_in_parts() {
 }
 
 #[test]
+fn sweeps_that_are_phases() {
+    assert_right_at(&[[1, 0], [1, 7], [1, 70001]], 1, "%x: f32[N]", "%a = abs(%x); %y = softmax(%a); return %a, %y");
+    assert_one_kernel(
+        "%x: f32[M, N]",
+        "%m = mean(%x, axes = [0]); %d = sub(%x, %m); %y = softmax(%d, axis = 0); return %m, %y",
+    );
+}
+
+#[test]
 fn positions_of_extremes_are_the_first() {
     let body = "%r = floor(%x); %q = sqrt(%r); %a = argmax(%r, axis = 1); %b = argmin(%q, axis = 1); return %a, %b";
     assert_right_at(&SIZES[2..], 1, "%x: f32[M, N]", body);

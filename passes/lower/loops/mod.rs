@@ -4,6 +4,7 @@
 //! computes the elements.
 
 mod accumulator;
+mod cuts;
 mod evaluator;
 mod lanes;
 mod partials;
@@ -13,10 +14,9 @@ mod sweep;
 mod tasks;
 mod transpose;
 
-use irc_dialects::ir::{Combine, Description, ElementType, Value};
+use irc_dialects::ir::Value;
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, error};
-use rustc_hash::FxHashMap;
 
 pub use self::evaluator::Evaluator;
 pub use self::lanes::Lanes;
@@ -25,8 +25,8 @@ use self::sweep::{Buffered, Row};
 use self::tasks::Tasks;
 use super::Target;
 use super::kernel::{Builder, Pointer};
-use super::launch::{Buffer, Launch, Phase, Slot};
-use crate::fusion::{Group, Nest, Node, Plan, Role};
+use super::launch::{Launch, Phase};
+use crate::fusion::{Group, Nest, Plan, Role};
 
 /// Well within the length that a [`Dim`] may have.
 const LONGEST_COUNT: u32 = 1200;
@@ -35,8 +35,14 @@ const LONGEST_COUNT: u32 = 1200;
 pub fn lower(group: &Group, target: Target) -> Result<Launch> {
     let untiled = group.kind.is_tiled().then(|| Plan::untiled(group));
     match untiled.as_ref().map_or(group.plan(), |plan| plan.as_ref().map_err(|refusal| *refusal)) {
-        Ok(plan) => nests(group, &plan.nests, target),
-        Err(_) if group.nodes.len() > 1 => one_by_one(group, target),
+        Ok(plan) => match cuts::between_sweeps(group, plan, target) {
+            Some(cuts) => cuts::lower(group, &cuts, target),
+            None => nests(group, &plan.nests, target),
+        },
+        // A product that cannot be tiled, in a group that is then no single nest.
+        Err(_) if group.nodes.len() > 1 => {
+            cuts::lower(group, &group.nodes.iter().map(|node| vec![node.result]).collect::<Vec<_>>(), target)
+        }
         Err(refusal) => Err(group.nodes[0].origin.blame(error!(Unsupported, "it has no loop nest: {refusal}"))),
     }
 }
@@ -61,10 +67,7 @@ struct Share<'a> {
 
 fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
     let mut launch = Launch::default();
-    for node in group.nodes.iter().filter(|node| matches!(node.description.combine, Combine::Update(_))) {
-        let buffers = |value| buffer_of(group, value);
-        append(&mut launch, &starting_copy(group, node), &buffers, target)?;
-    }
+    cuts::start_scatters(group, target, &mut launch)?;
     let all: Vec<Tasks> = nests.iter().map(|nest| Tasks::new(group, nest, target, &mut launch)).collect();
     let main = all.iter().map(|each| Share {
         tasks: each.count(),
@@ -104,64 +107,4 @@ fn phase(shares: &[Share], target: Target) -> Result<Phase> {
     }
     let (tasks, work) = (shares.iter().map(|share| share.tasks).sum(), shares.iter().map(|share| share.work).sum());
     Ok(k.finish(tasks, work))
-}
-
-/// A group that writes the operand which a scatter starts from in the place of its result.
-fn starting_copy<'a>(group: &Group<'a>, scatter: &Node) -> Group<'a> {
-    let ty = &scatter.description.ty;
-    let description =
-        Description { operands: vec![Description::identity(ty.rank())], ..Description::over(ty.element, &ty.shape) };
-    let copy = Node { operands: scatter.operands[..1].into(), description: description.into(), ..scatter.clone() };
-    let mut needed = rustc_hash::FxHashSet::from_iter(copy.operands.iter().copied());
-    let mut nodes = vec![copy];
-    for node in group.nodes.iter().rev() {
-        if needed.contains(&node.result) {
-            needed.extend(&node.operands);
-            nodes.push(node.clone());
-        }
-    }
-    nodes.reverse();
-    part(group, nodes, group.inputs.clone(), scatter.result)
-}
-
-fn part<'a>(group: &Group<'a>, nodes: Vec<Node>, inputs: Vec<Value>, output: Value) -> Group<'a> {
-    let mut part = Group::of(group.function, nodes, inputs, vec![output]);
-    part.minor_dims = group.minor_dims.clone();
-    part
-}
-
-fn buffer_of(group: &Group, value: Value) -> Option<Buffer> {
-    let among = |values: &[Value]| values.iter().position(|&other| other == value);
-    among(&group.inputs).map(Buffer::Input).or_else(|| among(&group.outputs).map(Buffer::Output))
-}
-
-/// For the rare product that cannot be tiled and whose group is no single nest: a phase for each operation.
-fn one_by_one(group: &Group, target: Target) -> Result<Launch> {
-    let (mut launch, mut between) = (Launch::default(), FxHashMap::default());
-    for node in &group.nodes {
-        let (element, count): (ElementType, _) = (node.description.ty.element, node.description.ty.count());
-        if !group.outputs.contains(&node.result) {
-            between.insert(node.result, launch.add_temporary(element, count));
-        }
-        let buffers = |value| between.get(&value).copied().or_else(|| buffer_of(group, value));
-        append(&mut launch, &part(group, vec![node.clone()], node.operands.to_vec(), node.result), &buffers, target)?;
-    }
-    Ok(launch)
-}
-
-/// Adds the phases of a part of a group to the group's launch.
-fn append(launch: &mut Launch, part: &Group, buffers: &dyn Fn(Value) -> Option<Buffer>, target: Target) -> Result<()> {
-    let Launch { mut phases, temporaries } = lower(part, target)?;
-    for slot in phases.iter_mut().flat_map(|phase| &mut phase.frame) {
-        let Slot::Buffer(buffer) = slot else { continue };
-        let outer = match *buffer {
-            Buffer::Input(number) => buffers(part.inputs[number]),
-            Buffer::Output(number) => buffers(part.outputs[number]),
-            Buffer::Temporary(number) => Some(Buffer::Temporary(launch.temporaries.len() + number)),
-        };
-        *buffer = outer.ok_or_else(|| error!(Internal, "a part of a group touches a value that has no buffer"))?;
-    }
-    launch.phases.extend(phases);
-    launch.temporaries.extend(temporaries);
-    Ok(())
 }

@@ -31,7 +31,8 @@ impl Partial<'_> {
 impl<'a> Tasks<'a> {
     pub(super) fn partials(&self, splits_rows: bool, launch: &mut Launch) -> Vec<Partial<'a>> {
         let partial = |root: &'a Root| {
-            let (role, element) = (self.schedule.role(root.role), self.group.function.ty(root.value).element.accumulator());
+            let (role, element) =
+                (self.schedule.role(root.role), self.group.function.ty(root.value).element.accumulator());
             let length = match role {
                 Role::Across => self.row_blocks[0] * self.part_length(),
                 Role::Total(_) => self.row_blocks[0],
@@ -128,7 +129,13 @@ impl<'a> Tasks<'a> {
 }
 
 /// An evaluator that knows the results of these reductions.
-fn combined<'a>(row: &Row<'a>, partials: &[&Partial], parts: Dim, lanes: Lanes, offset: impl Fn(Val) -> Val) -> Result<Evaluator<'a>> {
+fn combined<'a>(
+    row: &Row<'a>,
+    partials: &[&Partial],
+    parts: Dim,
+    lanes: Lanes,
+    offset: impl Fn(Val) -> Val,
+) -> Result<Evaluator<'a>> {
     let (k, mut evaluator) = (row.k, Evaluator::new(row.k, row.group));
     for partial in partials {
         let accumulator = row.accumulator(partial.root)?;

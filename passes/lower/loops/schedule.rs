@@ -39,19 +39,23 @@ pub fn extent(loops: &[Loop]) -> Dim {
     sizes(loops).iter().product()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Vectors {
     /// The last column loop runs along vectors.
     Columns,
     /// Each lane has a row of its own, along the last row loop.
     Rows,
+    #[default]
     None,
 }
 
+#[derive(Default)]
 pub struct Schedule {
     pub rows: Vec<Loop>,
     pub columns: Vec<Loop>,
     pub vectors: Vectors,
+    /// Whether the nest reduces down long columns of its data.
+    pub is_tall: bool,
     /// Whether rows and columns have changed places, so that the nest's reductions along rows go across them.
     pub is_flipped: bool,
     /// Reads that run along the last row loop, and are transposed tile by tile.
@@ -91,7 +95,9 @@ impl Schedule {
             let memory = accesses.iter().map(|access| {
                 let weight = if access.is_plain_read { 1.0 } else { 1.5 };
                 weight
-                    * [0.25, 1.0, 2.5, 4.0, 4.0].get(first_step(access.offset, each.minor()) as usize).unwrap_or(&SCATTERED)
+                    * [0.25, 1.0, 2.5, 4.0, 4.0]
+                        .get(first_step(access.offset, each.minor()) as usize)
+                        .unwrap_or(&SCATTERED)
             });
             let size = typical(each.size).clamp(1, 1 << 20);
             let vectors = (size + lanes - 1) / lanes;
@@ -118,19 +124,15 @@ impl Schedule {
         let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
         let is_contiguous =
             along.is_none_or(|along| accesses.iter().all(|access| first_step(access.offset, along.minor()) <= 1));
-        let mut schedule =
-            Self { rows, columns, vectors, is_flipped: false, transposed: Vec::new(), is_contiguous, cost };
+        let mut schedule = Self { rows, columns, vectors, is_contiguous, cost, ..Self::default() };
         if vectors == Vectors::Rows && is_map {
             schedule.columns.extend(schedule.rows.pop());
             schedule.vectors = Vectors::Columns;
             schedule.tile(&accesses, lanes);
-        } else if vectors == Vectors::Rows
-            && !in_order
-            && can_defer(group, nest)
-            && typical(extent(&schedule.columns)) >= TALL
-        {
+        } else if vectors == Vectors::Rows && !in_order && typical(extent(&schedule.columns)) >= TALL {
             let nearest = schedule.columns.iter().map(|each| reach(each.minor())).fold(f64::INFINITY, f64::min);
-            if schedule.rows.iter().all(|each| reach(each.minor()) < nearest) {
+            schedule.is_tall = schedule.rows.iter().all(|each| reach(each.minor()) < nearest);
+            if schedule.is_tall && can_defer(group, nest) {
                 std::mem::swap(&mut schedule.rows, &mut schedule.columns);
                 (schedule.vectors, schedule.is_flipped) = (Vectors::Columns, true);
             }
@@ -142,8 +144,7 @@ impl Schedule {
     pub fn of_row(nest: &Nest) -> Self {
         let along = |&axis: &usize| Loop { axes: vec![(axis, nest.space.sizes[axis])], size: nest.space.sizes[axis] };
         let columns = nest.space.columns.iter().map(along).collect();
-        let (rows, transposed) = Default::default();
-        Self { rows, columns, vectors: Vectors::Columns, is_flipped: false, transposed, is_contiguous: true, cost: 0 }
+        Self { columns, vectors: Vectors::Columns, is_contiguous: true, ..Self::default() }
     }
 
     /// Finds the reads that would be gathers but lie in one piece along a row loop, which then goes last.

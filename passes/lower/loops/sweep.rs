@@ -82,7 +82,8 @@ impl<'a> Row<'a> {
         for sweep in 0..=self.nest.roots.iter().filter(is_swept).map(|root| root.sweep).max().unwrap_or(0) {
             let roots: Vec<&Root> =
                 self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
-            let carries = |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Total(_) | Role::Scan);
+            let carries =
+                |root: &&Root| matches!(self.schedule.role(root.role), Role::Along | Role::Total(_) | Role::Scan);
             let carried =
                 roots.iter().copied().filter(carries).map(|root| self.accumulator(root)).collect::<Result<Vec<_>>>()?;
             let states = self.sweep(&carried, self.unrolling(sweep, &carried), &mut |column, mut states| {

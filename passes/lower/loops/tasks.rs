@@ -22,7 +22,7 @@ const COLUMNS_IN_A_TASK: i64 = 8192;
 const MOST_PARTS: i64 = 32;
 const LEAST_ROWS_IN_A_PART: i64 = 8;
 /// With fewer rows than this, long ones are reduced in parts.
-const FEW_ROWS: i64 = 8;
+pub const FEW_ROWS: i64 = 8;
 /// Where each lane has a row, light work is done on this many registers at once.
 const WIDE_ROWS: usize = 4;
 const LIGHT: u32 = 8;
@@ -137,7 +137,9 @@ impl<'a> Tasks<'a> {
         if self.partials.is_empty() {
             return row.store(&mut evaluator, Level::Row, &row.positions, lanes);
         }
-        self.partials.iter().for_each(|partial| k.store(partial.pointer(k), task, states[&partial.root.value][0], None));
+        self.partials
+            .iter()
+            .for_each(|partial| k.store(partial.pointer(k), task, states[&partial.root.value][0], None));
         Ok(())
     }
 }
