@@ -1,0 +1,65 @@
+//! Judges many random programs, and writes each failure as a small `.ir` file with its inputs.
+
+mod harness;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use harness::{Judge, Verdict, generate, shrink};
+
+#[derive(Parser)]
+struct Arguments {
+    /// The first seed.
+    first: u64,
+    /// How many seeds.
+    count: u64,
+    /// Also run each program as compiled code.
+    #[arg(long)]
+    jit: bool,
+    /// Print the programs instead of judging them.
+    #[arg(long)]
+    print: bool,
+    /// Stop after this many failures.
+    #[arg(long, default_value_t = 20)]
+    failures: u64,
+    /// Where failures go. Its file `current` names the seed at work, in case compiled code faults.
+    #[arg(long, default_value = "target/random")]
+    folder: PathBuf,
+}
+
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    let Arguments { first, count, jit, print, failures, folder } = Arguments::parse();
+    let (judge, [mut right, mut undecided, mut wrong]) = (Judge { compiles: jit, ..Judge::default() }, [0; 3]);
+    std::fs::create_dir_all(&folder)?;
+    for seed in first..first + count {
+        std::fs::write(folder.join("current"), seed.to_string())?;
+        let case = generate(seed);
+        if print {
+            write!(std::io::stdout(), "{case}")?;
+            continue;
+        }
+        let case = match judge.verdict(&case) {
+            Verdict::Right => {
+                right += 1;
+                continue;
+            }
+            Verdict::Undecided => {
+                undecided += 1;
+                continue;
+            }
+            Verdict::Invalid(_) => case,
+            Verdict::Wrong { stage, .. } => shrink(case, &judge, stage),
+        };
+        println!("{case}{:?}\n", judge.verdict(&case));
+        std::fs::write(folder.join(format!("{seed}.ir")), case.to_string())?;
+        case.inputs()?.write_npz(folder.join(format!("{seed}.npz")))?;
+        wrong += 1;
+        if wrong == failures {
+            break;
+        }
+    }
+    println!("{right} right, {undecided} undecided, {wrong} wrong");
+    Ok(if wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,121 @@
+//! Takes a case through the pipeline, and compares it with the unsharded interpreter after every pass.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use irc::{Arrays, EngineKind, Options, Pass, Program, Result};
+
+use super::case::Case;
+use super::noise::{distance, tolerances};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Right,
+    /// Some result differs, but rounding alone changes it beyond comparison.
+    Undecided,
+    /// The program does not parse or run as written. The generator makes no such case, but the shrinker tries them.
+    Invalid(String),
+    Wrong { stage: &'static str, fault: String },
+}
+
+#[derive(Clone, Default)]
+pub struct Judge {
+    /// Whether the program also runs as compiled code.
+    pub compiles: bool,
+    /// A pass that plants a fault, and the pass that it follows.
+    pub planted: Option<(Pass, Pass)>,
+}
+
+/// The results that every stage must reproduce.
+struct Reference<'a> {
+    program: Program,
+    inputs: &'a Arrays,
+    results: Arrays,
+    /// Worked out only once some result is not exactly equal.
+    tolerances: Option<Vec<f64>>,
+    is_undecided: bool,
+}
+
+impl<'a> Reference<'a> {
+    fn new(program: &Program, inputs: &'a Arrays) -> Result<Self> {
+        Ok(Self { results: program.interpret(inputs)?, program: program.clone(), inputs, tolerances: None, is_undecided: false })
+    }
+
+    fn compare(&mut self, actual: Result<Arrays>) -> Result<(), String> {
+        let actual = actual.map_err(said)?;
+        for (position, (name, expected)) in self.results.iter().enumerate() {
+            let actual = actual.get(name).map_err(said)?;
+            let distance = distance(expected, actual);
+            if distance > 0.0 && self.tolerances.is_none() {
+                self.tolerances = Some(tolerances(&self.program, self.inputs, &self.results).map_err(said)?);
+            }
+            let tolerance = self.tolerances.as_ref().map_or(0.0, |all| all[position]);
+            if distance > tolerance || expected.ty() != actual.ty() {
+                return Err(format!("%{name} is off by {distance:.2e}, over {tolerance:.1e}: {actual:?}, not {expected:?}"));
+            }
+            self.is_undecided |= distance > 0.0 && tolerance.is_infinite();
+        }
+        Ok(())
+    }
+}
+
+fn said(error: irc::Error) -> String {
+    error.message().to_owned()
+}
+
+/// The program that its text reads back as, which must print the same.
+fn read_back(program: &Program) -> Result<Program, String> {
+    let text = program.to_string();
+    let again = Program::parse(&text).map_err(|error| format!("the text does not parse: {error}"))?;
+    match text.lines().zip(again.to_string().lines()).find(|(first, second)| first != second) {
+        Some((first, second)) => Err(format!("`{first}` reads back as `{second}`")),
+        None => Ok(again),
+    }
+}
+
+impl Judge {
+    pub fn verdict(&self, case: &Case) -> Verdict {
+        let stage = Cell::new("input");
+        match catch_unwind(AssertUnwindSafe(|| self.trial(case, &stage))) {
+            Ok(Ok(verdict)) => verdict,
+            Ok(Err(fault)) => Verdict::Wrong { stage: stage.get(), fault },
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Verdict::Wrong { stage: stage.get(), fault: format!("panic: {}", message.unwrap_or_default()) }
+            }
+        }
+    }
+
+    fn trial(&self, case: &Case, stage: &Cell<&'static str>) -> Result<Verdict, String> {
+        let inputs = case.inputs().unwrap_or_default();
+        let mut reference = match Program::parse(&case.to_string()).and_then(|program| Reference::new(&program, &inputs)) {
+            Ok(reference) => reference,
+            Err(error) => return Ok(Verdict::Invalid(said(error))),
+        };
+        let (mut program, mut options) = (reference.program.clone(), Options::default());
+        (options.wrt, options.threads) = (case.differentiated(), Some(1 + case.seed as usize % 2));
+        if case.is_static {
+            stage.set("dim");
+            program = program.bind_dims(&case.used_sizes()).map_err(said)?;
+        }
+        reference.compare(read_back(&program)?.interpret(&inputs))?;
+        let named = if options.wrt.is_empty() { &[Pass::Fusion][..] } else { &[Pass::Grad, Pass::Fusion] };
+        for pass in program.schedule(named) {
+            stage.set(pass.name());
+            let planted = self.planted.filter(|planted| planted.1 == pass).map(|planted| planted.0);
+            program = program.run_passes(&Vec::from_iter([pass].into_iter().chain(planted)), &options).map_err(said)?;
+            reference.compare(read_back(&program)?.interpret(&inputs))?;
+            if pass == Pass::Grad {
+                reference = Reference::new(&program, &inputs).map_err(said)?;
+            }
+        }
+        if self.compiles {
+            stage.set("lower");
+            options.engine = EngineKind::Jit;
+            let executable = program.compile(&options).map_err(said)?;
+            // The second run finds the buffers that the first left behind.
+            (0..2).try_for_each(|_| reference.compare(executable.run(&inputs)))?;
+        }
+        Ok(if reference.is_undecided { Verdict::Undecided } else { Verdict::Right })
+    }
+}

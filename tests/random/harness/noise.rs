@@ -1,0 +1,94 @@
+//! How far rounding alone can move a program's results.
+//!
+//! The program runs a few times with a few units in the last place added to every float that cannot be computed
+//! exactly. Results that this leaves alone must come out exactly; the others may move about as far as they did here.
+
+use irc::extend::{BinaryOp, CustomPass, Evaluation, Expr, Function, Op, OpDef, Rewriter, UnaryOp, attrs};
+use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor};
+use irc_dialects::ir::Semantics;
+
+/// How many times the worst noisy run a result may differ by.
+const MARGIN: f64 = 8.0;
+
+static JITTER: OpDef = OpDef::new(
+    "jitter",
+    1,
+    &["inexact", "seed", "sign"],
+    Semantics::Opaque { infer: |op| Ok(vec![op.operands[0].clone()]), evaluate: jitter },
+);
+
+/// Runs come in pairs of opposite noise, so that a tie is broken both ways.
+static RUNS: [CustomPass; 6] = [
+    CustomPass::new("noise", &[], |function| with_noise(function, 0, 1)),
+    CustomPass::new("noise", &[], |function| with_noise(function, 0, -1)),
+    CustomPass::new("noise", &[], |function| with_noise(function, 1, 1)),
+    CustomPass::new("noise", &[], |function| with_noise(function, 1, -1)),
+    CustomPass::new("noise", &[], |function| with_noise(function, 2, 1)),
+    CustomPass::new("noise", &[], |function| with_noise(function, 2, -1)),
+];
+
+fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (x, inexact, sign) = (&run.operands[0], run.attrs.flag("inexact")?, run.attrs.int("sign", None)? as f64);
+    let mut random = fastrand::Rng::with_seed(run.attrs.int("seed", None)? as u64);
+    // The relative noise, and how many bits a value may have for every route to it to be exact.
+    let (noise, bits) = match x.element() {
+        ElementType::F64 => (2f64.powi(-50), 40),
+        ElementType::F32 => (2f64.powi(-21), 16),
+        ElementType::F16 => (2f64.powi(-10), 7),
+        _ => (2f64.powi(-7), 4),
+    };
+    let values = x.to_f64().into_iter().map(|value| {
+        let is_short = value.to_bits().trailing_zeros() >= 52 - bits;
+        let change = sign * noise * (value.abs() + 0.01) * if random.bool() { 1.0 } else { -1.0 };
+        if value.is_finite() && (inexact || !is_short) { value + change } else { value }
+    });
+    Ok(vec![Tensor::from_f64(x.element(), x.shape(), values)?])
+}
+
+fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> {
+    fn visit<'a>(rewriter: &mut Rewriter<'a>, op: &'a Op, round: usize, sign: i32) -> Result<()> {
+        use {BinaryOp as B, UnaryOp as U};
+        let results = rewriter.copy_with(op, &mut |rewriter, inner| visit(rewriter, inner, round, sign))?;
+        let inexact = match rewriter.source.describe(op)? {
+            Some(nest) if nest.ty.element.is_float() && !nest.only_moves_data() => match nest.body {
+                Expr::Unary(U::Neg | U::Abs | U::Floor | U::Ceil | U::Round, _) => false,
+                Expr::Unary(..) | Expr::Binary(B::Div | B::Pow, _) => true,
+                _ => false,
+            },
+            _ => return Ok(()),
+        };
+        let attrs = attrs![inexact = inexact, seed = 3 * op.result().index() + round, sign = sign];
+        let noisy = rewriter.builder.emit_one(&JITTER, &results, attrs)?;
+        rewriter.set(op.result(), noisy);
+        Ok(())
+    }
+    let function = function.without_composites()?;
+    let mut rewriter = Rewriter::new(&function)?;
+    function.ops.iter().try_for_each(|op| visit(&mut rewriter, op, round, sign))?;
+    rewriter.finish()
+}
+
+/// The greatest difference between two tensors. It is infinite if they differ in type, in an integer, or in being finite.
+pub fn distance(a: &Tensor, b: &Tensor) -> f64 {
+    if a.ty() != b.ty() || !a.element().is_float() {
+        return if a.ty() == b.ty() && a.bytes() == b.bytes() { 0.0 } else { f64::INFINITY };
+    }
+    let apart = |(a, b): (f64, f64)| match (a - b).abs() {
+        _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
+        difference if difference.is_nan() => f64::INFINITY,
+        difference => difference,
+    };
+    a.to_f64().into_iter().zip(b.to_f64()).map(apart).fold(0.0, f64::max)
+}
+
+/// How far each result may lie from the expected one. It is infinite where rounding decides a comparison.
+pub fn tolerances(program: &Program, inputs: &Arrays, expected: &Arrays) -> Result<Vec<f64>> {
+    let mut tolerances = vec![0.0f64; expected.iter().len()];
+    for run in &RUNS {
+        let noisy = program.run_passes(&[Pass::Custom(run)], &Options::default())?.interpret(inputs)?;
+        for (tolerance, (name, tensor)) in tolerances.iter_mut().zip(expected.iter()) {
+            *tolerance = tolerance.max(MARGIN * distance(tensor, noisy.get(name)?));
+        }
+    }
+    Ok(tolerances)
+}
