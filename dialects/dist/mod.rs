@@ -19,7 +19,7 @@ pub use communicator::{Alone, Communicator};
 pub use layout::{DimLayout, Layout};
 pub use mesh::{Axis, Mesh};
 pub use parts::{Axes, Part, Parts, aligned, canonical, deal, keeping, spelled_out};
-pub use reshard::{RESHARD, RESHARD_LIKE};
+pub use reshard::RESHARD;
 pub use shards::{assemble, holders, shard};
 pub use traffic::{NOMINAL_SIZE, nominal};
 pub use transfer::{Halo, Shift, Source, Transfer, beyond_prefix};
@@ -27,4 +27,4 @@ pub use transfer::{Halo, Shift, Source, Transfer, beyond_prefix};
 use crate::ir::OpDef;
 
 pub(crate) const OPERATIONS: &[&OpDef] =
-    &[&RESHARD, &RESHARD_LIKE, &ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE];
+    &[&RESHARD, &ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE];

@@ -19,7 +19,7 @@ pub type NodeId = u32;
 pub const NO_NODE: NodeId = NodeId::MAX;
 
 /// A result named with one of these and a parameter's name is returned in that parameter's layout.
-const FOLLOWING_PREFIXES: [&str; 2] = ["grad_", "next_"];
+const FOLLOWING_PREFIXES: [&str; 2] = [crate::grad::GRADIENT_PREFIX, crate::grad::NEXT_PREFIX];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {

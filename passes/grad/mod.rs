@@ -7,16 +7,16 @@ mod branch;
 mod sweep;
 
 use globset::GlobBuilder;
-use irc_dialects::dist::{DimLayout, RESHARD, RESHARD_LIKE};
-use irc_dialects::ir::{Attrs, Builder, Function, Op, Origin, Value};
+use irc_dialects::ir::{Builder, Function, Op, Origin, Value};
 use irc_dialects::{Quoted, Result, ensure, error, nearest_names};
 use rustc_hash::FxHashSet;
 
 use self::sweep::Sweep;
 use crate::Context;
 
-/// What the name of a parameter's gradient starts with.
-pub const PREFIX: &str = "grad_";
+/// A result named with one of these and a parameter's name is its gradient, or its value for the next step.
+pub const GRADIENT_PREFIX: &str = "grad_";
+pub const NEXT_PREFIX: &str = "next_";
 
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let loss = function.outputs.first().ok_or_else(|| error!(Invalid, "the function returns nothing"))?;
@@ -24,7 +24,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let scalar = ty.rank() == 0 && ty.element.is_float();
     ensure!(scalar, Invalid, "`grad` needs a first result that is a float scalar, but %{} is {ty}", Quoted(&loss.name));
     let wanted = chosen(function, &context.wrt)?;
-    let name_of = |param: Value| format!("{PREFIX}{}", function.value(param).name);
+    let name_of = |param: Value| format!("{GRADIENT_PREFIX}{}", function.value(param).name);
     let returned: FxHashSet<&str> = function.outputs.iter().map(|output| &*output.name).collect();
     if let Some(name) = wanted.iter().map(|&param| name_of(param)).find(|name| returned.contains(&**name)) {
         return Err(error!(Invalid, "the function already has a result %{}", Quoted(&name)));
@@ -37,8 +37,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     for param in wanted {
         let name = name_of(param);
         sweep.builder.set_origin(Origin { operation: "grad", value: name.as_str().into(), offset: None });
-        let gradient =
-            sweep.take_gradient(param).and_then(|gradient| laid_out_like(&mut sweep.builder, gradient, param))?;
+        let gradient = sweep.take_gradient(param)?;
         if sweep.builder.function().value(gradient).derived {
             sweep.builder.set_name(gradient, &*name);
         }
@@ -84,19 +83,6 @@ fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
         chosen.extend(matches.into_iter().map(|param| param.0));
     }
     Ok(params().map(|param| param.0).filter(|param| chosen.contains(param)).collect())
-}
-
-/// A new value that equals `x` and has the layout of `model`, whether that is pinned or left to completion.
-pub fn laid_out_like(builder: &mut Builder, x: Value, model: Value) -> Result<Value> {
-    match builder.ty(model).dist.clone().filter(|layout| !layout.dims.contains(&DimLayout::Open)) {
-        _ if builder.function().meshes.is_empty() => Ok(x),
-        None => builder.emit_one(&RESHARD_LIKE, &[x, model], Attrs::default()),
-        Some(layout) => {
-            let pinned = builder.emit_one(&RESHARD, &[x], Attrs::default())?;
-            builder.function_mut().value_mut(pinned).ty.dist = Some(layout.with_partial(Vec::new()).into());
-            Ok(pinned)
-        }
-    }
 }
 
 /// Removes the operations that no live value depends on: what was recomputed but not needed after all.

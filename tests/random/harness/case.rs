@@ -1,6 +1,6 @@
 //! A test case: a program in a form that is easy to edit, with the sizes and the data to run it on.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use irc::{Arrays, Dim, ElementType, Result, Tensor, Type};
 use irc_dialects::shape::Bindings;
@@ -48,7 +48,9 @@ impl Variable {
 
     /// Small multiples of a quarter, so that sums and products are exact and ties are common.
     fn data(&self, seed: u64, bindings: &Bindings) -> Result<Tensor> {
-        let mut random = fastrand::Rng::with_seed(self.name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(131) ^ u64::from(byte)));
+        let mut random = fastrand::Rng::with_seed(
+            self.name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(131) ^ u64::from(byte)),
+        );
         let (element, shape) = (self.ty.element, bindings.sizes(&self.ty.shape)?);
         let (count, (least, most)) = (shape.iter().product::<usize>(), element.integer_range());
         let range = match self.limit {
@@ -96,13 +98,17 @@ impl Case {
     }
 
     pub fn differentiated(&self) -> Vec<String> {
-        let floats = self.arguments().into_iter().filter(|argument| self.has_gradients && argument.ty.element.is_float());
+        let floats =
+            self.arguments().into_iter().filter(|argument| self.has_gradients && argument.ty.element.is_float());
         floats.map(|argument| argument.name).collect()
     }
 
     pub fn inputs(&self) -> Result<Arrays> {
         let bindings = self.bindings();
-        self.arguments().into_iter().map(|argument| Ok((argument.name.clone(), argument.data(self.seed, &bindings)?))).collect()
+        self.arguments()
+            .into_iter()
+            .map(|argument| Ok((argument.name.clone(), argument.data(self.seed, &bindings)?)))
+            .collect()
     }
 
     /// The case without the statements that no result depends on.
@@ -127,22 +133,30 @@ impl fmt::Display for Case {
         };
         let (when, wrt) = (if self.is_static { "compile" } else { "run" }, self.differentiated().join(","));
         let gradients = if wrt.is_empty() { wrt } else { format!(", with --pass=grad --wrt {wrt}") };
-        writeln!(f, "# Seed {}, sizes [{}] at {when} time{gradients}", self.seed, list(&self.used_sizes(), "=").join(","))?;
+        writeln!(
+            f,
+            "# Seed {}, sizes [{}] at {when} time{gradients}",
+            self.seed,
+            list(&self.used_sizes(), "=").join(",")
+        )?;
         if !self.mesh.is_empty() {
             writeln!(f, "mesh world = [{}]", list(&self.mesh, " = ").join(", "))?;
         }
         writeln!(f, "func random(")?;
-        self.arguments().iter().try_for_each(|argument| writeln!(f, "  %{}: {},", argument.name, argument.written_type()))?;
+        self.arguments()
+            .iter()
+            .try_for_each(|argument| writeln!(f, "  %{}: {},", argument.name, argument.written_type()))?;
         writeln!(f, ") {{")?;
         self.assumptions.iter().try_for_each(|assumption| writeln!(f, "  assume {assumption}"))?;
         for Statement { results, operation } in &self.statements {
             let Some(operation) = operation else { continue };
             let names: Vec<String> = results.iter().map(|result| format!("%{}", result.name)).collect();
-            write!(f, "  {} = {operation}", names.join(", "))?;
+            let (call, regions) = operation.split_at(operation.find(" {").unwrap_or(operation.len()));
+            write!(f, "  {} = {call}", names.join(", "))?;
             if results.iter().any(|result| result.pin.is_some()) {
                 write!(f, " : {}", results.iter().map(Variable::written_type).collect::<Vec<_>>().join(", "))?;
             }
-            f.write_char('\n')?;
+            writeln!(f, "{regions}")?;
         }
         writeln!(f, "  return %{}\n}}", self.returned.join(", %"))
     }

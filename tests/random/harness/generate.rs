@@ -23,14 +23,19 @@ pub struct Generator {
 
 pub fn generate(seed: u64) -> Case {
     let mut random = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let usual = if random.u8(..5) < 3 { ElementType::F32 } else { ElementType::ALL[random.usize(..ElementType::ALL.len())] };
+    let usual =
+        if random.u8(..5) < 3 { ElementType::F32 } else { ElementType::ALL[random.usize(..ElementType::ALL.len())] };
     let symbolic_percent = [0, 30, 30, 70][random.usize(..4)];
     let mut g = Generator { random, case: Case { seed, ..Case::default() }, usual, symbolic_percent };
     g.case.sizes = SYMBOLS.iter().map(|&symbol| (symbol, g.pick(SIZES))).collect();
     if g.chance(20) {
         let (symbol, size) = g.case.sizes[g.random.usize(..SYMBOLS.len())];
         let divisor = [4, 3, 2, 1].into_iter().find(|divisor| size % divisor == 0).unwrap_or(1);
-        let facts = [format!("mod({symbol}, {divisor}) == 0"), format!("{symbol} <= {}", size + 3), format!("{symbol} >= {}", size / 2)];
+        let facts = [
+            format!("mod({symbol}, {divisor}) == 0"),
+            format!("{symbol} <= {}", size + 3),
+            format!("{symbol} >= {}", size / 2),
+        ];
         let fact = g.pick(&facts);
         g.case.assumptions.push(fact);
     }
@@ -85,7 +90,9 @@ impl Generator {
 
     fn fits(&self, ty: &Type) -> bool {
         let sizes = || ty.shape.iter().map(|&dim| self.size(dim));
-        ty.rank() <= 6 && sizes().all(|size| size >= 0) && sizes().fold(1i64, |all, size| all.saturating_mul(size.max(1))) <= MAX_ELEMENTS
+        ty.rank() <= 6
+            && sizes().all(|size| size >= 0)
+            && sizes().fold(1i64, |all, size| all.saturating_mul(size.max(1))) <= MAX_ELEMENTS
     }
 
     fn add(&mut self, operation: Option<String>, types: Vec<Type>, limit: Option<Dim>) -> Option<Variable> {
@@ -102,7 +109,8 @@ impl Generator {
 
     /// An argument whose elements are positions in a dim, counted from either end.
     pub fn indices(&mut self, shape: &[Dim], limit: Dim) -> Option<Variable> {
-        let element = self.pick(&[ElementType::I64, ElementType::I64, ElementType::I64, ElementType::I32, ElementType::U8]);
+        let element =
+            self.pick(&[ElementType::I64, ElementType::I64, ElementType::I64, ElementType::I32, ElementType::U8]);
         (self.size(limit) > 0).then_some(())?;
         self.add(None, vec![Type::new(element, shape.iter().copied())], Some(limit))
     }
@@ -118,7 +126,11 @@ impl Generator {
     pub fn subject(&mut self) -> Option<Variable> {
         let rank = self.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4]);
         let (element, shape) = (self.element(), self.shape(rank));
-        if self.case.statements.is_empty() || self.chance(8) { self.argument(element, &shape) } else { self.existing(|_| true) }
+        if self.case.statements.is_empty() || self.chance(8) {
+            self.argument(element, &shape)
+        } else {
+            self.existing(|_| true)
+        }
     }
 
     /// A value of exactly this type.
@@ -148,7 +160,8 @@ impl Generator {
         let used = self.case.variables().filter(|variable| mentions(&operation, &variable.name));
         let operands: String = used.map(|variable| format!("%{}: {}, ", variable.name, variable.ty)).collect();
         let names = (0..results).map(|number| format!("%r{number}")).collect::<Vec<_>>().join(", ");
-        let function = text::parse(&format!("func f({operands}) {{ {names} = {operation} return {names} }}"), "").ok()?;
+        let function =
+            text::parse(&format!("func f({operands}) {{ {names} = {operation} return {names} }}"), "").ok()?;
         let (bindings, mut holds) = (self.case.bindings(), true);
         function.walk(|op| {
             holds &= function.requirements(op).is_ok_and(|needs| needs.iter().all(|need| bindings.check(need).is_ok()));
@@ -159,15 +172,19 @@ impl Generator {
 
     /// Returns every value that nothing uses and a few that something does, with a loss first if there are gradients.
     fn choose_results(&mut self) {
-        let operations: Vec<_> = self.case.statements.iter().filter_map(|statement| statement.operation.clone()).collect();
+        let operations: Vec<_> =
+            self.case.statements.iter().filter_map(|statement| statement.operation.clone()).collect();
         let (text, variables) = (operations.join(" "), self.case.variables().cloned().collect::<Vec<_>>());
         let returned = variables.into_iter().filter(|variable| !mentions(&text, &variable.name) || self.chance(8));
         self.case.returned = returned.map(|variable| variable.name).collect();
-        let loss = self.existing(|ty| ty.element.is_float()).filter(|_| self.chance(20) && !text.contains("cf.while")).and_then(|x| {
-            let weights = self.argument(x.ty.element, &x.ty.shape)?;
-            let weighted = self.apply(format!("mul(%{}, %{})", x.name, weights.name))?;
-            self.apply(format!("sum(%{})", weighted.name))
-        });
+        let loss = self
+            .existing(|ty| ty.element.is_float())
+            .filter(|_| self.chance(20) && !text.contains("cf.while"))
+            .and_then(|x| {
+                let weights = self.argument(x.ty.element, &x.ty.shape)?;
+                let weighted = self.apply(format!("mul(%{}, %{})", x.name, weights.name))?;
+                self.apply(format!("sum(%{})", weighted.name))
+            });
         self.case.has_gradients = loss.is_some();
         self.case.returned.splice(..0, loss.map(|loss| loss.name));
     }

@@ -15,7 +15,10 @@ pub enum Verdict {
     Undecided,
     /// The program does not parse or run as written. The generator makes no such case, but the shrinker tries them.
     Invalid(String),
-    Wrong { stage: &'static str, fault: String },
+    Wrong {
+        stage: &'static str,
+        fault: String,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -38,7 +41,13 @@ struct Reference<'a> {
 
 impl<'a> Reference<'a> {
     fn new(program: &Program, inputs: &'a Arrays) -> Result<Self> {
-        Ok(Self { results: program.interpret(inputs)?, program: program.clone(), inputs, tolerances: None, is_undecided: false })
+        Ok(Self {
+            results: program.interpret(inputs)?,
+            program: program.clone(),
+            inputs,
+            tolerances: None,
+            is_undecided: false,
+        })
     }
 
     fn compare(&mut self, actual: Result<Arrays>) -> Result<(), String> {
@@ -51,7 +60,9 @@ impl<'a> Reference<'a> {
             }
             let tolerance = self.tolerances.as_ref().map_or(0.0, |all| all[position]);
             if distance > tolerance || expected.ty() != actual.ty() {
-                return Err(format!("%{name} is off by {distance:.2e}, over {tolerance:.1e}: {actual:?}, not {expected:?}"));
+                return Err(format!(
+                    "%{name} is off by {distance:.2e}, over {tolerance:.1e}: {actual:?}, not {expected:?}"
+                ));
             }
             self.is_undecided |= distance > 0.0 && tolerance.is_infinite();
         }
@@ -80,7 +91,8 @@ impl Judge {
             Ok(Ok(verdict)) => verdict,
             Ok(Err(fault)) => Verdict::Wrong { stage: stage.get(), fault },
             Err(panic) => {
-                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                let message =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
                 Verdict::Wrong { stage: stage.get(), fault: format!("panic: {}", message.unwrap_or_default()) }
             }
         }
@@ -88,10 +100,11 @@ impl Judge {
 
     fn trial(&self, case: &Case, stage: &Cell<&'static str>) -> Result<Verdict, String> {
         let inputs = case.inputs().unwrap_or_default();
-        let mut reference = match Program::parse(&case.to_string()).and_then(|program| Reference::new(&program, &inputs)) {
-            Ok(reference) => reference,
-            Err(error) => return Ok(Verdict::Invalid(said(error))),
-        };
+        let mut reference =
+            match Program::parse(&case.to_string()).and_then(|program| Reference::new(&program, &inputs)) {
+                Ok(reference) => reference,
+                Err(error) => return Ok(Verdict::Invalid(said(error))),
+            };
         let (mut program, mut options) = (reference.program.clone(), Options::default());
         (options.wrt, options.threads) = (case.differentiated(), Some(1 + case.seed as usize % 2));
         if case.is_static {
@@ -111,7 +124,8 @@ impl Judge {
         }
         if self.compiles {
             stage.set("lower");
-            options.engine = EngineKind::Jit;
+            (options.engine, options.guard_pages) = (EngineKind::Jit, true);
+            options.target_cpu = (case.seed % 5 == 0).then(|| "portable".into());
             let executable = program.compile(&options).map_err(said)?;
             // The second run finds the buffers that the first left behind.
             (0..2).try_for_each(|_| reference.compare(executable.run(&inputs)))?;

@@ -4,7 +4,8 @@ use irc::{Dim, ElementType, Type};
 
 use super::generate::Generator;
 
-const MESHES: &[&[usize]] = &[&[2], &[2], &[3], &[4], &[5], &[2, 2], &[2, 2], &[2, 3], &[3, 2], &[4, 2], &[1, 2], &[2, 2, 2]];
+const MESHES: &[&[usize]] =
+    &[&[2], &[2], &[3], &[4], &[5], &[2, 2], &[2, 2], &[2, 3], &[3, 2], &[4, 2], &[1, 2], &[2, 2, 2]];
 
 pub fn annotate(g: &mut Generator) {
     g.case.mesh = ["x", "y", "z"].into_iter().zip(g.pick(MESHES).iter().copied()).collect();
@@ -34,7 +35,9 @@ fn layout(g: &mut Generator, ty: &Type) -> String {
         let factors = |major: Dim| Some([major, size.exact_div(major).filter(|minor| *minor != Dim::ONE)?]);
         dims[axis] = match g.random.choice(Vec::from_iter(divisors.into_iter().filter_map(factors))) {
             _ if g.chance(10) => format!("({size})@?"),
-            Some(factors) if g.chance(25) => format!("{{{}}}", factors.map(|factor| split(g, factor, &mut free)).join(", ")),
+            Some(factors) if g.chance(25) => {
+                format!("{{{}}}", factors.map(|factor| split(g, factor, &mut free)).join(", "))
+            }
             _ => split(g, size, &mut free),
         };
     }
@@ -44,7 +47,8 @@ fn layout(g: &mut Generator, ty: &Type) -> String {
         _ => &["sum", "sum", "max", "min", "prod"],
     };
     free.retain(|_| g.chance(12));
-    let partial = if free.is_empty() { String::new() } else { format!(" partial {}({})", g.pick(reducers), free.join(", ")) };
+    let partial =
+        if free.is_empty() { String::new() } else { format!(" partial {}({})", g.pick(reducers), free.join(", ")) };
     format!("{}[{}] on world{partial}", ty.element, dims.join(", "))
 }
 

@@ -217,13 +217,27 @@ fn slice(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (axes, [mut starts, mut ends, mut steps]) = (g.axes(x.ty.rank()), [(); 3].map(|()| Shape::new()));
     for &axis in &axes {
         let (size, symbol, step) = (x.ty.shape[axis], g.symbol(), g.pick(&[1, 1, 1, 1, 1, 2, 3, -1, -1, -2]));
-        let low = g.pick(&[Dim::ZERO, Dim::ZERO, Dim::ONE, 2.into(), size.floor_div(2), (-3).into(), (-100).into(), size - 3]);
+        let low = g.pick(&[
+            Dim::ZERO,
+            Dim::ZERO,
+            Dim::ONE,
+            2.into(),
+            size.floor_div(2),
+            (-3).into(),
+            (-100).into(),
+            size - 3,
+        ]);
         let high = g.pick(&[size, size, size - 1, (-1).into(), size.ceil_div(2), 4.into(), i64::MAX.into(), symbol]);
         starts.push(if step > 0 { low } else { high });
         ends.push(if step > 0 { high } else { low });
         steps.push(step.into());
     }
-    g.apply(format!("slice({x}, axes = {axes:?}, starts = {}, ends = {}, steps = {})", List(&starts), List(&ends), List(&steps)))
+    g.apply(format!(
+        "slice({x}, axes = {axes:?}, starts = {}, ends = {}, steps = {})",
+        List(&starts),
+        List(&ends),
+        List(&steps)
+    ))
 }
 
 fn shift(g: &mut Generator, x: &Variable) -> Option<Variable> {
@@ -262,10 +276,13 @@ fn split(g: &mut Generator, x: &Variable) -> Option<Variable> {
 
 fn reduce(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (axes, keepdims) = (g.axes(x.ty.rank()), g.chance(50));
-    let operation = match g.word("sum sum sum mean mean max max min prod argmax argmin cumsum") {
+    let operation = match g.word("sum sum sum mean mean max max min prod argmax argmin cumsum argsort") {
+        "argsort" => format!("argsort({x}, axis = {}, descending = {keepdims})", g.axis(x.ty.rank())?.1),
         "cumsum" => format!("cumsum({x}, axis = {})", g.axis(x.ty.rank())?.1),
         name if g.chance(12) => format!("{name}({x}, keepdims = {keepdims})"),
-        name @ ("argmax" | "argmin") => format!("{name}({x}, axis = {}, keepdims = {keepdims})", g.axis(x.ty.rank())?.1),
+        name @ ("argmax" | "argmin") => {
+            format!("{name}({x}, axis = {}, keepdims = {keepdims})", g.axis(x.ty.rank())?.1)
+        }
         name => format!("{name}({x}, axes = {axes:?}, keepdims = {keepdims})"),
     };
     let reduced = g.apply(operation)?;
@@ -274,7 +291,8 @@ fn reduce(g: &mut Generator, x: &Variable) -> Option<Variable> {
 
 fn index(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let name = g.word("gather gather embedding gather_elements scatter scatter_elements");
-    let ((axis, written), rank) = (g.axis(if name == "embedding" { x.ty.rank().min(1) } else { x.ty.rank() })?, g.random.usize(..3));
+    let ((axis, written), rank) =
+        (g.axis(if name == "embedding" { x.ty.rank().min(1) } else { x.ty.rank() })?, g.random.usize(..3));
     let (mut of_indices, mut moved) = (g.shape(if name.ends_with("elements") { 1 } else { rank }), x.ty.shape.to_vec());
     moved.splice(axis..=axis, of_indices.clone());
     if name.ends_with("elements") {
@@ -356,24 +374,26 @@ fn window(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (shape, name) = (&x.ty.shape, g.word("unfold conv conv conv2d conv2d conv2d"));
     let axes = g.axes(shape.len());
     let count = if name == "unfold" { axes.len() } else { shape.len().checked_sub(2)? };
-    let [sizes, strides, dilations] = [[1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 1, 2]].map(|choices| g.several(count, &choices));
+    let [sizes, strides, dilations] =
+        [[1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 1, 2]].map(|choices| g.several(count, &choices));
     let [low, high] = [(); 2].map(|()| g.several(count, &[0, 0, 1, 1, 2]));
     let steps = format!("strides = {strides:?}, dilations = {dilations:?}");
-    let padding = if name == "conv2d" { format!("padding = {low:?}") } else { format!("low = {low:?}, high = {high:?}") };
+    let padding =
+        if name == "conv2d" { format!("padding = {low:?}") } else { format!("low = {low:?}, high = {high:?}") };
     if name == "unfold" {
         let value = g.number(x.ty.element);
-        return g.apply(format!("unfold({x}, axes = {axes:?}, sizes = {sizes:?}, {steps}, {padding}, value = {value})"));
+        return g
+            .apply(format!("unfold({x}, axes = {axes:?}, sizes = {sizes:?}, {steps}, {padding}, value = {value})"));
     }
     let groups = g.pick(&[Dim::ONE, Dim::ONE, 2.into(), shape[1].as_constant().unwrap_or(1).into()]);
-    let kernel = [groups * g.dim(), shape[1].floor_div(groups.max(1))].into_iter().chain(sizes.into_iter().map(Dim::from));
+    let kernel =
+        [groups * g.dim(), shape[1].floor_div(groups.max(1))].into_iter().chain(sizes.into_iter().map(Dim::from));
     let kernel = g.with_type(x.ty.element, &kernel.collect::<Shape>())?;
     g.apply(format!("{name}({x}, {kernel}, {steps}, {padding}, groups = {groups})"))
 }
 
 fn reshard(g: &mut Generator, x: &Variable) -> Option<Variable> {
-    let model = g.with_type(x.ty.element, &x.ty.shape)?;
-    let operation = if g.chance(80) { format!("dist.reshard({x})") } else { format!("dist.reshard_like({x}, {model})") };
-    g.apply(operation)
+    g.apply(format!("dist.reshard({x})"))
 }
 
 fn control(g: &mut Generator, x: &Variable) -> Option<Variable> {
@@ -381,7 +401,10 @@ fn control(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (id, ty) = (g.case.statements.len(), &x.ty);
     let body = |from: &dyn Display| format!("%t{id} = sum({from}) %u{id} = mul({other}, %t{id})");
     if g.chance(60) {
-        return g.apply(format!("cf.if({condition}) {{ {} yield %u{id} }} {{ %w{id} = sub({x}, {other}) yield %w{id} }}", body(x)));
+        return g.apply(format!(
+            "cf.if({condition}) {{ {} yield %u{id} }} {{ %w{id} = sub({x}, {other}) yield %w{id} }}",
+            body(x)
+        ));
     }
     let (counter, body) = (g.apply("full(shape = [], value = 0, dtype = i32)".into())?, body(&format!("%p{id}")));
     let count = format!("%n{id} = add(%i{id}, 1) %more{id} = less(%n{id}, 2)");

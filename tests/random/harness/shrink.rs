@@ -20,7 +20,8 @@ fn simplifications(case: &Case) -> Vec<Case> {
     };
     let computed = || case.statements.iter().enumerate().filter(|(_, statement)| statement.operation.is_some());
     let is_only_result = |result: &Variable| case.returned == [result.name.clone()] && !case.has_gradients;
-    for result in computed().flat_map(|(_, statement)| &statement.results).take_while(|result| !is_only_result(result)) {
+    for result in computed().flat_map(|(_, statement)| &statement.results).take_while(|result| !is_only_result(result))
+    {
         add(&|case| (case.returned, case.has_gradients) = (vec![result.name.clone()], false));
     }
     for position in (usize::from(case.has_gradients)..case.returned.len()).filter(|_| case.returned.len() > 1) {
@@ -29,11 +30,15 @@ fn simplifications(case: &Case) -> Vec<Case> {
     if !case.mesh.is_empty() {
         add(&|case| {
             case.mesh.clear();
-            case.statements.iter_mut().flat_map(|statement| &mut statement.results).for_each(|result| result.pin = None);
+            case.statements
+                .iter_mut()
+                .flat_map(|statement| &mut statement.results)
+                .for_each(|result| result.pin = None);
         });
     }
     for (at, statement) in computed().rev() {
-        let arguments = || statement.results.iter().map(|result| Statement { results: vec![result.clone()], operation: None });
+        let arguments =
+            || statement.results.iter().map(|result| Statement { results: vec![result.clone()], operation: None });
         add(&|case| drop(case.statements.splice(at..=at, arguments())));
     }
     for (at, statement) in case.statements.iter().enumerate() {
@@ -45,7 +50,10 @@ fn simplifications(case: &Case) -> Vec<Case> {
         add(&|case| (case.is_static, case.assumptions) = (false, Vec::new()));
     }
     for (at, &(symbol, size)) in case.sizes.iter().enumerate() {
-        for smaller in [2, size / 2].into_iter().filter(|&smaller| (2..size).contains(&smaller) && case.used_sizes().contains(&(symbol, size))) {
+        for smaller in [2, size / 2]
+            .into_iter()
+            .filter(|&smaller| (2..size).contains(&smaller) && case.used_sizes().contains(&(symbol, size)))
+        {
             add(&|case| case.sizes[at].1 = smaller);
         }
     }
