@@ -5,6 +5,7 @@ mod docs;
 mod driver;
 mod fusion;
 mod paddle;
+mod shapes;
 mod snapshots;
 mod support;
 mod text;

@@ -51,7 +51,10 @@ impl Dim {
         match (self.as_constant(), divisor.as_constant()) {
             (Some(a), Some(b)) => floor_div(a, b).map_or(Self::INVALID, Self::constant),
             (_, Some(1)) => self,
-            _ => remembered(Atom::FloorDiv(self, divisor), || divide(self, divisor).0),
+            _ => remembered(Atom::FloorDiv(self, divisor), || {
+                let quotient = divide(self, divisor).0;
+                quotient_of_choice(self, divisor).filter(|other| other.weight() < quotient.weight()).unwrap_or(quotient)
+            }),
         }
     }
 
@@ -184,6 +187,15 @@ fn nested_quotient(dividend: Dim, divisor: Dim) -> Dim {
         .map(|((x, k), rest)| (x + k * rest).floor_div(k * divisor))
         .filter(|merged| merged.is_valid())
         .unwrap_or_else(|| Atom::FloorDiv(dividend, divisor).into())
+}
+
+/// `(max(x, y) + c) // k` is `max((x + c) // k, (y + c) // k)`, and likewise for `min`.
+fn quotient_of_choice(dividend: Dim, divisor: Dim) -> Option<Dim> {
+    let offset = dividend.constant_term();
+    let choice = (dividend - offset).as_atom().filter(|atom| matches!(atom, Atom::Min(..) | Atom::Max(..)))?;
+    let (x, y) = choice.operands().filter(|_| divisor.as_constant().is_some_and(|k| k > 0))?;
+    Some(choice.with_operands((x + offset).floor_div(divisor), (y + offset).floor_div(divisor)))
+        .filter(|dim| dim.is_valid())
 }
 
 /// `mod(mod(x, k*m) + y, m)` is `mod(x + y, m)`.

@@ -19,6 +19,7 @@ fn expressions_have_one_short_form() {
         ((s - s.min(3)).max(0) + s.min(3), "S"),
         (s.min(8).min(s).min(12), "min(S, 8)"),
         ((s + s.min(1) - 1).max(0), "S"),
+        ((s - 1).max(0).ceil_div(2), "S // 2"),
         (b.bcast(s).bcast(b), "bcast(B, S)"),
         (s.bcast(4.into()), "4"),
         (-s.floor_div(2), "-(S // 2)"),
