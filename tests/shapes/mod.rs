@@ -21,7 +21,7 @@ fn runs(text: &str, inputs: &[(&str, Tensor)]) -> [irc::Result<Arrays>; 2] {
     [EngineKind::Interpreter, EngineKind::Jit].map(|engine| {
         let mut options = Options::default();
         options.engine = engine;
-        parse(text).compile(&options).unwrap().run(&inputs.iter().cloned().collect())
+        parse(text).compile(&options)?.run(&inputs.iter().cloned().collect())
     })
 }
 
@@ -153,7 +153,7 @@ fn rewritten_programs_stay_right() {
 }
 
 #[test]
-fn a_constant_that_fails_is_left_for_the_run() {
+fn a_constant_index_out_of_range_names_its_operation() {
     let text = "func f() {
       %x = iota(shape = [3], axis = 0, dtype = f32)
       %i = full(shape = [1], value = 7, dtype = i64)
