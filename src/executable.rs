@@ -27,10 +27,10 @@ pub(crate) fn is_artefact(path: &Path) -> bool {
 
 /// A compiled program with its weights loaded. It runs at any sizes, and from any number of threads.
 pub struct Executable {
-    function: Arc<Function>,
-    source: Source,
+    pub(crate) function: Arc<Function>,
+    pub(crate) source: Source,
     engine: Box<dyn Engine>,
-    ranks: Ranks,
+    pub(crate) ranks: Ranks,
 }
 
 impl Executable {
@@ -67,18 +67,19 @@ impl Executable {
 
     /// The results by name, for arguments by name. Both are global arrays, whatever the program's layouts.
     pub fn run(&self, inputs: &Arrays) -> Result<Arrays> {
-        let arguments = self.arguments(inputs)?;
-        let outputs =
-            self.ranks.run(&self.bindings(&arguments)?, &arguments).map_err(|error| self.source.locate(error))?;
+        let arguments = self.arguments(inputs, |_| true)?;
+        let bindings = self.bindings(arguments.iter().map(Tensor::shape))?;
+        let outputs = self.ranks.run(&bindings, &arguments).map_err(|error| self.source.locate(error))?;
         Ok(self.function.outputs.iter().map(|output| &*output.name).zip(outputs).collect())
     }
 
-    fn arguments(&self, inputs: &Arrays) -> Result<Vec<Tensor>> {
+    /// The arrays for the arguments whose positions are `wanted`.
+    pub(crate) fn arguments(&self, inputs: &Arrays, wanted: impl Fn(usize) -> bool) -> Result<Vec<Tensor>> {
         let function = &*self.function;
         let names = || function.arguments().map(|param| &*function.value(param.value).name);
         let extra = || inputs.iter().map(|entry| entry.0).filter(|given| names().all(|name| name != *given));
         let mut arguments = Vec::new();
-        for (param, name) in function.arguments().zip(names()) {
+        for (_, (param, name)) in function.arguments().zip(names()).enumerate().filter(|entry| wanted(entry.0)) {
             let Some(tensor) = inputs.0.get(name) else {
                 let given: Vec<String> = extra().take(8).map(|name| format!("`{name}`")).collect();
                 let unused = if given.is_empty() { String::new() } else { format!("; unused: {}", given.join(", ")) };
@@ -109,11 +110,12 @@ impl Executable {
         Ok(arguments)
     }
 
-    fn bindings(&self, arguments: &[Tensor]) -> Result<Bindings> {
+    pub(crate) fn bindings<'a>(&self, shapes: impl Iterator<Item = &'a [usize]>) -> Result<Bindings> {
         let function = &*self.function;
-        let shapes = function.arguments().zip(arguments).map(|(param, tensor)| {
-            (&*function.value(param.value).name, &function.global_type(param).shape[..], tensor.shape())
-        });
+        let shapes = function
+            .arguments()
+            .zip(shapes)
+            .map(|(param, shape)| (&*function.value(param.value).name, &function.global_type(param).shape[..], shape));
         Bindings::solve(&shapes.collect::<Vec<_>>(), &function.facts)
     }
 }

@@ -45,6 +45,7 @@ mod report;
 #[cfg_attr(not(feature = "mlir"), path = "runtime/absent.rs")]
 mod runtime;
 pub mod snapshot;
+mod training;
 
 pub use irc_dialects::interp::{Element, Tensor};
 pub use irc_dialects::ir::{Builder, ElementType, Type, Value};
@@ -58,6 +59,7 @@ pub use self::executable::Executable;
 pub use self::options::{EngineKind, Options};
 pub use self::program::{Check, CheckedStage, Program};
 pub use self::report::{Collective, Format, Stats};
+pub use self::training::{Adam, Trainer};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

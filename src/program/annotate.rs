@@ -54,7 +54,17 @@ impl Program {
         Ok(self.changed_to(plan::apply(&self.function, plan, file).map_err(|error| self.source.locate(error))?))
     }
 
-    fn changed_to(&self, function: Function) -> Self {
+    /// The same program for one rank: with no mesh and no pin. A partitioned program is left as it is.
+    pub fn without_layouts(&self) -> Self {
+        let mut function = Function::clone(&self.function);
+        if !function.is_partitioned() {
+            function.meshes.clear();
+            function.values.iter_mut().for_each(|data| data.ty.dist = None);
+        }
+        self.changed_to(function)
+    }
+
+    pub(crate) fn changed_to(&self, function: Function) -> Self {
         Self { progress: Progress::evident_in(&function), function: Arc::new(function), ..self.clone() }
     }
 }
