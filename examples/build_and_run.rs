@@ -19,7 +19,9 @@ fn main() -> Result<()> {
 
     let options = Options::default();
     let completed = program.run_passes(&[Pass::Completion], &options)?;
-    println!("{completed}");
+    for (name, ty) in completed.weights() {
+        println!("{name}: {ty}");
+    }
     assert_eq!(completed.type_of("down")?.to_string(), "f32[64@tp, 16] on world");
 
     let stats = program.run_passes(&[Pass::Partition], &options)?.stats()?;
