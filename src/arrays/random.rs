@@ -2,7 +2,7 @@
 
 use irc_dialects::Result;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{Combine, Expr, Function, Index, UnaryOp};
+use irc_dialects::ir::{Combine, Expr, Function, Index, Op, UnaryOp, Value};
 use irc_dialects::shape::Bindings;
 
 use super::Arrays;
@@ -29,7 +29,8 @@ impl Demand {
 pub fn inputs(function: &Function, seed: u64) -> Result<Arrays> {
     let bindings = Bindings::solve(&[], &function.facts).unwrap_or_default();
     let function = function.without_composites()?;
-    let demands = demands(&function, &bindings)?;
+    let mut demands = vec![Demand::default(); function.values.len()];
+    carry_back(&function, &function.ops, &bindings, &mut demands)?;
     let mut random = fastrand::Rng::with_seed(seed);
     let arguments = function.arguments().map(|param| {
         let (ty, demand) = (function.global_type(param), demands[param.value.index()]);
@@ -51,9 +52,13 @@ pub fn inputs(function: &Function, seed: u64) -> Result<Arrays> {
 }
 
 /// Carries demands from uses back to definitions, through operations that leave elements as they are.
-fn demands(function: &Function, bindings: &Bindings) -> Result<Vec<Demand>> {
-    let mut demands = vec![Demand::default(); function.values.len()];
-    for op in function.ops.iter().rev() {
+fn carry_back(function: &Function, ops: &[Op], bindings: &Bindings, demands: &mut [Demand]) -> Result<()> {
+    for op in ops.iter().rev() {
+        for region in &op.regions {
+            pass_on(&op.results, &region.results, demands);
+            carry_back(function, &region.ops, bindings, demands)?;
+            pass_on(&region.params, &op.operands, demands);
+        }
         let Some(description) = function.describe(op)? else { continue };
         let inherited = demands[op.result().index()];
         let mut ask = |operand: usize, demand: Demand| demands[op.operands[operand].index()].join(demand);
@@ -80,5 +85,13 @@ fn demands(function: &Function, bindings: &Bindings) -> Result<Vec<Demand>> {
             _ => {}
         }
     }
-    Ok(demands)
+    Ok(())
+}
+
+/// The lists are matched from their ends, since a loop's operands and yields start with its condition.
+fn pass_on(from: &[Value], to: &[Value], demands: &mut [Demand]) {
+    for (from, to) in from.iter().rev().zip(to.iter().rev()) {
+        let demand = demands[from.index()];
+        demands[to.index()].join(demand);
+    }
 }

@@ -2,17 +2,17 @@
 
 use std::fmt::Write;
 
-use irc_dialects::dist::{NOMINAL_SIZE, nominal};
+use irc_dialects::dist::nominal;
 use irc_dialects::fusion::{GROUP, Kind};
 use irc_dialects::ir::{Attr, Function, Op};
-use irc_dialects::shape::Dim;
 use irc_dialects::text::{display_op, value_names};
 use irc_dialects::{Quoted, Result};
 use irc_passes::{Pass, Topic};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::amount::{Amount, totals};
 use super::trace::Trace;
-use super::{Collective, Stats, dim_origins};
+use super::{Collective, dim_origins};
 use crate::{Options, Program};
 
 /// A longer chain of layouts is shown by its two ends.
@@ -97,7 +97,12 @@ pub struct Exchange {
 impl Exchange {
     fn title(&self) -> String {
         let Collective { kind, axes, bytes, value } = &self.collective;
-        format!("{kind} over {} of %{}: {}", axes.join(", "), Quoted(value), amount(*bytes, Unit::Bytes))
+        let moved = match &self.sources[..] {
+            [] => format!("%{}", Quoted(value)),
+            [only] => format!("%{}", Quoted(only)),
+            [first, rest @ ..] => format!("%{} and {} more", Quoted(first), rest.len()),
+        };
+        format!("{kind} of {moved} over {}: {}", axes.join(", "), Amount::bytes(*bytes))
     }
 
     fn concerns(&self, name: &str) -> bool {
@@ -117,40 +122,6 @@ pub fn exchanges(trace: &Trace) -> Result<Vec<Exchange>> {
         Exchange { causes: texts(Topic::Collective), remedies: texts(Topic::Remedy), sources, collective }
     });
     Ok(explained.collect())
-}
-
-pub fn totals(stats: &Stats) -> [(&'static str, String); 4] {
-    [
-        ("kernels", stats.kernels.to_string()),
-        ("bytes received", amount(stats.comm_bytes, Unit::Bytes)),
-        ("matmul work", amount(stats.matmul_flops, Unit::Flops)),
-        ("peak memory", amount(stats.peak_bytes, Unit::Bytes)),
-    ]
-}
-
-#[derive(Clone, Copy)]
-pub enum Unit {
-    Bytes,
-    Flops,
-}
-
-/// A figure for people: rounded if it is a number, and otherwise its formula with an example.
-pub fn amount(figure: Dim, unit: Unit) -> String {
-    const LONGEST_FORMULA: usize = 60;
-    let (base, names) = match unit {
-        Unit::Bytes => (1024.0, ["bytes", "KiB", "MiB", "GiB", "TiB"]),
-        Unit::Flops => (1000.0, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]),
-    };
-    let value = nominal(figure) as f64;
-    let power = (value.max(1.0).log(base) as usize).min(names.len() - 1);
-    let rounded = format!("{:.*} {}", power.min(1), value / base.powi(power as i32), names[power]);
-    let symbols: Vec<&str> = figure.symbols().iter().map(|symbol| symbol.as_str()).collect();
-    let example = || format!("{rounded} at {} = {NOMINAL_SIZE}", symbols.join(" = "));
-    match figure.to_string() {
-        _ if symbols.is_empty() => rounded,
-        formula if formula.len() > LONGEST_FORMULA => example(),
-        formula => format!("{formula} {} ({})", names[0], example()),
-    }
 }
 
 fn definition(function: &Function, value: crate::Value) -> String {

@@ -1,5 +1,6 @@
 //! What a program can be written as, and what can be said about it.
 
+mod amount;
 mod dim_origins;
 mod dot;
 mod explain;

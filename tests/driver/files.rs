@@ -32,7 +32,7 @@ fn a_failure_leaves_the_old_output_alone() {
     let scratch = Scratch::new();
     let output = scratch.write("out.npz", "old");
     let program = "func f(%x: f32[2], %i: i64[1] = [5]) {\n  %y = gather(%x, %i)\n  return %y\n}";
-    irc_with(program, &["run", "-", "-o", &output]).assert_failed(1, &["gather %y", "<stdin>:2:"]);
+    irc_with(program, &["run", "-", "-o", &output]).assert_failed(1, &["gather %y", "index 5"]);
     assert_eq!(fs::read_to_string(&output).unwrap(), "old");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }

@@ -8,13 +8,14 @@ use indexmap::IndexSet;
 use irc_dialects::Result;
 use irc_dialects::dist::{self, nominal};
 use irc_dialects::fusion::{GROUP, Kind};
-use irc_dialects::ir::{Function, Op};
+use irc_dialects::ir::{Function, Op, Type};
 use irc_passes::{Pass, Topic};
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 use similar::{ChangeTag, TextDiff};
 
-use super::explain::{Unit, amount, exchanges, totals, tracker};
+use super::amount::{Amount, totals};
+use super::explain::{exchanges, tracker};
 use super::trace::Trace;
 use crate::{Options, Program};
 
@@ -28,7 +29,7 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
     let collectives = exchanges(&trace)?.into_iter().map(|exchange| {
         let super::Collective { kind, axes, bytes, value } = exchange.collective;
         let (causes, remedies) = (exchange.causes, exchange.remedies);
-        let (amount, weight) = (amount(bytes, Unit::Bytes), nominal(bytes));
+        let (amount, weight) = (Amount::bytes(bytes), nominal(bytes));
         json!({"kind": kind, "axes": axes, "value": value, "amount": amount, "weight": weight, "causes": causes, "remedies": remedies})
     });
     let mut unfused: Vec<_> =
@@ -103,8 +104,8 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
     for pass in [Pass::Completion, Pass::Fusion] {
         let function = &*trace.after(pass).function;
         let mut defined: Vec<_> =
-            function.params.iter().map(|param| (param.value, function.global_type(param))).collect();
-        function.walk(|op| defined.extend(op.results.iter().map(|&result| (result, function.ty(result)))));
+            function.params.iter().map(|param| (param.value, function.global_type(param).clone())).collect();
+        function.walk(|op| defined.extend(op.results.iter().copied().zip(result_types(function, op))));
         for (value, ty) in defined {
             let name = &*function.value(value).name;
             if seen.insert(name) {
@@ -113,7 +114,7 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
                     "name": name,
                     "type": ty.to_string(),
                     "local": ty.dist.is_none() && !function.meshes.is_empty(),
-                    "picture": ty.dist.as_deref().map(|layout| types.insert_full((ty, layout)).0),
+                    "picture": ty.dist.clone().map(|layout| types.insert_full((ty.clone(), layout)).0),
                     "why": reason.map(|reason| &reason.text),
                     "from": reason.and_then(|reason| reason.from.as_deref()),
                 }));
@@ -121,7 +122,15 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
         }
     }
     let facts = &trace.after(Pass::Completion).function.facts;
-    (values, types.into_iter().map(|(ty, layout)| blocks::picture(ty, layout, facts)).collect())
+    (values, types.into_iter().map(|(ty, layout)| blocks::picture(&ty, &layout, facts)).collect())
+}
+
+/// A collective knows the global types of its results, which say more than one rank's.
+fn result_types(function: &Function, op: &Op) -> Vec<Type> {
+    match dist::Collective::of(op.def).and_then(|_| dist::Transfer::read(&op.attrs).ok()) {
+        Some(transfers) => transfers.into_iter().map(|transfer| transfer.to).collect(),
+        None => op.results.iter().map(|&result| function.ty(result).clone()).collect(),
+    }
 }
 
 /// Each stage's text as a diff against the one before: every line starts with `+`, `-` or a space.

@@ -32,6 +32,7 @@ function link(name) {
 
 const spaced = (items) => items.flatMap((item, at) => (at ? [" ", item] : [item]));
 const section = (title, items) => (items.length ? [make("h2", "", title), items] : []);
+const amountOf = (amount) => [make("b", "", amount.rounded), make("div", "type", amount.formula)];
 const namesIn = (node) => [...node.makes, ...(node.inside ?? []).map((member) => member[1])];
 
 // One node a row, in the order of execution. A value runs down a lane until its last reader.
@@ -62,7 +63,7 @@ function drawGraph() {
 
 function drawNode(node, at) {
   const exchange = node.class === "collective" && data.collectives.find((each) => node.makes.includes(each.value));
-  const summary = exchange ? `over ${exchange.axes.join(", ")}: ${exchange.amount}` : node.inside?.map((member) => member[0]).join(" · ");
+  const summary = exchange ? `over ${exchange.axes.join(", ")}: ${exchange.amount.rounded}` : [...new Set(node.inside?.map((member) => member[0]))].join(" · ");
   const made = node.makes.map((name) => [link(name), " ", make("span", "type", values.get(name)?.type), " "]);
   node.element = make("div", "node " + node.class, make("div", "", make("b", "", node.title), " ", summary), make("div", "", made));
   node.element.onclick = () => choose(node.makes[0] ?? data.nodes[node.reads[0]]?.makes[0], at);
@@ -90,7 +91,7 @@ function valueDetails(value) {
   return [
     section("Value", [make("p", "", link(value.name), make("div", "type", value.type, value.local ? " (one rank's block)" : ""))]),
     section("Which rank holds which block", picture.firstChild ? [picture] : []),
-    section("Collective", exchanges.map((each) => make("p", "", `${each.kind}: ${each.amount}`, reasonsOf(each)))),
+    section("Collective", exchanges.map((each) => make("p", "", `${each.kind}: `, amountOf(each.amount), reasonsOf(each)))),
     section("Why this layout", chain.map((step) => make("p", "", link(step.name), " ", step.why))),
   ];
 }
@@ -114,7 +115,7 @@ function drawCosts() {
   const rows = data.collectives.map((each) => {
     const bar = make("div", "bar");
     bar.style.width = `${(100 * each.weight) / Math.max(data.collectives[0].weight, 1)}%`;
-    const cells = [[make("b", "", each.kind), " ", each.axes.join(", ")], [each.amount, bar], link(each.value), reasonsOf(each)];
+    const cells = [[make("b", "", each.kind), " ", each.axes.join(", ")], [amountOf(each.amount), bar], link(each.value), reasonsOf(each)];
     return make("tr", "", cells.map((cell) => make("td", "", cell)));
   });
   const head = make("tr", "", ["Collective", "Received", "Value", "Cause"].map((title) => make("th", "", title)));
@@ -153,7 +154,7 @@ function showView() {
 document.title = data.name + " – irc";
 byId("name").textContent = data.name;
 byId("meshes").textContent = data.meshes.join("; ") || "no mesh";
-byId("totals").append(...data.totals.map(([what, figure]) => make("div", "", make("span", "faint", what, data.meshes.length ? ", each rank" : ""), make("b", "", figure))));
+byId("totals").append(...data.totals.map(([what, figure]) => make("div", "", make("span", "faint", what, data.meshes.length ? ", each rank" : ""), amountOf(figure))));
 for (const value of data.values) byId("names").append(new Option(value.name));
 byId("search").onchange = ({ target }) => {
   const wanted = target.value.replace(/^%/, "");
