@@ -9,15 +9,14 @@ use irc_dialects::ir::{Index, Value};
 use irc_dialects::shape::{Atom, Dim, Shape};
 
 use super::form::{Form, Point};
+use super::staging::Staging;
 use super::tile::Depth;
 use super::trace::Element;
-use super::vectors::for_each_vector;
 use crate::fusion::Group;
-use crate::fusion::index::{depends_on, digits, placed_at, stride, typical};
+use crate::fusion::index::{placed_at, stride, typical};
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer};
-use crate::lower::launch::{Buffer, Launch, Phase};
-use crate::lower::loops::Evaluator;
+use crate::lower::launch::{Buffer, Launch};
 
 pub struct Left {
     buffer: Buffer,
@@ -31,7 +30,6 @@ impl Left {
     pub fn prepare(group: &Group, form: &mut Form, target: Target, launch: &mut Launch) -> Result<Left> {
         let operand = Element { value: form.left_value(), index: form.left_index(&form.placeholders()) };
         let views: Vec<Element> = std::iter::successors(Some(operand), |view| view.copied_from(group)).collect();
-        let windowed = views.iter().position(|view| is_window(group, view.value)).filter(|at| at + 1 < views.len());
         let strides = |offset: Dim| {
             form.depth
                 .iter()
@@ -49,19 +47,14 @@ impl Left {
         let (buffer, offset, strides) = match in_place {
             Some(found) => found,
             None => {
-                let layout = |element: &'_ Element| {
-                    let order = depth_last(group, form, element);
-                    let shape = &group.function.ty(element.value).shape;
-                    let offset = order.iter().fold(Dim::ZERO, |flat, &dim| flat * shape[dim] + element.index[dim]);
-                    Some((element.value, order, offset, strides(offset)?))
-                };
-                let found = windowed.and_then(|at| layout(&views[at + 1])).or_else(|| layout(&views[0]));
-                let (value, order, offset, strides) = found.ok_or_else(|| super::untileable(form))?;
-                let buffer = launch.add_temporary(F32, group.function.ty(value).count());
-                launch
-                    .phases
-                    .push(Phase { prepares: Some(buffer), ..write_out(group, value, &order, buffer, target)? });
-                (buffer, offset, strides)
+                let windows = views.iter().find(|view| is_window(group, view.value));
+                let strided = |staging: Staging| Some((strides(staging.offset())?, staging));
+                let found = windows.and_then(|windows| strided(Staging::under_windows(group, form, windows)?));
+                let found = found.or_else(|| strided(Staging::whole(group, form, &views[0])));
+                let (strides, staging) = found.ok_or_else(|| super::untileable(form))?;
+                let buffer = launch.add_temporary(F32, staging.length());
+                launch.phases.push(staging.phase(group, buffer, target)?);
+                (buffer, staging.offset(), strides)
             }
         };
         let mut factors: Vec<_> = form.depth.iter().copied().zip(strides).collect();
@@ -95,37 +88,4 @@ fn is_uniform(stride: Dim) -> bool {
 pub fn is_window(group: &Group, value: Value) -> bool {
     let slides = |dim: &Index| matches!(dim, Index::Window(window) if window.steps.len() > 1);
     group.node(value).is_some_and(|node| node.description.operands.iter().flatten().any(slides))
-}
-
-/// An order of the value's dims that ends in a summed one: one along which its source runs, or else the longest.
-fn depth_last(group: &Group, form: &Form, element: &Element) -> Vec<usize> {
-    let sizes = form.sizes(&form.depth);
-    let rank = |&dim: &usize| {
-        let factors = form.depth.iter().zip(&sizes).filter(|(factor, _)| depends_on(element.index[dim], **factor));
-        factors.map(|(&factor, &size)| (element.runs_along(group, factor), typical(size))).max()
-    };
-    let mut order: Vec<usize> = (0..element.index.len()).collect();
-    if let Some(last) = order.iter().copied().max_by_key(rank) {
-        order.sort_by_key(|dim| (*dim == last, rank(dim).is_some()));
-    }
-    order
-}
-
-fn write_out(group: &Group, value: Value, order: &[usize], buffer: Buffer, target: Target) -> Result<Phase> {
-    let ty = group.function.ty(value);
-    let mut sizes: Shape = order.iter().map(|&dim| ty.shape[dim]).collect();
-    let length = sizes.pop().unwrap_or(Dim::ONE);
-    let lines: Dim = sizes.iter().product();
-    let k = Builder::new(target);
-    let (begin, end) = k.task_range();
-    let line = k.new_index(k.begin_for(begin, end, 1, &[]).index, lines);
-    for_each_vector(&k, target.lanes(), k.index(0), k.dim(length), length, |position, lanes| {
-        let mut index = Shape::from_elem(Dim::ZERO, order.len());
-        order.iter().zip(digits(line, &sizes).into_iter().chain([position])).for_each(|(&dim, at)| index[dim] = at);
-        let vector = Evaluator::new(&k, group).value(value, &index, lanes)?;
-        k.store(k.buffer(buffer, F32), line * length + position, vector, lanes.mask);
-        Ok(())
-    })?;
-    k.end_for(&[]);
-    Ok(k.finish(lines, ty.count()))
 }

@@ -5,6 +5,7 @@ mod form;
 mod left;
 mod matmul;
 mod pack;
+mod staging;
 mod tile;
 mod trace;
 mod vectors;
