@@ -35,7 +35,12 @@ impl Staging {
     /// All of the value.
     pub fn whole(group: &Group, form: &Form, element: &Element) -> Staging {
         let sizes = group.function.ty(element.value).shape.iter().zip(&element.index).enumerate();
-        Staging::ordered(group, form, element, sizes.map(|(dim, (&size, &position))| Axis { dim, size, position }).collect())
+        Staging::ordered(
+            group,
+            form,
+            element,
+            sizes.map(|(dim, (&size, &position))| Axis { dim, size, position }).collect(),
+        )
     }
 
     /// For a value that is overlapping windows, only the padded array that they slide over. It is filled by running
@@ -92,7 +97,8 @@ impl Staging {
         let mut sizes = self.sizes();
         let length = sizes.pop().unwrap_or(Dim::ONE);
         // A task takes a whole plane where that leaves enough of them, which saves dividing for each line.
-        let has_planes = sizes.len() > 1 && typical(sizes[..sizes.len() - 1].iter().product()) >= 8 * target.threads as i64;
+        let has_planes =
+            sizes.len() > 1 && typical(sizes[..sizes.len() - 1].iter().product()) >= 8 * target.threads as i64;
         let lines = sizes.last().copied().filter(|_| has_planes);
         sizes.truncate(sizes.len() - usize::from(has_planes));
         let tasks: Dim = sizes.iter().product();

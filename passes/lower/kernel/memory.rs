@@ -88,7 +88,8 @@ impl Builder {
         }
     }
 
-    /// Stores a vector past the caches. The address must be a multiple of the vector's size.
+    /// Stores a vector past the caches. It must be whole cache lines. Other threads see it once this one has done an
+    /// atomic read-modify-write, as each does after a kernel.
     pub fn store_streaming(&self, pointer: Pointer, index: impl Operand, value: Val) {
         let operands = [self.encode(value, pointer.element), self.offset(pointer, index).address];
         self.emit(Code::StreamingStore, &operands, Ty::NOTHING, Placement::Here);

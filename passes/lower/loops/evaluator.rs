@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::lanes::{Active, Lanes};
 use super::scalar::{binary, number, unary};
+use super::traffic::Traffic;
 use crate::fusion::index::{factors_at, placed_at};
 use crate::fusion::{Group, Node};
 use crate::lower::kernel::{Builder, Pointer, Val};
@@ -21,6 +22,7 @@ pub struct Evaluator<'a> {
     provided: FxHashMap<Value, Val>,
     /// The loop variables that stand for a vector of positions that were read from data.
     pub(super) scattered: Vec<Dim>,
+    pub(super) traffic: Traffic,
 }
 
 /// One point of a node's loop nest.
@@ -33,7 +35,14 @@ pub(super) struct Point<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(k: &'a Builder, group: &'a Group<'a>) -> Self {
-        Self { k, group, known: FxHashMap::default(), provided: FxHashMap::default(), scattered: Vec::new() }
+        Self {
+            k,
+            group,
+            known: FxHashMap::default(),
+            provided: FxHashMap::default(),
+            scattered: Vec::new(),
+            traffic: Traffic::default(),
+        }
     }
 
     /// Gives the element of a product or a reduction that belongs to the current position.
@@ -63,7 +72,7 @@ impl<'a> Evaluator<'a> {
 
     pub(super) fn store_output(&mut self, value: Value, index: &[Dim], lanes: Lanes) -> Result<()> {
         let element = self.element(value, index, lanes.into())?;
-        self.store(self.output(value)?, self.offset(value, index)?, element, lanes.into());
+        self.store_result(value, self.output(value)?, self.offset(value, index)?, element, lanes);
         Ok(())
     }
 
@@ -104,7 +113,11 @@ impl<'a> Evaluator<'a> {
             (Some(node), _) if node.is_trivial() => {
                 self.body(Point { node, at: &factors_at(&node.description, index), active })?
             }
-            (None, Some(input)) => self.load(k.buffer(Buffer::Input(input), data.ty.element), offset, active),
+            (None, Some(input)) => {
+                let pointer = k.buffer(Buffer::Input(input), data.ty.element);
+                self.fetch_ahead(value, pointer, offset, active.lanes);
+                self.load(pointer, offset, active)
+            }
             _ => bail!(Internal, "%{} is needed before it is computed", data.name),
         };
         self.known.insert((value, index.into(), active.guard()), element);

@@ -80,7 +80,7 @@ impl Evaluator<'_> {
     }
 
     /// The step from lane to lane, if it is always the same.
-    fn step(&self, dim: Dim, lanes: Lanes) -> Option<Dim> {
+    pub(super) fn step(&self, dim: Dim, lanes: Lanes) -> Option<Dim> {
         lanes.variable().map_or(Some(Dim::ZERO), |lane| stride(dim, lane)).filter(|_| !self.is_scattered(dim))
     }
 

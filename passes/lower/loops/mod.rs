@@ -12,6 +12,7 @@ mod scalar;
 mod schedule;
 mod sweep;
 mod tasks;
+mod traffic;
 mod transpose;
 
 use irc_dialects::ir::Value;

@@ -1,6 +1,6 @@
 //! The work on one row: a sweep over its columns for each round of reductions that the next must wait for.
 
-use irc_dialects::ir::{ElementType, Value};
+use irc_dialects::ir::{Description, Expr, UnaryOp, Value};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, error};
 use rustc_hash::FxHashMap;
@@ -9,12 +9,17 @@ use super::accumulator::{Accumulator, State};
 use super::evaluator::{Evaluator, Point, placed};
 use super::lanes::Lanes;
 use super::schedule::{Schedule, Vectors, extent, sizes};
-use crate::fusion::index::flatten;
-use crate::fusion::{Group, Level, Nest, Role, Root, body_cost};
+use super::traffic::Traffic;
+use crate::fusion::index::{flatten, typical};
+use crate::fusion::{Group, Level, Nest, Role, Root, body_cost, mentions};
 use crate::lower::kernel::{Builder, Pointer, Val};
 
-/// Up to this cost, a sweep would wait for its own sums unless it kept several vectors of them.
-const LIGHT_SWEEP: u32 = 12;
+/// A dearer sweep has enough independent work in fewer registers, and takes long to compile.
+const MOST_UNROLLED_COST: u32 = 48;
+const LEAST_UNROLLED_ELEMENTS: i64 = 4096;
+/// The cost of a function that is many instructions, or a call for each lane.
+const LONG_FUNCTION: u32 = 20;
+const FETCHED_AHEAD: i64 = 512;
 
 /// A position among the columns.
 pub struct Column {
@@ -80,6 +85,7 @@ impl<'a> Row<'a> {
             .collect();
         let is_swept = |root: &&Root| root.is_swept();
         for sweep in 0..=self.nest.roots.iter().filter(is_swept).map(|root| root.sweep).max().unwrap_or(0) {
+            evaluator.traffic = self.traffic(sweep);
             let roots: Vec<&Root> =
                 self.nest.roots.iter().filter(is_swept).filter(|root| root.sweep == sweep).collect();
             let carries =
@@ -163,19 +169,44 @@ impl<'a> Row<'a> {
         Ok(State::new())
     }
 
-    /// How many registers wide a sweep's main loop is.
+    /// The first sweep fetches a little ahead of itself. The second finds its row in the cache, and fetches the next.
+    fn traffic(&self, sweep: usize) -> Traffic {
+        let row = extent(&self.schedule.columns);
+        match sweep {
+            0 if !self.schedule.transposed.is_empty() => Traffic { ahead: Some(row * 2), is_distant: true },
+            0 => Traffic { ahead: Some(FETCHED_AHEAD.into()), is_distant: false },
+            1 => Traffic { ahead: Some(row), is_distant: false },
+            _ => Traffic::default(),
+        }
+    }
+
+    /// How many registers wide a sweep's main loop is. Sums and long functions wait for their own results unless
+    /// several are under way, and a store can skip the cache only if it fills a line.
     fn unrolling(&self, sweep: usize, carried: &[Accumulator]) -> usize {
-        let uses = || self.nest.uses.iter().filter(|each| each.sweeps >> sweep & 1 == 1);
-        let varies = |each: &&crate::fusion::Use| crate::fusion::mentions(&each.read.index, &self.nest.space.columns);
-        let nodes = uses().filter(varies).filter_map(|each| self.group.node(each.value));
-        let cost: u32 = nodes.map(|node| body_cost(&node.description)).sum();
-        let is_wide = |element: ElementType| element.bytes() == 8;
-        let is_heavy =
-            cost > LIGHT_SWEEP || !self.schedule.is_contiguous || uses().any(|each| each.read.is_conditional);
-        match carried {
-            _ if is_heavy || carried.iter().any(|each| each.locates || is_wide(each.element)) => 1,
-            [_] => 4,
-            [_, _] | [_, _, _] => 2,
+        let (group, nest) = (self.group, self.nest);
+        let uses = || nest.uses.iter().filter(|each| each.sweeps >> sweep & 1 == 1);
+        let is_map = nest.space.columns.is_empty();
+        let varying = uses().filter(|each| is_map || mentions(&each.read.index, &nest.space.columns));
+        let stored = nest.roots.iter().filter(|root| root.sweep == sweep && root.role == Role::Store(Level::Element));
+        let values = varying.map(|each| each.value).chain(stored.map(|root| root.value));
+        let descriptions: Vec<_> = values.filter_map(|value| Some(&*group.node(value)?.description)).collect();
+        let cost: u32 = descriptions.iter().map(|description| body_cost(description)).sum();
+        let is_polynomial = |description: &Description| {
+            use UnaryOp::{Erf, Exp, Log, Tanh};
+            matches!(description.body, Expr::Unary(Erf | Exp | Log | Tanh, _)) && description.ty.element.bytes() < 8
+        };
+        let is_bulky =
+            |description: &&Description| body_cost(description) >= LONG_FUNCTION && !is_polynomial(description);
+        let is_small = typical(nest.space.sizes.iter().product()) < LEAST_UNROLLED_ELEMENTS;
+        let has_wide_state = carried.iter().any(|each| each.locates || each.element.bytes() == 8);
+        if is_small || has_wide_state || !self.schedule.is_contiguous || descriptions.iter().any(is_bulky) {
+            return 1;
+        }
+        let waits = !carried.is_empty() || descriptions.iter().any(|description| is_polynomial(description));
+        match carried.len() {
+            _ if cost > 2 * MOST_UNROLLED_COST => 1,
+            0 | 1 if waits && cost <= MOST_UNROLLED_COST => 4,
+            0..=3 => 2,
             _ => 1,
         }
     }

@@ -6,12 +6,15 @@ use irc_dialects::shape::Dim;
 use super::evaluator::{Evaluator, placed};
 use super::lanes::Lanes;
 use super::sweep::{Buffered, Range, Row};
+use super::traffic::Traffic;
 use crate::lower::kernel::Builder;
 
 pub const TILE_ROWS: usize = 64;
 pub const TILE_COLUMNS: usize = 256;
 /// A line more than a row of the tile, so that the rows fall in different sets of the cache.
 const STRIDE: usize = TILE_COLUMNS + 16;
+/// Each column is another stream from memory, too short for the processor to fetch by itself.
+const FETCHED_COLUMNS: i64 = 16;
 
 /// Transposes a tile of each such input into a buffer, square by square in registers, and then runs the tile's rows.
 pub fn tile<'a>(
@@ -28,12 +31,19 @@ pub fn tile<'a>(
         let column = k.begin_for(left, right, side, &[]).index;
         let start = k.begin_for(top, bottom, side, &[]).index;
         let (position, lanes) = Lanes::at(k, k.div_index(start, side), side, height, height.modulo(side) == Dim::ZERO);
+        let offset_at = |column: i64| {
+            let mut positions = row(Dim::ZERO).positions;
+            along.place(&mut positions, column.into());
+            group.offset(*value, &placed(index, &positions))
+        };
         let read = |line: usize| {
             let (mut positions, at) = (row(position).positions, k.add(column, line));
             // Past the edge, the last column is read again.
             let at = if along.size.modulo(side) == Dim::ZERO { at } else { k.min(at, along.size - 1) };
             along.place(&mut positions, k.new_index(at, along.size));
-            Evaluator::new(k, group).value(*value, &placed(index, &positions), lanes)
+            let mut evaluator = Evaluator::new(k, group);
+            evaluator.traffic = Traffic { ahead: Some(offset_at(FETCHED_COLUMNS) - offset_at(0)), is_distant: true };
+            evaluator.value(*value, &placed(index, &positions), lanes)
         };
         let square = k.transpose(&(0..side).map(read).collect::<Result<Vec<_>>>()?);
         let corner = k.offset(buffer, k.add(k.mul(k.sub(start, top), STRIDE), k.sub(column, left)));

@@ -227,8 +227,7 @@ impl<'c> Translation<'c, '_> {
                 _ => ("llvm.store", vec![aligned(ElementType::I64, 1)]),
             },
             Code::StreamingStore => {
-                let bytes = from.element.bytes() * usize::from(from.lanes);
-                ("llvm.store", vec![aligned(ElementType::I64, bytes), ("nontemporal", Attribute::unit(self.context))])
+                ("llvm.store", vec![aligned(ElementType::I64, 64), ("nontemporal", Attribute::unit(self.context))])
             }
             Code::Prefetch { near } => {
                 let attributes = [("rw", 0), ("hint", if *near { 3 } else { 2 }), ("cache", 1)];
