@@ -7,7 +7,7 @@ use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Block, Builder, ElementType, Function, Op, Origin, Scalar, Type, Value, Values, Weight};
 use irc_dialects::shape::{Atom, Constraint, Dim, Facts};
 use irc_dialects::{Result, attrs, error, tensor};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contents::{self, Contents};
 use super::tidy;
@@ -24,6 +24,8 @@ pub struct Emitter {
     builder: Builder,
     contents: FxHashMap<Value, Contents>,
     sources: FxHashMap<Value, Sources>,
+    /// The weights, and the floats that are computed from them.
+    trained: FxHashSet<Value>,
     /// What computes each tensor of integers.
     producers: FxHashMap<Value, Op>,
     /// The operations that define earlier values than this have been looked at.
@@ -49,8 +51,8 @@ impl DerefMut for Emitter {
 
 impl Emitter {
     pub fn new(name: &str) -> Self {
-        let (contents, sources, producers, names) = Default::default();
-        Self { builder: Builder::new(name), contents, sources, producers, settled: 0, names, depth: 0 }
+        let (contents, sources, trained, producers, names) = Default::default();
+        Self { builder: Builder::new(name), contents, sources, trained, producers, settled: 0, names, depth: 0 }
     }
 
     /// The function, without what nothing reads and with single numbers written in place.
@@ -83,16 +85,27 @@ impl Emitter {
         self.argument(&name, ty)
     }
 
-    /// A stored tensor: a `constant` if it is one float or a few integers, and otherwise a weight.
+    /// A stored tensor that may have been trained: a weight, unless it is a scalar or a few integers.
     pub fn stored(&mut self, name: &str, weight: Weight) -> Result<Value> {
+        self.data(name, weight, true)
+    }
+
+    /// As [`Self::stored`], for a tensor that is part of the program: a few floats are a `constant` too.
+    pub fn fixed(&mut self, name: &str, weight: Weight) -> Result<Value> {
+        self.data(name, weight, false)
+    }
+
+    fn data(&mut self, name: &str, weight: Weight, is_trained: bool) -> Result<Value> {
         let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
         let (ty, contents) = (data.ty(), Contents::Constant(data));
         let is_followed = contents::followed_sizes(&ty).is_some();
-        let value = match is_followed.then(|| listed(&ty, &contents)).flatten() {
+        let value = match is_followed.then(|| listed(&ty, &contents, is_trained)).flatten() {
             Some(values) => self.constant(&ty.shape, &values, ty.element)?,
             None => {
                 let name = self.unique(name);
-                self.weight(&name, ty, weight)?
+                let value = self.weight(&name, ty, weight)?;
+self.trained.insert(value);
+value
             }
         };
         if is_followed {
@@ -131,10 +144,14 @@ impl Emitter {
             self.contents.extend(contents::of_results(self.builder.function(), &op, &self.contents));
         }
         let (ty, contents) = (self.ty(result), self.contents.get(&result).filter(|_| op.results.len() == 1));
-        if let Some(values) = contents.and_then(|contents| listed(ty, contents)) {
+        let is_trained = op.operands.iter().any(|operand| self.trained.contains(operand));
+        if let Some(values) = contents.and_then(|contents| listed(ty, contents, is_trained)) {
             let attrs = attrs![shape = &ty.shape[..], values = values, dtype = ty.element];
             return Op { def: &tensor::CONSTANT, operands: Values::new(), attrs, ..op };
         }
+        if is_trained && ty.element.is_float() {
+self.trained.extend(&op.results);
+}
         let mut sources = if op.regions.is_empty() { 0 } else { UNMARKED };
         op.operands.iter().for_each(|&operand| sources |= self.sources_of(operand));
         self.sources.extend(op.results.iter().map(|&result| (result, sources)));
@@ -291,9 +308,9 @@ impl Emitter {
     }
 }
 
-/// The elements to list, if a tensor is better written as a `constant`. Several floats are likely a trained
-/// weight, or made from one, which plans and gradients must find.
-fn listed(ty: &Type, contents: &Contents) -> Option<Vec<Scalar>> {
-    let limit = if ty.element.is_float() { usize::from(ty.rank() == 0) } else { MAX_LISTED };
-    (ty.count().as_constant()? <= limit as i64).then(|| contents.scalars())?
+/// The elements to list, if a tensor is better written as a `constant`. Trained floats stay as they are, so
+/// that plans and gradients find them.
+fn listed(ty: &Type, contents: &Contents, is_trained: bool) -> Option<Vec<Scalar>> {
+    let is_kept = is_trained && ty.element.is_float() && ty.rank() > 0;
+    (!is_kept && ty.count().as_constant()? <= MAX_LISTED as i64).then(|| contents.scalars())?
 }

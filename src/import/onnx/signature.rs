@@ -63,7 +63,7 @@ impl<'a> Inputs<'a> {
                     let is_alike = (ty.element, ty.rank()) == (tensor.element(), tensor.shape().len());
                     let fits = is_alike && ty.shape.iter().zip(tensor.shape()).all(fits);
                     ensure!(fits, Input, "the input `{name}` must be {ty}, not {}", tensor.ty());
-                    b.stored(name, Weight { data: Some(tensor.clone()), file: None })?
+                    b.fixed(name, Weight { data: Some(tensor.clone()), file: None })?
                 }
                 None => {
                     let value =

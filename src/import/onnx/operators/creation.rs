@@ -29,7 +29,7 @@ pub const OPERATORS: &[Operator] = &[
 fn constant(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let name = b.origin().value.clone();
     let data = if let Some(tensor) = n.tensor("value") {
-        return b.stored(&name, n.scope.model.files.weight(tensor)?);
+        return b.fixed(&name, n.scope.model.files.weight(tensor)?);
     } else if let Some(float) = n.maybe_float("value_float") {
         Tensor::new(&[], vec![float as f32])?
     } else if let Some(floats) = n.floats("value_floats") {
@@ -41,7 +41,7 @@ fn constant(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     } else {
         bail!(Invalid, "it has no value");
     };
-    b.stored(&name, Weight { data: Some(data), file: None })
+    b.fixed(&name, Weight { data: Some(data), file: None })
 }
 
 /// The only element of a tensor.
@@ -71,7 +71,8 @@ fn range(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     if element.is_integer() {
         let (start, limit, step) = (n.offset(b, 0)?, n.offset(b, 1)?, n.offset(b, 2)?);
         ensure!(step != Dim::ZERO, Invalid, "the step cannot be 0");
-        let steps = b.iota(&[(limit - start).ceil_div(step).max(0)], 0, element)?;
+        let count = if step.is_non_negative() { (limit - start).ceil_div(step) } else { -(start - limit).floor_div(step) };
+let steps = b.iota(&[count.max(0)], 0, element)?;
         return b.affine(steps, step, start);
     }
     let [start, limit, step] = operands.map(|x| b.reshape(x, &[]).and_then(|x| b.widened(x)));
