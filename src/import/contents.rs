@@ -252,7 +252,11 @@ impl Nest<'_> {
         let equal = |a, b| decided(Constraint::equal(a, b)).unwrap_or_else(|| Dim::ONE - less(a, b) - less(b, a));
         let quotient = |a: Dim, b: Dim| {
             let sign = Dim::ONE - b.negative_flag() * 2;
-            towards_zero(a * sign, b * sign)
+            if self.facts.at_most(Dim::ZERO, a) && b.is_non_negative() {
+                a.floor_div(b)
+            } else {
+                towards_zero(a * sign, b * sign)
+            }
         };
         match op {
             BinaryOp::Add => a.plus(b),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Block, Builder, ElementType, Function, Op, Origin, Scalar, Type, Value, Values, Weight};
-use irc_dialects::shape::{Atom, Constraint, Dim, Facts};
+use irc_dialects::shape::{Atom, Constraint, Dim, Facts, Relation};
 use irc_dialects::{Result, attrs, error, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -104,8 +104,8 @@ impl Emitter {
             None => {
                 let name = self.unique(name);
                 let value = self.weight(&name, ty, weight)?;
-self.trained.insert(value);
-value
+                self.trained.insert(value);
+                value
             }
         };
         if is_followed {
@@ -150,8 +150,8 @@ value
             return Op { def: &tensor::CONSTANT, operands: Values::new(), attrs, ..op };
         }
         if is_trained && ty.element.is_float() {
-self.trained.extend(&op.results);
-}
+            self.trained.extend(&op.results);
+        }
         let mut sources = if op.regions.is_empty() { 0 } else { UNMARKED };
         op.operands.iter().for_each(|&operand| sources |= self.sources_of(operand));
         self.sources.extend(op.results.iter().map(|&result| (result, sources)));
@@ -225,8 +225,9 @@ self.trained.extend(&op.results);
         Ok(dims)
     }
 
-    /// Adds a condition that the sizes must meet wherever the current operation runs.
-    pub fn require(&mut self, constraint: Constraint) -> Result<()> {
+    /// Adds a condition on the sizes, and says whether it is then sure to hold. One inside a region or on
+    /// sizes that depend on data cannot be checked before a run, and is left out.
+    pub fn require(&mut self, constraint: Constraint) -> Result<bool> {
         let constraint = constraint.asked_by(self.origin().to_string());
         let of_inputs = |name| {
             let mut dims = self.function().arguments().flat_map(|param| &self.ty(param.value).shape);
@@ -234,9 +235,9 @@ self.trained.extend(&op.results);
         };
         let symbols: Vec<_> = constraint.left.symbols().into_iter().chain(constraint.right.symbols()).collect();
         match self.facts().decide(&constraint) {
-            Some(true) => Ok(()),
-            None if self.depth == 0 && symbols.iter().all(of_inputs) => self.assume(constraint),
-            _ => self.facts().refuse_contradiction(&constraint),
+            Some(true) => Ok(true),
+            None if self.depth == 0 && symbols.iter().all(of_inputs) => self.assume(constraint).map(|()| true),
+            _ => self.facts().refuse_contradiction(&constraint).map(|()| false),
         }
     }
 
@@ -255,6 +256,18 @@ self.trained.extend(&op.results);
         Ok(())
     }
 
+    /// Notes that a dividend such as `H - 1` is not negative, if only an empty input would make it so.
+    /// Rounding towards zero is then rounding down, which keeps sizes short.
+    pub fn note_dividend(&mut self, dividend: Value) -> Result<()> {
+        for dim in self.dims(dividend).unwrap_or_default() {
+            let with_ones = dim.substitute(&mut |atom| matches!(atom, Atom::Symbol(_)).then(|| Dim::from(atom) + 1));
+            if with_ones.is_non_negative() && self.facts().decide(&Constraint::at_most(0, dim)).is_none() {
+                self.require(Constraint::new(dim, Relation::AtLeast, 0))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Says what the next operations stand for.
     pub fn stand_for(&mut self, operation: &'static str, value: impl Into<Arc<str>>) {
         self.set_origin(Origin { operation, value: value.into(), offset: None });
@@ -263,11 +276,15 @@ self.trained.extend(&op.results);
     fn nested(&mut self, body: impl FnOnce(&mut Self) -> Result<Values>) -> Result<Values> {
         let origin = self.origin().clone();
         self.depth += 1;
-        let results = body(self)?;
+        let results = body(self);
         self.settle();
         self.depth -= 1;
         self.set_origin(origin);
-        Ok(results)
+        if results.is_err() {
+            // The caller may try something else.
+            self.end_region(&[])?;
+        }
+        results
     }
 
     /// Builds a region with parameters of these types.

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use irc_dialects::Result;
-use irc_dialects::ir::{ElementType, Value};
+use irc_dialects::ir::{ElementType, Operand, Value};
 
 use crate::import::emitter::Emitter;
 
@@ -101,7 +101,7 @@ impl Emitter {
         self.select(is_positive, x, curve)
     }
 
-    pub fn leaky_relu(&mut self, x: Value, slope: impl Into<irc_dialects::ir::Operand>) -> Result<Value> {
+    pub fn leaky_relu(&mut self, x: Value, slope: impl Into<Operand>) -> Result<Value> {
         let (is_negative, scaled) = (self.less(x, 0)?, self.mul(x, slope)?);
         self.select(is_negative, scaled, x)
     }

@@ -7,8 +7,10 @@ mod norm;
 pub mod resize;
 pub mod window;
 
+use std::ops::Range;
+
 pub use index::Border;
-use irc_dialects::ir::{ElementType, Operand, Scalar, Value};
+use irc_dialects::ir::{ElementType, Operand, Scalar, Type, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, ensure, error, tensor};
 
@@ -24,7 +26,7 @@ pub fn position(axis: i64, rank: usize) -> Result<usize> {
 
 /// As [`position`], for distinct axes.
 pub fn positions(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
-    ensure!(rank <= irc_dialects::ir::Type::MAX_RANK, Unsupported, "{rank} dims are too many");
+    ensure!(rank <= Type::MAX_RANK, Unsupported, "{rank} dims are too many");
     let mut positions = Vec::new();
     for &axis in axes {
         let position = position(axis, rank)?;
@@ -35,7 +37,7 @@ pub fn positions(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
 }
 
 /// The axes in a range.
-pub fn span(range: std::ops::Range<usize>) -> Vec<usize> {
+pub fn span(range: Range<usize>) -> Vec<usize> {
     range.collect()
 }
 
@@ -95,13 +97,13 @@ impl Emitter {
     }
 
     /// The value with some neighbouring dims replaced by others of the same product.
-    pub fn regroup(&mut self, x: Value, axes: std::ops::Range<usize>, dims: &[Dim]) -> Result<Value> {
+    pub fn regroup(&mut self, x: Value, axes: Range<usize>, dims: &[Dim]) -> Result<Value> {
         let shape = self.shape(x);
         self.reshape(x, &[&shape[..axes.start], dims, &shape[axes.end..]].concat())
     }
 
     /// The value with some neighbouring dims made one.
-    pub fn merge(&mut self, x: Value, axes: std::ops::Range<usize>) -> Result<Value> {
+    pub fn merge(&mut self, x: Value, axes: Range<usize>) -> Result<Value> {
         self.regroup(x, axes.clone(), &[self.shape(x)[axes].iter().product()])
     }
 

@@ -1,10 +1,11 @@
 //! Walks graphs and local functions, and gives each node to its operator's lowering.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 
+use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Value, Values};
-use irc_dialects::{Result, bail, ensure, error};
+use irc_dialects::{Error, Result, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{Files, element_type};
@@ -47,6 +48,8 @@ pub struct Model<'a> {
     pub inputs: Inputs<'a>,
     pub weight_names: FxHashMap<&'a str, String>,
     pub steps: Cell<usize>,
+    /// The members of the sequence that each placeholder names.
+    pub sequences: RefCell<FxHashMap<Value, Values>>,
 }
 
 /// The names that a graph or a function's body sees.
@@ -77,6 +80,7 @@ impl<'a> Scope<'a> {
     /// Builds the main graph, from its inputs to its outputs.
     pub fn main(model: &Model<'_>, opsets: &[proto::Opset], graph: &proto::Graph, b: &mut Emitter) -> Result<()> {
         let opset = standard_version(opsets)?.unwrap_or(0);
+        model.sequences.take();
         let (values, omitted) = (FxHashMap::default(), &FxHashSet::default());
         let mut scope = Scope { model, opset, outer: None, values, omitted, call: &[], prefix: "", depth: 0 };
         for (name, value) in model.inputs.declare(b)? {
@@ -111,7 +115,8 @@ impl<'a> Scope<'a> {
         Ok(self.depth + 1)
     }
 
-    fn spend(&self, b: &Emitter, steps: usize) -> Result<()> {
+    /// Counts work against the limit on a model's size.
+    pub fn spend(&self, b: &Emitter, steps: usize) -> Result<()> {
         self.model.steps.set(self.model.steps.get() + steps + 1);
         let size = self.model.steps.get().max(b.function().values.len());
         ensure!(size <= MAX_STEPS, Unsupported, "the model expands to more than {MAX_STEPS} nodes and values");
@@ -134,7 +139,7 @@ impl<'a> Scope<'a> {
     fn body(&mut self, b: &mut Emitter, graph: &'a proto::Graph) -> Result<Values> {
         ensure!(graph.sparse_initializers.is_empty(), Unsupported, "sparse initializers are not supported");
         // A weight that is used twice has been transposed twice, into two initializers.
-        let mut recovered: FxHashMap<&str, (Value, irc_dialects::interp::Tensor)> = FxHashMap::default();
+        let mut recovered: FxHashMap<&str, (Value, Tensor)> = FxHashMap::default();
         for tensor in &graph.initializers {
             if self.values.contains_key(&*tensor.name) {
                 continue;
@@ -152,12 +157,18 @@ impl<'a> Scope<'a> {
             self.define(&tensor.name, value)?;
         }
         self.nodes(b, &graph.nodes)?;
-        graph.outputs.iter().map(|info| self.get(&info.name)).collect()
+        let outputs: Values = graph.outputs.iter().map(|info| self.get(&info.name)).collect::<Result<_>>()?;
+        ensure!(!outputs.iter().any(|&output| self.is_sequence(output)), Unsupported, "a graph cannot give a sequence");
+        Ok(outputs)
+    }
+
+    pub fn is_sequence(&self, value: Value) -> bool {
+        self.model.sequences.borrow().contains_key(&value)
     }
 
     fn nodes(&mut self, b: &mut Emitter, nodes: &'a [proto::Node]) -> Result<()> {
         for node in nodes {
-            let blame = |error: irc_dialects::Error| error.context(format_args!("{} `{}`", node.operator, label(node)));
+            let blame = |error: Error| error.context(format_args!("{} `{}`", node.operator, label(node)));
             self.node(b, node).map_err(blame)?;
         }
         Ok(())

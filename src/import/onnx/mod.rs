@@ -9,7 +9,7 @@ mod proto;
 mod signature;
 mod support;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -37,7 +37,7 @@ fn translate(files: &Files, name: &str, known_inputs: &IndexMap<String, Tensor>)
     let functions = decoded.functions.iter().map(|function| (graph::key_of_function(function), function)).collect();
     support::check(graph, &functions)?;
     let (inputs, weight_names) = (Inputs::new(graph, known_inputs)?, names::recover(graph));
-    let model = Model { files, functions, inputs, weight_names, steps: Cell::new(0) };
+    let model = Model { files, functions, inputs, weight_names, steps: Cell::new(0), sequences: RefCell::default() };
     loop {
         let (specialised, mut emitter) = (model.inputs.specialised(), Emitter::new(name));
         match Scope::main(&model, &decoded.opsets, graph, &mut emitter) {

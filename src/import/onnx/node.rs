@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{ElementType, Value, Values};
-use irc_dialects::shape::Dim;
+use irc_dialects::shape::{Atom, Constraint, Dim, Relation};
 use irc_dialects::{Error, Result, bail, ensure, error};
 
 use super::files::element_type;
@@ -40,6 +40,8 @@ impl<'a> Node<'a> {
     pub fn lower(self, b: &mut Emitter, operator: &Operator) -> Result<Values> {
         let (most, given) = (operator.inputs, self.inputs.len());
         ensure!(given <= most, Invalid, "it takes at most {most} inputs, not {given}");
+        let mut tensors = self.inputs.iter().skip(operator.reads_sequence.into()).flatten();
+        ensure!(!tensors.any(|&input| self.scope.is_sequence(input)), Unsupported, "it cannot take a sequence");
         let results = match operator.lowering {
             Lowering::One(lower) => lower(b, &self).map(|result| Values::from_elem(result, 1)),
             Lowering::Many(lower) => lower(b, &self),
@@ -148,10 +150,32 @@ impl<'a> Node<'a> {
     }
 
     /// Fails this try at the import if a value's sources can be made constants for the next.
-    fn specialise_on(&self, b: &mut Emitter, value: Value) -> Result<()> {
+    pub fn specialise_on(&self, b: &mut Emitter, value: Value) -> Result<()> {
         let restarts = self.scope.model.inputs.specialise(b.sources(value));
         ensure!(!restarts, Internal, "an input that the program was specialised on is still unknown");
         Ok(())
+    }
+
+    /// The value of a size that decides a rank or a count of values. Unless it is a constant, the program is
+    /// specialised on its value for the caller's inputs, and every run is checked against that.
+    pub fn settle_size(&self, b: &mut Emitter, size: Dim) -> Result<Option<i64>> {
+        let size = b.simplify(size);
+        match self.scope.model.inputs.sizes.try_evaluate(size) {
+            Some(value) if b.require(Constraint::equal(size, value))? => Ok(Some(value)),
+            _ => Ok(None),
+        }
+    }
+
+    /// As [`Self::settle_size`], for whether a size is 1. Without inputs, sizes are taken to be large.
+    pub fn is_one(&self, b: &mut Emitter, size: Dim) -> Result<Option<bool>> {
+        const LARGE: i64 = 1 << 10;
+        let mut given = |atom| match atom {
+            Atom::Symbol(name) => self.scope.model.inputs.sizes.symbol(name).or(Some(LARGE)),
+            _ => None,
+        };
+        let is_one = b.facts().decide(&Constraint::equal(size, 1)).unwrap_or(size.evaluate(&mut given) == Some(1));
+        let relation = if is_one { Relation::Equal } else { Relation::NotEqual };
+        Ok(b.require(Constraint::new(size, relation, 1))?.then_some(is_one))
     }
 
     /// The elements of an operand that must be constants.

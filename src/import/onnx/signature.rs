@@ -5,7 +5,7 @@ use std::cell::Cell;
 use indexmap::IndexMap;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Type, Value, Weight};
-use irc_dialects::shape::Dim;
+use irc_dialects::shape::{Bindings, Dim};
 use irc_dialects::{Result, bail, did_you_mean, ensure, text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,6 +25,8 @@ struct Input<'a> {
 pub struct Inputs<'a> {
     inputs: Vec<Input<'a>>,
     specialised: Cell<Sources>,
+    /// The symbols that the caller's inputs bind.
+    pub sizes: Bindings,
 }
 
 impl<'a> Inputs<'a> {
@@ -39,17 +41,21 @@ impl<'a> Inputs<'a> {
             |info: &&proto::ValueInfo| !defaults.contains(&*info.name) || known_inputs.contains_key(&info.name);
         let supplied: Vec<_> = graph.inputs.iter().filter(is_supplied).collect();
         let mut symbols = Symbols::new(&supplied);
-        let (mut inputs, mut bits) = (Vec::new(), (0..UNMARKED.ilog2()).map(|bit| 1 << bit));
+        let (mut inputs, mut sizes, mut bits) =
+            (Vec::new(), Bindings::default(), (0..UNMARKED.ilog2()).map(|bit| 1 << bit));
         for info in supplied {
             let given = known_inputs.get(&info.name);
             let ty =
                 symbols.type_of(info, given).map_err(|error| error.context(format_args!("input `{}`", info.name)))?;
+            for (dim, &size) in ty.shape.iter().zip(given.map_or(&[][..], Tensor::shape)) {
+                dim.as_symbol().into_iter().for_each(|symbol| sizes.set_symbol(symbol, size as i64));
+            }
             let known = given.filter(|tensor| followed_sizes(&tensor.ty()).is_some());
             let is_small = known.is_some() || followed_sizes(&ty).is_some();
             let source = is_small.then(|| bits.next()).flatten().unwrap_or(UNMARKED);
             inputs.push(Input { name: &info.name, ty, known, source });
         }
-        Ok(Self { inputs, specialised: Cell::new(0) })
+        Ok(Self { inputs, specialised: Cell::new(0), sizes })
     }
 
     /// Adds each input to the function: as an argument, or as a constant if the program is specialised on it.

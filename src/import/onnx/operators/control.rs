@@ -17,19 +17,27 @@ pub const OPERATORS: &[Operator] = &[
 ];
 
 fn branch(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
-    let (then, otherwise) = (n.graph("then_branch")?, n.graph("else_branch")?);
+    let graphs = [n.graph("else_branch")?, n.graph("then_branch")?];
     let condition = b.reshape(n.input(0)?, &[])?;
-    if let Some(known) = b.tensor(condition) {
-        return n.scope.inline(b, if known.to_f64()[0] != 0.0 { then } else { otherwise }, &[]);
+    let flag = b.dims(condition).map(|flags| flags[0]);
+    if let Some(flag) = flag.and_then(Dim::as_constant) {
+        return n.scope.inline(b, graphs[usize::from(flag != 0)], &[]);
     }
-    let sources = b.sources(condition);
-    let mut both = || {
-        let then = b.branch(|b| n.scope.inline(b, then, &[]))?;
-        let otherwise = b.branch(|b| n.scope.inline(b, otherwise, &[]))?;
-        b.if_else(condition, then, otherwise)
-    };
-    // Branches that do not fit together, such as those of different ranks, may still be chosen between.
-    both().inspect_err(|_| _ = n.scope.model.inputs.specialise(sources))
+    let specialised = n.scope.model.inputs.specialised();
+    let mut try_branch = |graph| b.branch(|b| n.scope.inline(b, graph, &[]));
+    let both = try_branch(graphs[1]).and_then(|then| Ok((then, try_branch(graphs[0])?)));
+    both.and_then(|(then, otherwise)| b.if_else(condition, then, otherwise)).or_else(|misfit| {
+        if n.scope.model.inputs.specialised() != specialised {
+            return Err(misfit);
+        }
+        // One branch may not suit these types, or the two may differ in rank, as they do around PyTorch's
+        // `squeeze`. The program is then specialised on the condition.
+        n.specialise_on(b, condition)?;
+        match flag.map(|flag| n.is_one(b, flag)).transpose()?.flatten() {
+            Some(holds) => n.scope.inline(b, graphs[usize::from(holds)], &[]),
+            None => Err(misfit),
+        }
+    })
 }
 
 fn repeat(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
@@ -69,7 +77,7 @@ fn scan(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
         sequences.push((if entry("scan_input_directions", at) != 0 { b.flip(x, axis)? } else { x }, axis));
     }
     let length = b.size(sequences[0].0, sequences[0].1);
-    sequences.iter().try_for_each(|&(x, axis)| b.require(Constraint::equal(b.size(x, axis), length)))?;
+    sequences.iter().try_for_each(|&(x, axis)| b.require(Constraint::equal(b.size(x, axis), length)).map(drop))?;
     let (mut results, stacked) = b.scan(length, initial, |b, step, states| {
         let elements = sequences.iter().map(|&(x, axis)| b.gather(x, step, axis)).collect::<Result<Vec<_>>>()?;
         let outputs = n.scope.inline(b, body, &[states, &elements].concat())?;

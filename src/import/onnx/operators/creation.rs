@@ -71,8 +71,9 @@ fn range(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     if element.is_integer() {
         let (start, limit, step) = (n.offset(b, 0)?, n.offset(b, 1)?, n.offset(b, 2)?);
         ensure!(step != Dim::ZERO, Invalid, "the step cannot be 0");
-        let count = if step.is_non_negative() { (limit - start).ceil_div(step) } else { -(start - limit).floor_div(step) };
-let steps = b.iota(&[count.max(0)], 0, element)?;
+        let count =
+            if step.is_non_negative() { (limit - start).ceil_div(step) } else { -(start - limit).floor_div(step) };
+        let steps = b.iota(&[count.max(0)], 0, element)?;
         return b.affine(steps, step, start);
     }
     let [start, limit, step] = operands.map(|x| b.reshape(x, &[]).and_then(|x| b.widened(x)));

@@ -39,7 +39,7 @@ pub const OPERATORS: &[Operator] = &[
     one("Add", 2, "", |b, n| binary(b, n, BinaryOp::Add)),
     one("Sub", 2, "", |b, n| binary(b, n, BinaryOp::Sub)),
     one("Mul", 2, "", |b, n| binary(b, n, BinaryOp::Mul)),
-    one("Div", 2, "", |b, n| binary(b, n, BinaryOp::Div)),
+    one("Div", 2, "", divide),
     one("Equal", 2, "", |b, n| binary(b, n, BinaryOp::Equal)),
     one("Less", 2, "", |b, n| binary(b, n, BinaryOp::Less)),
     one("LessOrEqual", 2, "", |b, n| binary(b, n, BinaryOp::LessEqual)),
@@ -101,6 +101,14 @@ fn fold(b: &mut Emitter, n: &Node<'_>, op: BinaryOp) -> Result<Value> {
         b.note_broadcast(all, next)?;
         b.binary(op, all, next)
     })
+}
+
+fn divide(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let [dividend, divisor] = n.first()?;
+    if b.element(dividend).is_integer() && b.dims(divisor).is_some() {
+        b.note_dividend(dividend)?;
+    }
+    binary(b, n, BinaryOp::Div)
 }
 
 fn is_inf(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {

@@ -1,7 +1,7 @@
 //! Operators that move elements about without computing.
 
-use irc_dialects::ir::{Value, Values};
-use irc_dialects::shape::{Constraint, Dim, List};
+use irc_dialects::ir::{ElementType, Value, Values};
+use irc_dialects::shape::{Constraint, Dim, List, Relation};
 use irc_dialects::{Result, attrs, bail, ensure, error, tensor};
 
 use super::creation::number;
@@ -62,11 +62,8 @@ fn squeeze(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let axes = match n.axes(b, 1, |_| shape.len())?.filter(|axes| !axes.is_empty()) {
         Some(axes) => axes,
         None => {
-            // The result's rank must not change from run to run.
-            for &size in shape.iter().filter(|size| size.as_constant().is_none()) {
-                b.require(Constraint::new(size, irc_dialects::shape::Relation::NotEqual, 1))?;
-            }
-            (0..shape.len()).filter(|&axis| shape[axis] == Dim::ONE).collect()
+            let ones: Vec<_> = shape.iter().map(|&size| n.is_one(b, size)).collect::<Result<_>>()?;
+            (0..shape.len()).filter(|&axis| ones[axis] == Some(true)).collect()
         }
     };
     if axes.iter().any(|&axis| shape[axis] != Dim::ONE) {
@@ -97,7 +94,7 @@ fn expand(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         let wanted = *size;
         ensure!(wanted.as_constant().is_none_or(|wanted| wanted >= 0), Invalid, "a dim cannot be {wanted}");
         *size = b.simplify(wanted.bcast(old));
-        b.require(Constraint::new(wanted, irc_dialects::shape::Relation::Stretches, *size))?;
+        b.require(Constraint::new(wanted, Relation::Stretches, *size))?;
     }
     b.broadcast(x, &shape)
 }
@@ -189,7 +186,7 @@ fn pad(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         return b.pad(x, &low, &high, number(&value)?);
     }
     let shape = b.shape(x);
-    let everywhere = b.full(&shape, 1, irc_dialects::ir::ElementType::Bool)?;
+    let everywhere = b.full(&shape, 1, ElementType::Bool)?;
     let (is_inside, padded) = (b.pad(everywhere, &low, &high, 0)?, b.pad(x, &low, &high, 0)?);
     let value = b.reshape(value, &[])?;
     b.select(is_inside, padded, value)

@@ -3,6 +3,7 @@
 mod attention;
 mod control;
 mod creation;
+mod detection;
 mod elementwise;
 mod indexing;
 mod layout;
@@ -11,6 +12,8 @@ mod norm;
 mod recurrent;
 mod reduction;
 mod resize;
+mod sequence;
+mod signal;
 mod window;
 
 use std::sync::LazyLock;
@@ -35,6 +38,9 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Resizing", resize::OPERATORS),
     ("Attention", attention::OPERATORS),
     ("Recurrent layers", recurrent::OPERATORS),
+    ("Detection", detection::OPERATORS),
+    ("Signals", signal::OPERATORS),
+    ("Sequences", sequence::OPERATORS),
     ("Control flow", control::OPERATORS),
 ];
 
@@ -48,6 +54,14 @@ pub struct Operator {
     /// The attributes that the lowering understands, with spaces between. A node with any other is refused.
     pub attributes: &'static str,
     pub lowering: Lowering,
+    /// Whether its first input is a sequence. No other input may be one.
+    pub reads_sequence: bool,
+}
+
+impl Operator {
+    const fn on_sequence(self) -> Self {
+        Self { reads_sequence: true, ..self }
+    }
 }
 
 pub enum Lowering {
@@ -62,7 +76,7 @@ const fn one(
     attributes: &'static str,
     lower: fn(&mut Emitter, &Node<'_>) -> Result<Value>,
 ) -> Operator {
-    Operator { name, inputs, attributes, lowering: Lowering::One(lower) }
+    Operator { name, inputs, attributes, lowering: Lowering::One(lower), reads_sequence: false }
 }
 
 const fn many(
@@ -71,7 +85,7 @@ const fn many(
     attributes: &'static str,
     lower: fn(&mut Emitter, &Node<'_>) -> Result<Values>,
 ) -> Operator {
-    Operator { name, inputs, attributes, lowering: Lowering::Many(lower) }
+    Operator { name, inputs, attributes, lowering: Lowering::Many(lower), reads_sequence: false }
 }
 
 pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
@@ -79,4 +93,29 @@ pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
         FAMILIES.iter().flat_map(|family| family.1).map(|operator| (operator.name, operator)).collect()
     });
     BY_NAME.get(name).copied().filter(|_| is_standard(domain))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+
+    /// Run with `UPDATE_DOCS=1` to write the table anew.
+    #[test]
+    fn the_manual_lists_every_operator() {
+        let mut table = String::from("| family | operators |\n| --- | --- |\n");
+        for (family, operators) in super::FAMILIES {
+            let mut names: Vec<_> = operators.iter().map(|operator| operator.name).collect();
+            names.sort_unstable();
+            writeln!(table, "| {family} | {} |", names.join(", ")).unwrap();
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/onnx.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        let start = manual.find("| family |").unwrap();
+        let end = start + manual[start..].find("\n\n").unwrap() + 1;
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, [&manual[..start], &table, &manual[end..]].concat()).unwrap();
+        } else {
+            assert_eq!(manual[start..end], table);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use irc_dialects::ir::{ElementType, Reducer, Value, Values};
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, ensure, tensor};
+use irc_dialects::{Result, attrs, ensure, tensor};
 use smallvec::smallvec;
 
 use super::{Emitter, Node, Operator, many, one};
@@ -108,7 +108,7 @@ fn causal_conv(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
     };
     let activates = n.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
     let y = b.wide(extended, |b, extended| {
-        let attrs = irc_dialects::attrs![dilations = [dilation], groups = channels];
+        let attrs = attrs![dilations = [dilation], groups = channels];
         let y = b.widened(weight).and_then(|weight| b.emit_one(&tensor::CONV, &[extended, weight], attrs))?;
         let y = b.add_per_channel(y, n.optional(2))?;
         if activates { b.silu(y) } else { Ok(y) }

@@ -1,0 +1,84 @@
+//! Branches, loops, local functions and sequences.
+
+use super::{assert_gives, assert_says, counting, floats, import, import_for, ints};
+
+#[test]
+fn branches_may_differ_in_size() {
+    let program = import(
+        "input x f32[2]; const zero f32[] 0; s = ReduceSum(x); c = Greater(s,zero)
+         y = If(c) then_branch=@twice else_branch=@negated; output y
+         graph twice; t = Concat(x,x) axis=0; output t
+         graph negated; t = Neg(x); output t",
+    );
+    assert_gives(&program, &[("x", floats(&[2], &[1.0, 2.0]))], &[4], &[1.0, 2.0, 1.0, 2.0]);
+    assert_gives(&program, &[("x", floats(&[2], &[1.0, -2.0]))], &[2], &[-1.0, 2.0]);
+}
+
+#[test]
+fn branches_of_different_ranks_are_chosen_between_by_size() {
+    let text = "input x f32[N]; const one i64[1] 1; n = Shape(x); c = Equal(n,one)
+                y = If(c) then_branch=@squeezed else_branch=@kept; output y
+                graph squeezed; const axes i64[1] 0; t = Squeeze(x,axes); output t
+                graph kept; t = Identity(x); output t";
+    let (single, pair) = ([("x", counting(&[1]))], [("x", counting(&[2]))]);
+    assert_gives(&import(text), &pair, &[2], &[0.0, 1.0]);
+    assert_says(import(text).interpret(&super::arrays(&single)), &["If %y"]);
+    assert_gives(&import_for(text, &single).unwrap(), &single, &[], &[0.0]);
+}
+
+#[test]
+fn a_loop_stacks_its_steps_until_the_count_or_the_condition_ends_it() {
+    let program = import(
+        "input x f32[1]; input most i64[]; const yes bool[] 1; const ten f32[1] 10
+         last,y = Loop(most,yes,x) body=@double; output y
+         graph double; input i; input c; input v; w = Add(v,v); more = Less(w,ten); output more w w",
+    );
+    let up_to = |most: i64| [("x", floats(&[1], &[1.5])), ("most", ints(&[], &[most]))];
+    assert_gives(&program, &up_to(9), &[3, 1], &[3.0, 6.0, 12.0]);
+    assert_gives(&program, &up_to(2), &[2, 1], &[3.0, 6.0]);
+    assert_gives(&program, &up_to(0), &[0, 1], &[]);
+}
+
+#[test]
+fn a_counted_loop_keeps_its_symbol_and_may_slice_by_its_step() {
+    let program = import(
+        "input x f32[N]; const zero i64[1] 0; n = Size(x); y = Loop(n,) body=@prefix; output y
+         graph prefix; input i; input c; end = Unsqueeze(i,zero); head = Slice(x,zero,end)
+         s = ReduceSum(head) keepdims=0; output c s",
+    );
+    assert_eq!(program.type_of("y").unwrap().to_string(), "f32[N]");
+    assert_gives(&program, &[("x", floats(&[3], &[1.0, 2.0, 4.0]))], &[3], &[0.0, 1.0, 3.0]);
+}
+
+#[test]
+fn a_scan_follows_its_axes_and_directions() {
+    let program = import(
+        "input x f32[2,N]; const start f32[2] 0 0
+         last,y = Scan(start,x) body=@sum num_scan_inputs=1 scan_input_axes=[1] scan_input_directions=[1] scan_output_axes=[-1]
+         output y
+         graph sum; input all; input next; s = Add(all,next); output s s",
+    );
+    assert_gives(&program, &[("x", counting(&[2, 3]))], &[2, 3], &[2.0, 3.0, 3.0, 5.0, 9.0, 12.0]);
+}
+
+#[test]
+fn functions_get_their_calls_attributes_and_may_miss_inputs() {
+    let program = import(
+        "input x f32[2]; const low f32[] -0.5; a = local.leak(x) slope=0.5; y = local.leak(a,low); output y
+         function leak; input v; input least; c = Clip(v,least); r = LeakyRelu(c) alpha=$slope; output r",
+    );
+    assert_gives(&program, &[("x", floats(&[2], &[-4.0, 3.0]))], &[2], &[-0.005, 3.0]);
+    let endless = "input x f32[1]; y = local.f(x); output y; function f; input v; r = local.f(v); output r";
+    assert_says(import_for(endless, &[]), &["nest more than"]);
+}
+
+#[test]
+fn sequences_of_a_known_length_leave_only_their_tensors() {
+    let text =
+        "input x f32[3,N]; const first i64[] 0; parts = SplitToSequence(x) keepdims=0; head = SequenceAt(parts,first)
+                rest = SequenceErase(parts,first); all = SequenceInsert(rest,head)";
+    let program = import(&format!("{text}; y = ConcatFromSequence(all) axis=1 new_axis=1; output y"));
+    assert_gives(&program, &[("x", counting(&[3, 1]))], &[1, 3], &[1.0, 2.0, 0.0]);
+    assert_says(import_for(&format!("{text}; y = Not(all); output y"), &[]), &["Not `y`", "sequence"]);
+    assert_says(import_for(&format!("{text}; output all"), &[]), &["sequence"]);
+}
