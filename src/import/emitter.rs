@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Block, Builder, ElementType, Function, Op, Origin, Scalar, Type, Value, Values, Weight};
 use irc_dialects::shape::{Atom, Constraint, Dim, Facts, Relation};
@@ -28,6 +29,8 @@ pub struct Emitter {
     trained: FxHashSet<Value>,
     /// What computes each tensor of integers.
     producers: FxHashMap<Value, Op>,
+    /// Sizes that have been divided and may be negative.
+    dividends: IndexSet<Dim>,
     /// The operations that define earlier values than this have been looked at.
     settled: usize,
     /// How often each parameter name has been asked for.
@@ -51,8 +54,18 @@ impl DerefMut for Emitter {
 
 impl Emitter {
     pub fn new(name: &str) -> Self {
-        let (contents, sources, trained, producers, names) = Default::default();
-        Self { builder: Builder::new(name), contents, sources, trained, producers, settled: 0, names, depth: 0 }
+        let (contents, sources, trained, producers, dividends, names) = Default::default();
+        Self {
+            builder: Builder::new(name),
+            contents,
+            sources,
+            trained,
+            producers,
+            dividends,
+            settled: 0,
+            names,
+            depth: 0,
+        }
     }
 
     /// The function, without what nothing reads and with single numbers written in place.
@@ -256,16 +269,28 @@ impl Emitter {
         Ok(())
     }
 
-    /// Notes that a dividend such as `H - 1` is not negative, if only an empty input would make it so.
-    /// Rounding towards zero is then rounding down, which keeps sizes short.
-    pub fn note_dividend(&mut self, dividend: Value) -> Result<()> {
-        for dim in self.dims(dividend).unwrap_or_default() {
-            let with_ones = dim.substitute(&mut |atom| matches!(atom, Atom::Symbol(_)).then(|| Dim::from(atom) + 1));
-            if with_ones.is_non_negative() && self.facts().decide(&Constraint::at_most(0, dim)).is_none() {
-                self.require(Constraint::new(dim, Relation::AtLeast, 0))?;
+    /// Notes the elements of a value that is divided, rounding towards zero, for [`Self::shortened`].
+    pub fn note_dividend(&mut self, dividend: Value) {
+        /// Real models have a few, and each size is searched for all.
+        const MAX_NOTED: usize = 64;
+        let open = self.dims(dividend).into_iter().flatten().filter(|dim| !dim.is_non_negative());
+        self.dividends.extend(open.take(MAX_NOTED.saturating_sub(self.dividends.len())));
+    }
+
+    /// A size such as `(H - 3) / 2 + 1` counts windows, and is short only if `H - 3` is not negative, as it is
+    /// whenever one fits. This assumes so for the dividends in a size.
+    pub fn shortened(&mut self, mut size: Dim) -> Result<Dim> {
+        for position in 0..self.dividends.len() {
+            let dividend = self.simplify(self.dividends[position]);
+            let shortfall = (-dividend).max(0).as_atom();
+            if (dividend - dividend.constant_term()).is_non_negative()
+                && size.mentions(&mut |atom| Some(atom) == shortfall)
+            {
+                self.require(Constraint::new(dividend, Relation::AtLeast, 0))?;
+                size = self.simplify(size);
             }
         }
-        Ok(())
+        Ok(size)
     }
 
     /// Says what the next operations stand for.

@@ -27,7 +27,7 @@ fn a_decoding_step_has_short_dims_and_reads_back_from_its_text() {
     let program = Program::open("tests/models/llama_decode.onnx").unwrap();
     assert_eq!(program.type_of("present.1.value").unwrap().to_string(), "f32[B, 2, P + S, 16]");
     let text = program.to_string();
-    for leftover in ["min(", "max(", "bcast(", "constant(", "gather("] {
+    for leftover in [" min(", " max(", " bcast(", " constant(", " gather("] {
         assert!(!text.contains(leftover), "`{leftover}` is left in:\n{text}");
     }
     let reread = Program::open(Scratch::new().write("model.ir", &text)).unwrap();

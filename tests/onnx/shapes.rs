@@ -45,6 +45,15 @@ fn sizes_are_followed_through_every_kind_of_operator() {
 }
 
 #[test]
+fn a_quotient_that_is_no_size_rounds_towards_zero() {
+    let program = import(
+        "input x f32[N]; const k i64[] 4; const two i64[] 2; n = Size(x); d = Sub(n,k); y = Div(d,two); output y",
+    );
+    assert_gives(&program, &[("x", counting(&[1]))], &[], &[-1.0]);
+    assert_gives(&program, &[("x", counting(&[7]))], &[], &[1.0]);
+}
+
+#[test]
 fn a_table_cut_to_the_sequence_bounds_it() {
     let text = "input x f32[S]; const table f32[3] 1 2 3; const zero i64[1] 0; n = Shape(x); t = Slice(table,zero,n); y = Add(x,t)";
     assert_type(text, "f32[S]");

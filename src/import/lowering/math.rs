@@ -4,6 +4,7 @@ use std::f64::consts::LN_2;
 
 use irc_dialects::Result;
 use irc_dialects::ir::{ElementType, Operand, Value};
+use irc_dialects::shape::Dim;
 
 use crate::import::emitter::Emitter;
 
@@ -41,6 +42,14 @@ impl Emitter {
 
     /// The remainder with the divisor's sign.
     pub fn floor_mod(&mut self, a: Value, b: Value) -> Result<Value> {
+        if let (Some([a_size]), Some([b_size])) = (self.dims(a).as_deref(), self.dims(b).as_deref())
+            && self.element(a) == ElementType::I64
+            && self.element(b) == ElementType::I64
+            && b_size.is_non_negative()
+        {
+            let shape = vec![Dim::ONE; self.rank(a).max(self.rank(b))];
+            return self.constant(&shape, &[a_size.modulo(Dim::max(*b_size, 1)).into()], ElementType::I64);
+        }
         let rest = self.rem(a, b)?;
         let (rest_is_negative, divisor_is_negative) = (self.less(rest, 0)?, self.less(b, 0)?);
         let (differs, is_left) = (self.xor(rest_is_negative, divisor_is_negative)?, self.not_equal(rest, 0)?);

@@ -202,7 +202,7 @@ impl<'a> Node<'a> {
             b.element(value)
         );
         if let Some(dims) = b.dims(value) {
-            return Ok(dims);
+            return dims.into_iter().map(|dim| b.shortened(dim)).collect();
         }
         self.specialise_on(b, value)?;
         b.run_time_dims(value, signed)

@@ -106,7 +106,7 @@ fn fold(b: &mut Emitter, n: &Node<'_>, op: BinaryOp) -> Result<Value> {
 fn divide(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [dividend, divisor] = n.first()?;
     if b.element(dividend).is_integer() && b.dims(divisor).is_some() {
-        b.note_dividend(dividend)?;
+        b.note_dividend(dividend);
     }
     binary(b, n, BinaryOp::Div)
 }
