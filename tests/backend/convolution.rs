@@ -17,6 +17,20 @@ fn strides_padding_dilation_and_groups() {
 }
 
 #[test]
+fn each_channel_may_have_its_own_filter() {
+    let program = with_weights(
+        "func f(%x: f32[B, 3, H, 5], %w1: f32[19, 3, 1, 1], %w2: f32[19, 1, 3, 3], %w3: f32[19, 1, 2, 3]) {
+           %a = conv2d(%x, %w1)
+           %b = conv2d(%a, %w2, padding = [1, 1], groups = 19)
+           %c = add(%a, %b)
+           %y = conv2d(%c, %w3, strides = [2, 1], dilations = [1, 2], groups = 19)
+           return %y
+         }",
+    );
+    assert_compiles(&program, &["B", "H"], &[&[1, 2], &[3, 7], &[1, 1]]);
+}
+
+#[test]
 fn a_filter_may_be_an_argument() {
     let program =
         parse("func f(%x: f32[2, C, 6, 5], %k: f32[O, C, 3, 2]) { %y = conv2d(%x, %k, padding = [1, 1]) return %y }");

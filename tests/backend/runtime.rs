@@ -101,6 +101,32 @@ fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
 }
 
 #[test]
+fn large_results_are_streamed_whether_or_not_their_rows_are_aligned() {
+    let program = parse("func f(%x: f32[N, 1], %b: f32[H]) { %y = add(%x, %b) return %y }");
+    let executable = program.compile(&Options::default()).unwrap();
+    for (rows, columns) in [(2048, 1024), (2048, 1029)] {
+        let counting = |count: usize, step: usize| (0..count).map(|at| (at * step) as f32).collect::<Vec<_>>();
+        let (x, b) = (floats(&[rows, 1], &counting(rows, columns)), floats(&[columns], &counting(columns, 1)));
+        let outputs = executable.run(&Arrays::from_iter([("x", x), ("b", b)])).unwrap();
+        assert!(outputs.get("y").unwrap().bytes() == floats(&[rows, columns], &counting(rows * columns, 1)).bytes());
+    }
+}
+
+#[test]
+fn runs_at_changing_sizes_reuse_the_same_memory() {
+    let program = with_weights(LAYERS);
+    let executable = program.compile(&Options::default()).unwrap();
+    let address = |run: usize| {
+        let rows = 1 + run * 37 % 100;
+        let outputs = executable.run(&Arrays::from_iter([("x", floats(&[rows, 24], &vec![0.5; rows * 24]))])).unwrap();
+        outputs.get("y").unwrap().bytes().as_ptr().addr()
+    };
+    let addresses: Vec<usize> = (0..1000).map(address).collect();
+    let largest_activation = 100 * 24 * size_of::<f32>();
+    assert!(addresses.iter().max().unwrap() - addresses.iter().min().unwrap() <= 2 * largest_activation);
+}
+
+#[test]
 fn too_large_a_result_is_an_error() {
     let program = parse("func f(%x: f32[N]) { %y = broadcast(%x, shape = [N, N, N, N, N]) return %y }");
     let error = program.compile(&Options::default()).unwrap().run(&inputs(&program, &[("N", 2000)])).unwrap_err();

@@ -64,7 +64,7 @@ impl<'a> Form<'a> {
         self.node.operands[self.right]
     }
 
-    pub fn sizes(&self, axis: &Axis) -> Shape {
+    pub fn sizes(&self, axis: &[FactorId]) -> Shape {
         axis.iter().map(|&factor| self.node.description.factors[factor].size).collect()
     }
 

@@ -6,14 +6,14 @@
 use irc_dialects::Result;
 use irc_dialects::ir::ElementType::F32;
 use irc_dialects::ir::{Index, Value};
-use irc_dialects::shape::{Atom, Dim, Shape};
+use irc_dialects::shape::Dim;
 
 use super::form::{Form, Point};
 use super::staging::Staging;
 use super::tile::Depth;
-use super::trace::Element;
+use super::trace::{Element, fixed_strides};
 use crate::fusion::Group;
-use crate::fusion::index::{placed_at, stride, typical};
+use crate::fusion::index::{placed_at, typical};
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer};
 use crate::lower::launch::{Buffer, Launch};
@@ -29,32 +29,25 @@ impl Left {
     /// Adds the phase that writes the operand out, if one is needed, and orders `form.depth` as memory is.
     pub fn prepare(group: &Group, form: &mut Form, target: Target, launch: &mut Launch) -> Result<Left> {
         let operand = Element { value: form.left_value(), index: form.left_index(&form.placeholders()) };
-        let views: Vec<Element> = std::iter::successors(Some(operand), |view| view.copied_from(group)).collect();
-        let strides = |offset: Dim| {
-            form.depth
-                .iter()
-                .map(|&factor| stride(offset, factor).filter(|&step| is_uniform(step)))
-                .collect::<Option<Shape>>()
-        };
+        let views: Vec<Element> = operand.sources(group).collect();
 
         let source = &views[views.len() - 1];
         let input = group.inputs.iter().position(|&input| input == source.value);
         let in_place = input.filter(|_| group.function.ty(source.value).element == F32).and_then(|input| {
             let offset = group.offset(source.value, &source.index);
-            let strides = strides(offset)?;
+            let strides = fixed_strides(offset, &form.depth)?;
             (strides.is_empty() || strides.contains(&Dim::ONE)).then_some((Buffer::Input(input), offset, strides))
         });
         let (buffer, offset, strides) = match in_place {
             Some(found) => found,
             None => {
                 let windows = views.iter().find(|view| is_window(group, view.value));
-                let strided = |staging: Staging| Some((strides(staging.offset())?, staging));
-                let found = windows.and_then(|windows| strided(Staging::under_windows(group, form, windows)?));
-                let found = found.or_else(|| strided(Staging::whole(group, form, &views[0])));
+                let strided = |staging: Staging| Some((staging.strides(&form.depth)?, staging));
+                let found =
+                    windows.and_then(|windows| strided(Staging::under_windows(group, form, windows, &form.depth)?));
+                let found = found.or_else(|| strided(Staging::whole(group, form, &views[0], &form.depth)));
                 let (strides, staging) = found.ok_or_else(|| super::untileable(form))?;
-                let buffer = launch.add_temporary(F32, staging.length());
-                launch.phases.push(staging.phase(group, buffer, target)?);
-                (buffer, staging.offset(), strides)
+                (staging.add_phase(group, target, launch)?, staging.offset(), strides)
             }
         };
         let mut factors: Vec<_> = form.depth.iter().copied().zip(strides).collect();
@@ -78,10 +71,6 @@ impl Left {
         let positions = form.positions(Point { batch, row, ..Point::ORIGIN });
         k.offset(k.buffer(self.buffer, F32), placed_at(self.offset, &positions))
     }
-}
-
-fn is_uniform(stride: Dim) -> bool {
-    !stride.mentions(&mut |atom| matches!(atom, Atom::Index(..)))
 }
 
 /// Whether the value repeats its operand's elements in overlapping windows.

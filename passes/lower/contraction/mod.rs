@@ -1,6 +1,7 @@
 //! Matrix products, convolutions and attention, as register tiles over packed panels.
 
 mod attention;
+mod depthwise;
 mod form;
 mod left;
 mod matmul;
@@ -13,10 +14,11 @@ mod vectors;
 use std::iter::repeat;
 
 use irc_dialects::fusion::Kind;
-use irc_dialects::ir::Value;
+use irc_dialects::ir::{FactorId, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Error, Result, error};
 
+use self::depthwise::Depthwise;
 use self::form::Form;
 use self::left::{Left, is_window};
 use self::matmul::Prepared;
@@ -39,7 +41,10 @@ pub fn lower(group: &Group, is_constant: IsConstant, target: Target) -> Result<O
         return Ok(None);
     }
     match group.kind {
-        Kind::Contraction => meetings(group, is_constant).map(|all| products(group, all, target)).transpose(),
+        Kind::Contraction => match meetings(group, is_constant) {
+            Some(meetings) => products(group, meetings, target).map(Some),
+            None => Depthwise::find(group).map(|depthwise| depthwise.lower(target)).transpose(),
+        },
         Kind::Attention => match &group.contractions().map(|node| Form::new(group, node, 1)).collect::<Vec<_>>()[..] {
             [scores, mix] if attention::fits(scores, mix) => {
                 Ok(Some(Launch { phases: vec![attention::phase(group, scores, mix, target)?], ..Launch::default() }))
@@ -59,11 +64,15 @@ pub fn vector_dims(group: &Group, is_constant: IsConstant) -> Option<MinorDims> 
     if group.kind != Kind::Contraction {
         return (group.kind == Kind::Attention).then(|| vec![None; group.outputs.len()]);
     }
-    let (meetings, nests) = (meetings(group, is_constant)?, &group.plan().ok()?.nests);
+    let along_vectors: Vec<(&Node, FactorId)> = match meetings(group, is_constant) {
+        Some(all) => all.iter().map(|forms| Some((forms[0].node, *forms[0].columns.last()?))).collect::<Option<_>>()?,
+        None => Depthwise::find(group).map(|Depthwise { form, .. }| vec![(form.node, form.batch[0])])?,
+    };
+    let nests = &group.plan().ok()?.nests;
     let vector_dim = |&output: &Value| {
-        let mut roots = nests.iter().zip(&meetings).flat_map(|(nest, forms)| nest.roots.iter().zip(repeat(&forms[0])));
-        let (root, form) = roots.find(|(root, _)| root.value == output)?;
-        let along = form.node.description.result.iter().position(|dim| dim.factors().last() == form.columns.last())?;
+        let mut roots = nests.iter().zip(&along_vectors).flat_map(|(nest, along)| nest.roots.iter().zip(repeat(along)));
+        let (root, (node, factor)) = roots.find(|(root, _)| root.value == output)?;
+        let along = node.description.result.iter().position(|dim| dim.factors().last() == Some(factor))?;
         root.index.iter().rposition(|&position| depends_on(position, along))
     };
     Some(group.outputs.iter().map(vector_dim).collect())
@@ -86,8 +95,7 @@ fn meetings<'a>(group: &'a Group, is_constant: IsConstant) -> Option<Vec<Vec<For
 fn orient<'a>(group: &'a Group, node: &'a Node, is_constant: IsConstant) -> Option<Form<'a>> {
     let slides = |value| {
         let index = group.function.ty(value).shape.iter().map(|_| Dim::ZERO).collect();
-        std::iter::successors(Some(Element { value, index }), |view| view.copied_from(group))
-            .any(|view| is_window(group, view.value))
+        Element { value, index }.sources(group).any(|view| is_window(group, view.value))
     };
     let last = node
         .description

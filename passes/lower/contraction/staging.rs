@@ -1,18 +1,18 @@
-//! Writes out a left operand that cannot be read where it lies.
+//! Writes out an operand that cannot be read where it lies.
 
 use irc_dialects::Result;
 use irc_dialects::ir::ElementType::F32;
-use irc_dialects::ir::{Index, Value};
+use irc_dialects::ir::{FactorId, Index, Value};
 use irc_dialects::shape::{Dim, Shape};
 
 use super::form::Form;
-use super::trace::Element;
+use super::trace::{Element, fixed_strides};
 use super::vectors::for_each_vector;
 use crate::fusion::Group;
 use crate::fusion::index::{depends_on, digits, factors_at, flatten, typical};
 use crate::lower::Target;
 use crate::lower::kernel::Builder;
-use crate::lower::launch::{Buffer, Phase};
+use crate::lower::launch::{Buffer, Launch, Phase};
 use crate::lower::loops::Evaluator;
 
 /// An `f32` array that holds what a value of the group is made of.
@@ -33,19 +33,20 @@ struct Axis {
 
 impl Staging {
     /// All of the value.
-    pub fn whole(group: &Group, form: &Form, element: &Element) -> Staging {
+    pub fn whole(group: &Group, form: &Form, element: &Element, minor: &[FactorId]) -> Staging {
         let sizes = group.function.ty(element.value).shape.iter().zip(&element.index).enumerate();
         Staging::ordered(
             group,
             form,
             element,
+            minor,
             sizes.map(|(dim, (&size, &position))| Axis { dim, size, position }).collect(),
         )
     }
 
     /// For a value that is overlapping windows, only the padded array that they slide over. It is filled by running
     /// on past the end of a dim that moves by one, while the other dims of its window stay at 0.
-    pub fn under_windows(group: &Group, form: &Form, element: &Element) -> Option<Staging> {
+    pub fn under_windows(group: &Group, form: &Form, element: &Element, minor: &[FactorId]) -> Option<Staging> {
         let description = &group.node(element.value)?.description;
         let [access] = &description.operands[..] else { return None };
         let (at, size) = (factors_at(description, &element.index), |factor: usize| description.factors[factor].size);
@@ -64,14 +65,14 @@ impl Staging {
             })
         };
         let axes = access.iter().filter(|index| **index != Index::unit()).map(axis).collect::<Option<_>>()?;
-        description.only_moves_data().then(|| Staging::ordered(group, form, element, axes))
+        description.only_moves_data().then(|| Staging::ordered(group, form, element, minor, axes))
     }
 
-    /// Ends in a summed axis: one along which the source runs, or else the longest.
-    fn ordered(group: &Group, form: &Form, element: &Element, mut axes: Vec<Axis>) -> Staging {
-        let sizes = form.sizes(&form.depth);
+    /// Ends in the axis of one of the `minor` factors: one along which the source runs, or else the longest.
+    fn ordered(group: &Group, form: &Form, element: &Element, minor: &[FactorId], mut axes: Vec<Axis>) -> Staging {
+        let sizes = form.sizes(minor);
         let merit = |axis: &Axis| {
-            let factors = form.depth.iter().zip(&sizes).filter(|(factor, _)| depends_on(axis.position, **factor));
+            let factors = minor.iter().zip(&sizes).filter(|(factor, _)| depends_on(axis.position, **factor));
             factors.map(|(&factor, &size)| (element.runs_along(group, factor), typical(size))).max()
         };
         if let Some(last) = axes.iter().copied().max_by_key(merit) {
@@ -84,7 +85,7 @@ impl Staging {
         self.axes.iter().map(|axis| axis.size).collect()
     }
 
-    pub fn length(&self) -> Dim {
+    fn length(&self) -> Dim {
         self.sizes().iter().product()
     }
 
@@ -93,7 +94,14 @@ impl Staging {
         flatten(&self.axes.iter().map(|axis| axis.position).collect::<Shape>(), &self.sizes())
     }
 
-    pub fn phase(&self, group: &Group, buffer: Buffer, target: Target) -> Result<Phase> {
+    /// How far the operand's element moves for a step of each factor, if that is always the same.
+    pub fn strides(&self, factors: &[FactorId]) -> Option<Shape> {
+        fixed_strides(self.offset(), factors)
+    }
+
+    /// Fills a new temporary.
+    pub fn add_phase(&self, group: &Group, target: Target, launch: &mut Launch) -> Result<Buffer> {
+        let buffer = launch.add_temporary(F32, self.length());
         let mut sizes = self.sizes();
         let length = sizes.pop().unwrap_or(Dim::ONE);
         // A task takes a whole plane where that leaves enough of them, which saves dividing for each line.
@@ -116,6 +124,7 @@ impl Staging {
             Ok(())
         })?;
         (0..=usize::from(has_planes)).for_each(|_| _ = k.end_for(&[]));
-        Ok(Phase { prepares: Some(buffer), ..k.finish(tasks, self.length()) })
+        launch.phases.push(Phase { prepares: Some(buffer), ..k.finish(tasks, self.length()) });
+        Ok(buffer)
     }
 }

@@ -3,7 +3,7 @@
 use irc_dialects::ir::{Expr, FactorId, Value};
 use irc_dialects::shape::{Atom, Dim, Shape};
 
-use crate::fusion::index::{factors_at, typical};
+use crate::fusion::index::{factors_at, stride, typical};
 use crate::fusion::{Group, Node};
 
 /// An element of a value.
@@ -13,9 +13,19 @@ pub struct Element {
     pub index: Shape,
 }
 
+/// How far an offset moves for a step of each factor's placeholder, if that is always the same.
+pub fn fixed_strides(offset: Dim, factors: &[FactorId]) -> Option<Shape> {
+    let is_fixed = |step: &Dim| !step.mentions(&mut |atom| matches!(atom, Atom::Index(..)));
+    factors.iter().map(|&factor| stride(offset, factor).filter(is_fixed)).collect()
+}
+
 impl Element {
-    /// The element that this one is a plain copy of.
-    pub fn copied_from(&self, group: &Group) -> Option<Element> {
+    /// This element, and those that it is a plain copy of, back to the first.
+    pub fn sources(self, group: &Group) -> impl Iterator<Item = Element> {
+        std::iter::successors(Some(self), |view| view.copied_from(group))
+    }
+
+    fn copied_from(&self, group: &Group) -> Option<Element> {
         let node = group.node(self.value).filter(|node| node.description.body == Expr::Operand(0))?;
         self.operand(group, node, 0).filter(|_| !node.is_indirect())
     }
