@@ -9,6 +9,7 @@ mod onnx;
 mod paddle;
 mod report;
 mod shapes;
+mod sharding;
 mod snapshots;
 mod support;
 mod text;

@@ -106,6 +106,10 @@ pub fn aligned(a: &[Part], b: &[Part], size: Dim, mesh: Mesh, facts: &Facts) -> 
     let stack = |parts: &[Part]| spelled_out(parts, size).into_iter().rev().collect::<Vec<_>>();
     let (mut a, mut b, mut pairs) = (stack(a), stack(b), Vec::new());
     while !a.is_empty() || !b.is_empty() {
+        // Beside a factor of 0, one side can end while the other goes on.
+        if (a.is_empty() || b.is_empty()) && a.iter().chain(&b).any(|part| part.size != Dim::ONE) {
+            return None;
+        }
         let [mut x, mut y] = [&mut a, &mut b].map(|side| side.pop().unwrap_or(Part::whole(Dim::ONE)));
         if x.size != y.size {
             let x_is_longer = x.size.exact_div(y.size).is_some();

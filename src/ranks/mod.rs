@@ -2,6 +2,8 @@
 
 #[cfg(feature = "mpi")]
 mod processes;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use std::ops::Range;
