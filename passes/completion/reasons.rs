@@ -1,6 +1,9 @@
 //! Says why each value has its layout.
 
+use std::sync::Arc;
+
 use irc_dialects::Quoted;
+use irc_dialects::dist::{Axis, Layout};
 use irc_dialects::ir::{Function, Value};
 use rustc_hash::FxHashMap;
 
@@ -8,6 +11,7 @@ use super::Plan;
 use super::graph::{NO_NODE, NodeId, is_closed};
 use super::reach::Spot;
 use super::route::layout;
+use super::strategy::axes_of;
 use crate::{Context, Topic};
 
 pub fn record(function: &Function, plan: &Plan<'_>, context: &mut Context) {
@@ -21,31 +25,32 @@ pub fn record(function: &Function, plan: &Plan<'_>, context: &mut Context) {
             context.explain(Topic::Layout, name, None, || "it is pinned".into());
             continue;
         }
-        if chosen.is_replicated() {
-            let text = || "it is replicated: no annotation leads to it, or a split would move more bytes".into();
-            context.explain(Topic::Layout, name, None, text);
-        }
+        let (mut clauses, mut last) = (Vec::new(), None);
         for (((mesh, axis), _), sources) in plan.reaches.iter().zip(&sources) {
-            if *mesh != chosen.mesh || !chosen.uses(*axis) {
-                continue;
+            if *mesh == chosen.mesh && chosen.uses(*axis) {
+                let is_pinned = pin.is_some_and(|pin| pin.uses(*axis));
+                let from = followed(plan, sources, holder, value).map(|from| &function.value(from).name);
+                clauses.push(clause(chosen, *axis, is_pinned, from));
+                last = from.filter(|_| !is_pinned).or(last);
             }
-            let from = followed(plan, sources, holder, value).map(|from| &function.value(from).name);
-            let (axis_name, is_partial) = (mesh.axes()[*axis].0, chosen.partial_axes().contains(axis));
-            let cuts = |dim: &irc_dialects::dist::DimLayout| dim.parts().iter().any(|part| part.axes.contains(axis));
-            let state = match chosen.dims.iter().position(cuts) {
-                Some(dim) => format!("dim {dim} is split over {axis_name}"),
-                None => format!("it is partial over {axis_name}"),
-            };
-            let is_pinned = pin.is_some_and(|pin| pin.uses(*axis));
-            context.explain(Topic::Layout, name, from.filter(|_| !is_pinned), || match from {
-                _ if is_pinned => format!("{state}, as pinned"),
-                Some(from) if is_partial => {
-                    format!("{state}: each rank computes a term from its share of %{}", Quoted(from))
-                }
-                Some(from) => format!("{state}, following %{}", Quoted(from)),
-                None => format!("{state}, which moves the fewest bytes"),
-            });
         }
+        if clauses.is_empty() {
+            clauses.push("it is replicated: no annotation leads to it, or a split would move more bytes".into());
+        }
+        context.explain(Topic::Layout, name, last, || clauses.join("; "));
+    }
+}
+
+/// What a value does with one axis, and why.
+fn clause(chosen: &Layout, axis: Axis, is_pinned: bool, from: Option<&Arc<str>>) -> String {
+    let name = chosen.mesh.axes()[axis].0;
+    let dim = chosen.dims.iter().position(|dim| axes_of(dim.parts()).contains(&axis));
+    let state = dim.map_or(format!("it is partial over {name}"), |dim| format!("dim {dim} is split over {name}"));
+    match from.map(|from| Quoted(from)) {
+        _ if is_pinned => format!("{state}, as pinned"),
+        Some(from) if dim.is_none() => format!("{state}, since each rank has only its share of %{from}"),
+        Some(from) => format!("{state}, following %{from}"),
+        None => format!("{state}, which moves the fewest bytes"),
     }
 }
 

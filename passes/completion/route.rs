@@ -198,33 +198,35 @@ impl Route {
     }
 
     /// Moves the blocks. A permute brings each rank just what it lacks, so no other chain is cheaper.
-    fn moved(mut self, goal: &Layout, facts: &Facts) -> Self {
+    fn moved(self, goal: &Layout, facts: &Facts) -> Self {
         if layout(&self.at) == goal {
             return self;
         }
-        let (mut factors, complete) = Factors::new(&self.at, goal, facts);
-        let mut chain = self.clone();
-        self.push(Move::Collective(Collective::Permute), goal.clone());
-        if !complete {
-            return self;
-        }
-        let before = chain.cost;
-        chain.push(Move::Relabel, factors.layout(goal));
-        chain.slice(&mut factors);
-        factors.trade();
-        chain.step(Collective::AllToAll, &factors);
-        let traded = cost::communicates(chain.cost - before);
-        let after_trade = chain.steps.len();
-        chain.slice(&mut factors);
-        let sliced_late = chain.steps.len() > after_trade;
-        factors.gather();
-        chain.step(Collective::AllGather, &factors);
-        let gathered = chain.steps.len() > after_trade;
-        let done = factors.0.iter().all(|(_, held, wanted)| held.axes == *wanted);
-        chain.slice(&mut factors);
-        chain.push(Move::Relabel, goal.clone());
+        let (mut chain, mut direct) = (self.clone(), self);
+        let is_plain = chain.chain(goal, facts);
         // One plain collective is as cheap as can be, even where short blocks, counted in full, say otherwise.
-        let is_plain = done && !sliced_late && !(traded && gathered);
-        if is_plain || cost::bytes_moved(chain.cost) <= cost::bytes_moved(self.cost) { chain } else { self }
+        if is_plain == Some(true) {
+            return chain;
+        }
+        direct.push(Move::Collective(Collective::Permute), goal.clone());
+        let is_as_cheap = is_plain.is_some() && cost::bytes_moved(chain.cost) <= cost::bytes_moved(direct.cost);
+        if is_as_cheap { chain } else { direct }
+    }
+
+    /// Reaches the goal without a permute, if it can. Says whether at most one collective, after any slices, did it.
+    fn chain(&mut self, goal: &Layout, facts: &Facts) -> Option<bool> {
+        let (mut factors, true) = Factors::new(&self.at, goal, facts) else { return None };
+        self.push(Move::Relabel, factors.layout(goal));
+        self.slice(&mut factors);
+        let sliced = self.steps.len();
+        factors.trade();
+        self.step(Collective::AllToAll, &factors);
+        self.slice(&mut factors);
+        factors.gather();
+        self.step(Collective::AllGather, &factors);
+        self.slice(&mut factors);
+        let is_plain = self.steps.len() <= sliced + 1;
+        self.push(Move::Relabel, goal.clone());
+        Some(is_plain)
     }
 }

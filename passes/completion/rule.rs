@@ -79,6 +79,12 @@ impl Rule {
         self.description.as_ref().is_some_and(Description::is_contraction)
     }
 
+    /// Whether the operation gives its operand unchanged.
+    pub fn is_a_copy(&self) -> bool {
+        let copies = |nest: &Description| is_piecewise(nest) && nest.operands == [nest.result.clone()];
+        self.description.as_ref().is_some_and(copies)
+    }
+
     /// Whether the result is the one operand again, rearranged or converted, so that a pin on it speaks for both.
     pub fn hands_pins_on(&self) -> bool {
         let converts = |nest: &Description| nest.combine == Combine::Assign && matches!(nest.body, Expr::Cast(..));

@@ -238,9 +238,13 @@ impl<'a> Plan<'a> {
         let (mut strategies, mut costs, mut pending) = (Vec::new(), Vec::new(), 0);
         for (strategy, ground) in choices {
             let id = catalogue.strategy_id(&self.graph, rule_id, strategy);
-            // Saving memory is no reason for a split that no annotation leads to, and a hub holds nothing.
+            // Saving memory is no reason for a split that no annotation leads to, and a hub or a copy holds nothing.
             let held = if matches!(ground, Ground::Invented | Ground::InventedBeside) { whole } else { id };
-            let memory = if role == Role::Hub { 0 } else { cost::of_memory(catalogue.ty(catalogue.result(held))) };
+            let memory = if role == Role::Hub || rule.is_a_copy() {
+                0
+            } else {
+                cost::of_memory(catalogue.ty(catalogue.result(held)))
+            };
             costs.push(catalogue.outcomes[id as usize].inner + memory + ground as Cost);
             let partial = layout(catalogue.ty(catalogue.result(id))).partial.iter().filter(|entry| entry.1 == axis);
             pending = partial.fold(pending, |bits, entry| bits | 1 << entry.0 as u8);

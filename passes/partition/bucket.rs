@@ -4,8 +4,10 @@
 
 use irc_dialects::Result;
 use irc_dialects::dist::{Collective, Transfer, nominal};
-use irc_dialects::ir::{Op, Value};
-use rustc_hash::FxHashSet;
+use irc_dialects::ir::{Function, Op, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Context;
 
 /// The largest block that waits for others.
 const SMALL_BYTES: i64 = 1 << 20;
@@ -39,6 +41,22 @@ pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
     schedule.flush();
     *ops = schedule.done;
     Ok(())
+}
+
+/// A bucket goes by the name of its first result, so the reasons for its other members are filed under that.
+pub fn share_reasons(function: &Function, context: &mut Context) {
+    let mut firsts = FxHashMap::default();
+    function.walk(|op| {
+        let name = |value: Value| &function.value(value).name;
+        if context.explains && op.def == Collective::AllReduce.def() {
+            firsts.extend(op.results[1..].iter().map(|&member| (name(member), name(op.result()))));
+        }
+    });
+    for reason in &mut context.reasons {
+        if let Some(&first) = firsts.get(&reason.value) {
+            reason.value = first.clone();
+        }
+    }
 }
 
 impl Schedule {

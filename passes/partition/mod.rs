@@ -63,6 +63,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let mut partitioned = partitioner.builder.finish();
     windows::drop_unread_permutes(&mut partitioned);
     bucket::join_small_all_reduces(&mut partitioned.ops)?;
+    bucket::share_reasons(&partitioned, context);
     Ok(partitioned)
 }
 

@@ -37,7 +37,7 @@ impl Partitioner<'_> {
             let joins = |(inner, _): &&(Transfer, Values)| {
                 let plain = |source: &Source| source.shifts.iter().all(|shift| shift.step == Dim::ONE && !shift.wraps);
                 let one_fill = inner.fill.zip(whole.fill).is_none_or(|(a, b)| a == b);
-                has_one_user && one_fill && plain(source) && inner.sources.iter().all(plain)
+                has_one_user && inner.to == source.ty && one_fill && plain(source) && inner.sources.iter().all(plain)
             };
             match self.shifted.get(&block).filter(joins) {
                 Some((inner, read)) => {

@@ -21,7 +21,8 @@ impl Communicator for Meter<'_> {
 
 fn loaded(from: &str, body: &str) -> (Program, Ranks, Tensor) {
     let text = format!("mesh m = [x = 2, y = 4]\nfunc f(%a: f32{from}) {{\n{body}\nreturn %next_a }}");
-    let program = Program::parse(&text).and_then(|read| read.run_passes(&[Pass::Partition], &Options::default())).unwrap();
+    let program =
+        Program::parse(&text).and_then(|read| read.run_passes(&[Pass::Partition], &Options::default())).unwrap();
     let ranks = Ranks::load(program.function.clone(), &Interpreter(program.function.clone())).unwrap();
     (program, ranks, Tensor::new(&[16, 8], (0..128u8).map(f32::from).collect()).unwrap())
 }
@@ -40,7 +41,11 @@ fn the_reported_bytes_are_those_that_the_busiest_rank_receives() {
             ranks.instances[rank].run(&ranks.on(rank, &bindings), &argument.blocks[rank..=rank], &meter)?;
             Ok(meter.1.get() as i64)
         });
-        assert_eq!(received.unwrap().into_iter().max(), program.stats().unwrap().comm_bytes.as_constant(), "{from} {body}");
+        assert_eq!(
+            received.unwrap().into_iter().max(),
+            program.stats().unwrap().comm_bytes.as_constant(),
+            "{from} {body}"
+        );
     }
 }
 

@@ -66,7 +66,8 @@ fn small_all_reduces_share_a_bucket_unless_one_needs_the_other() {
 
 #[test]
 fn a_gather_for_want_of_a_rule_is_reported() {
-    let program = on_mesh("x = 2", "%a: f32[8@x, 8]!", "%diagonal = einsum(%a, equation = \"ii->i\")\nreturn %diagonal");
+    let program =
+        on_mesh("x = 2", "%a: f32[8@x, 8]!", "%diagonal = einsum(%a, equation = \"ii->i\")\nreturn %diagonal");
     let partitioned = after(Pass::Partition, &program);
     assert!(matches!(partitioned.warnings(), [only] if only.contains("einsum %diagonal") && only.contains("%a")));
 }

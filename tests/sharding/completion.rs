@@ -49,7 +49,8 @@ fn partial_sums_are_added_before_they_are_reduced() {
 
 #[test]
 fn symbolic_dims_keep_their_splits_through_reshapes() {
-    let body = "%rows = reshape(%x, shape = [B*S, 8])\n%t = tanh(%rows)\n%r = reshape(%t, shape = [B, S, 2, 4])\nreturn %r";
+    let body =
+        "%rows = reshape(%x, shape = [B*S, 8])\n%t = tanh(%rows)\n%r = reshape(%t, shape = [B, S, 2, 4])\nreturn %r";
     let program = on_mesh("dp = 2, sp = 3", "%x: f32[B@dp, S@sp, 8]!", body);
     assert_completed(&program, &[("t", "f32[{B@dp, S@sp}, 8]!"), ("r", "f32[B@dp, S@sp, 2, 4]!")]);
     assert_eq!(traffic(&program), [""; 0]);

@@ -8,11 +8,17 @@ use crate::support::{inputs, parse};
 /// Arguments and operations. Each kind of description is among them, and each way to stay partial.
 const PROGRAMS: &[(&str, &str)] = &[
     ("%a: f32[M, N]", "%t = tanh(%a) %r = dist.reshard(%t)"),
-    ("%a: f32[M, K], %b: f32[K, N], %c: f32[N]", "%t = matmul(%a, %b) %u = mul(%t, 0.5) %v = sub(%c, %u) %r = add(%v, 1)"),
+    (
+        "%a: f32[M, K], %b: f32[K, N], %c: f32[N]",
+        "%t = matmul(%a, %b) %u = mul(%t, 0.5) %v = sub(%c, %u) %r = add(%v, 1)",
+    ),
     ("%a: f32[M, K], %b: f32[K, N], %c: f32[M, N]", "%t = matmul(%a, %b) %u = mul(%t, %c) %r = mul(%u, %t)"),
     ("%a: f32[M, N, K], %b: f32[K, N]", "%r = einsum(%a, %b, equation = \"mnk,kn->nm\")"),
     ("%a: f32[M, M]", "%r = einsum(%a, equation = \"mm->m\")"),
-    ("%a: f32[M, N], %b: f32[K, N]", "%t = slice(%b, axes = [0], starts = [0], ends = [1]) %u = sum(%t, axes = [0]) %r = add(%a, %u)"),
+    (
+        "%a: f32[M, N], %b: f32[K, N]",
+        "%t = slice(%b, axes = [0], starts = [0], ends = [1]) %u = sum(%t, axes = [0]) %r = add(%a, %u)",
+    ),
     ("%a: f32[M, N], %b: f32[One, N]", "%t = add(%a, %b) %r = sum(%t, axes = [1])"),
     ("%a: f32[M, N, K]", "%t = max(%a, axes = [1]) %u = neg(%t) %v = min(%u, axes = [0]) %r = maximum(%v, 0.1)"),
     ("%a: f32[M, N]", "%t = prod(%a, axes = [0], keepdims = true) %r = mul(%t, 3)"),
@@ -22,20 +28,41 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("%a: f32[M, N, K]", "%t = reshape(%a, shape = [M*N, K]) %u = sin(%t) %r = reshape(%u, shape = [N, M*K])"),
     ("%a: f32[6, 4, M]", "%t = reshape(%a, shape = [4, 6, M]) %r = transpose(%t, perm = [2, 0, 1])"),
     ("%a: f32[M, 12]", "%t, %u, %v = split(%a, axis = 1, parts = 3) %w = mul(%t, %v) %r = concat(%u, %w, axis = 1)"),
-    ("%a: f32[M, 12]", "%t, %u = split(%a, axis = 1, sizes = [4, 8]) %v = pad(%t, low = [0, 4], high = [0, 0], value = 2) %r = add(%u, %v)"),
-    ("%a: f32[M, N], %b: f32[K, N]", "%t = concat(%a, %b, %a, axis = 0) %r = slice(%t, axes = [0], starts = [1], ends = [-1])"),
+    (
+        "%a: f32[M, 12]",
+        "%t, %u = split(%a, axis = 1, sizes = [4, 8]) %v = pad(%t, low = [0, 4], high = [0, 0], value = 2) %r = add(%u, %v)",
+    ),
+    (
+        "%a: f32[M, N], %b: f32[K, N]",
+        "%t = concat(%a, %b, %a, axis = 0) %r = slice(%t, axes = [0], starts = [1], ends = [-1])",
+    ),
     ("%a: f32[M, N]", "%r = slice(%a, axes = [0, 1], starts = [-1, 1], ends = [-99, N], steps = [-2, 3])"),
-    ("%a: f32[M, N]", "%t = pad(%a, low = [2, 0], high = [1, 3], value = 7) %r = pad(%t, low = [-1, 1], high = [0, 0], value = 0)"),
+    (
+        "%a: f32[M, N]",
+        "%t = pad(%a, low = [2, 0], high = [1, 3], value = 7) %r = pad(%t, low = [-1, 1], high = [0, 0], value = 0)",
+    ),
     ("%a: f32[M, 4]", "%t = roll(%a, shifts = [3, 4], axes = [0, 1]) %r = roll(%t, shifts = [-5])"),
     ("%a: f32[M, N]", "%t = tile(%a, repeats = [2, 3]) %u = triu(%t, diagonal = 1) %r = stack(%t, %u, axis = 1)"),
     ("%a: f32[M, N + 1], %b: f32[N + 1, K]", "%t = argmax(%a, axis = 1) %u = sub(%t, 1) %r = embedding(%u, %b)"),
-    ("%a: f32[M, N + 1], %b: f32[N + 1, K], %c: f32[M, K]", "%t = argmax(%a, axis = 1) %r = scatter(%b, %t, %c, axis = 0, reduce = \"sum\")"),
-    ("%a: f32[M, N + 1], %b: f32[N + 1, K], %c: f32[M, K]", "%t = argmax(%a, axis = 1) %u = scatter(%b, %t, %c, axis = 0, reduce = \"max\") %r = scatter(%u, %t, %c, axis = 0)"),
-    ("%a: f32[M, N + 1], %b: f32[M, N + 1]", "%t = argmax(%a, axis = 1, keepdims = true) %u = less(%b, 0) %r = gather_elements(%u, %t, axis = 1)"),
+    (
+        "%a: f32[M, N + 1], %b: f32[N + 1, K], %c: f32[M, K]",
+        "%t = argmax(%a, axis = 1) %r = scatter(%b, %t, %c, axis = 0, reduce = \"sum\")",
+    ),
+    (
+        "%a: f32[M, N + 1], %b: f32[N + 1, K], %c: f32[M, K]",
+        "%t = argmax(%a, axis = 1) %u = scatter(%b, %t, %c, axis = 0, reduce = \"max\") %r = scatter(%u, %t, %c, axis = 0)",
+    ),
+    (
+        "%a: f32[M, N + 1], %b: f32[M, N + 1]",
+        "%t = argmax(%a, axis = 1, keepdims = true) %u = less(%b, 0) %r = gather_elements(%u, %t, axis = 1)",
+    ),
     ("%a: f32[M, N + 1], %b: f32[M, N + 1]", "%t = argmax(%a, axis = 1) %r = cross_entropy(%b, %t)"),
     ("%a: f32[M, N + 1], %b: f32[N + 1], %c: f32[N + 1]", "%t = layer_norm(%a, %b, %c) %r = softmax(%t, axis = 0)"),
     ("%a: f32[M, N]", "%r = dropout(%a, rate = 0.5, seed = 3)"),
-    ("%a: f32[M, 2, N + 3, K + 4], %b: f32[4, 2, 3, 2]", "%r = conv2d(%a, %b, strides = [2, 1], padding = [1, 0], dilations = [1, 2])"),
+    (
+        "%a: f32[M, 2, N + 3, K + 4], %b: f32[4, 2, 3, 2]",
+        "%r = conv2d(%a, %b, strides = [2, 1], padding = [1, 0], dilations = [1, 2])",
+    ),
     ("%a: f32[M, 4, 6, N + 1], %b: f32[4, 2, 2, 1]", "%r = conv2d(%a, %b, strides = [2, 3], groups = 2)"),
     (
         "%a: f32[M, N], %b: f32[N, N]",
@@ -60,7 +87,8 @@ fn layout(ty: &Type, (mesh, axes): (&str, usize), rng: &mut Rng) -> String {
         Some(major) if rng.u8(..3) == 0 => vec![(major.to_string(), vec![]), ("*".into(), vec![])],
         _ => vec![("*".to_owned(), Vec::new())],
     };
-    let mut dims: Vec<Vec<(String, Vec<String>)>> = ty.shape.iter().map(|dim| factors(dim.as_constant(), rng)).collect();
+    let mut dims: Vec<Vec<(String, Vec<String>)>> =
+        ty.shape.iter().map(|dim| factors(dim.as_constant(), rng)).collect();
     let (mut order, mut partial): (Vec<String>, _) = ((0..axes).map(|axis| format!("x{axis}")).collect(), Vec::new());
     rng.shuffle(&mut order);
     for axis in order {
@@ -126,7 +154,9 @@ fn assert_case_right(seed: u64, (arguments, body): (&str, &str), engine: EngineK
 /// `IRC_SEEDS=FIRST..END` runs other seeds.
 fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     let given = std::env::var("IRC_SEEDS").ok();
-    given.and_then(|range| range.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?))).unwrap_or(usual)
+    given
+        .and_then(|range| range.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?)))
+        .unwrap_or(usual)
 }
 
 #[test]

@@ -27,7 +27,12 @@ fn a_failing_rank_ends_the_run_with_its_own_error_and_the_next_run_works() {
 
 #[test]
 fn an_index_beyond_a_split_table_is_an_error() {
-    let program = parse(&LOOKUP.replace("N@(dp, tp)", "N").replace("[3, 2]", "[3@(dp, tp), 2]").replace("%table)", "%table) : f32[N, 2] on world partial sum(dp, tp)"));
+    let program = parse(
+        &LOOKUP
+            .replace("N@(dp, tp)", "N")
+            .replace("[3, 2]", "[3@(dp, tp), 2]")
+            .replace("%table)", "%table) : f32[N, 2] on world partial sum(dp, tp)"),
+    );
     let executable = program.compile(&Options::default()).unwrap();
     for id in [3, -4] {
         assert!(executable.run(&lookup_inputs(id)).unwrap_err().message().contains("embedding %rows"));
@@ -49,8 +54,13 @@ mod processes {
         command.args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120", "-n", &count.to_string()]);
         command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
         command.args([env!("CARGO_BIN_EXE_irc"), "run", &scratch.write("f.ir", program)]);
-        let done = command.args(["--inputs", &scratch.path("in.npz"), "-o", &scratch.path("out.npz")]).output().unwrap();
-        (done.status.code(), String::from_utf8_lossy(&done.stderr).into(), Arrays::read_npz(scratch.path("out.npz")).ok())
+        let done =
+            command.args(["--inputs", &scratch.path("in.npz"), "-o", &scratch.path("out.npz")]).output().unwrap();
+        (
+            done.status.code(),
+            String::from_utf8_lossy(&done.stderr).into(),
+            Arrays::read_npz(scratch.path("out.npz")).ok(),
+        )
     }
 
     #[test]
