@@ -15,7 +15,7 @@ use super::route::mentions;
 /// The most indices at which one nest may need a computed value. Without a limit, a chain of stencils is exponential.
 pub const MOST_INDICES: usize = 4;
 /// From this cost on, an element that several sweeps need is kept for the later ones.
-const WORTH_KEEPING: u32 = 10;
+const WORTH_KEEPING: u32 = 4;
 /// Stands in for a position that is read from data.
 const UNKNOWN_POSITION: u32 = 1 << 20;
 
@@ -121,13 +121,13 @@ pub fn is_manageable(position: Dim) -> bool {
     position.is_valid() && position.weight() <= 160
 }
 
-/// For each trivial node, the cost of the dearest chain of equally large nodes that leads to it.
+/// For each trivial node, about what an element costs. Operands that are broadcast along the last dim are free.
 fn cone_costs(group: &Group) -> FxHashMap<Value, u32> {
     let mut costs: FxHashMap<Value, u32> = FxHashMap::default();
     for node in group.nodes.iter().filter(|node| node.is_trivial()) {
-        let is_as_large = |value: &&Value| group.function.ty(**value).shape == node.description.ty.shape;
-        let before = node.operands.iter().filter(is_as_large).filter_map(|value| costs.get(value)).max();
-        costs.insert(node.result, before.unwrap_or(&0) + body_cost(&node.description));
+        let varies = |value: &&Value| group.function.ty(**value).shape.last().is_some_and(|&size| size != Dim::ONE);
+        let before = node.operands.iter().filter(varies).filter_map(|value| costs.get(value));
+        costs.insert(node.result, before.fold(body_cost(&node.description), |sum, &cost| sum.saturating_add(cost)));
     }
     costs
 }
