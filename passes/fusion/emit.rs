@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use irc_dialects::attrs;
 use irc_dialects::fusion::GROUP;
 use irc_dialects::ir::{Attrs, Block, Function, Op, Value, ValueData, Values};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::graph::{Graph, Members};
 
@@ -33,19 +33,32 @@ impl Graph<'_> {
     }
 }
 
-/// The results keep their values, so that nothing else has to change. The region gets new ones.
-pub fn operation(function: &mut Function, ops: &[Op], piece: Piece) -> Op {
+pub fn operations(function: &mut Function, ops: &[Op], pieces: Vec<Piece>, fused: &mut Vec<Op>) {
+    let mut taken = FxHashSet::<Value>::default();
+    for piece in &pieces {
+        match piece {
+            Piece::Single(op) => taken.extend(&ops[*op].results),
+            Piece::Group { outputs, .. } => taken.extend(outputs),
+        }
+    }
+    let mut is_taken: Vec<bool> = ops.iter().map(|op| op.results.iter().any(|result| taken.contains(result))).collect();
+    fused.extend(pieces.into_iter().map(|piece| operation(function, ops, piece, &mut is_taken)));
+}
+
+/// A group's results keep their values, so that nothing else has to change. An operation inside keeps its own unless
+/// that is taken, by such a result or by another copy of the operation.
+fn operation(function: &mut Function, ops: &[Op], piece: Piece, is_taken: &mut [bool]) -> Op {
     let (members, outputs, anchor, attrs) = match piece {
         Piece::Single(op) => return ops[op].clone(),
         Piece::Group { members, outputs, anchor, attrs } => (members, outputs, anchor, attrs),
     };
-    let twin = |function: &mut Function, value: Value, keeps_name: bool| {
+    let twin = |function: &mut Function, value: Value| {
         let data = function.value(value);
-        function.add_value(ValueData { derived: data.derived || !keeps_name, ..data.clone() })
+        function.add_value(ValueData { derived: true, ..data.clone() })
     };
     let mut inside: FxHashMap<Value, Value> = FxHashMap::default();
     let mut params: IndexMap<Value, Value, FxBuildHasher> = IndexMap::default();
-    let mut block = Block::default();
+    let mut block = Block { ops: Vec::with_capacity(members.len()), ..Block::default() };
     for &member in &members {
         let mut op = ops[member].clone();
         for operand in &mut op.operands {
@@ -54,11 +67,13 @@ pub fn operation(function: &mut Function, ops: &[Op], piece: Piece) -> Op {
                 *operand = inside
                     .get(&outer)
                     .copied()
-                    .unwrap_or_else(|| *params.entry(outer).or_insert_with(|| twin(function, outer, false)));
+                    .unwrap_or_else(|| *params.entry(outer).or_insert_with(|| twin(function, outer)));
             }
         }
         let result = op.result();
-        op.results[0] = twin(function, result, !outputs.contains(&result));
+        if std::mem::replace(&mut is_taken[member], true) {
+            op.results[0] = twin(function, result);
+        }
         inside.insert(result, op.result());
         block.ops.push(op);
     }

@@ -8,13 +8,13 @@ use irc_dialects::ir::{Function, Op, Value};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Entry, Verdict, node};
 use super::cost::kernel_cost;
 use super::group::{Group, Node};
 use super::plan::Refusal;
-use super::stage::Step;
+use super::stage::{Stage, Step};
 
 pub type Id = NodeIndex;
 /// Positions of operations in the block, in order.
@@ -26,7 +26,8 @@ pub struct Segment<'a> {
     pub ops: &'a [Op],
     /// None for an operation that is no loop nest.
     pub entries: Vec<Option<Entry>>,
-    pub producers: FxHashMap<Value, usize>,
+    /// By value: the position of the operation that defines it, in whichever segment that is.
+    pub positions: &'a [u32],
     /// Whether a value is needed after the segment.
     pub escapes: &'a dyn Fn(Value) -> bool,
     /// By value: whether it is computed from weights, at fixed sizes.
@@ -44,10 +45,15 @@ impl Segment<'_> {
 
     /// A value's name. One from inside a composite has only a borrowed name, so its operation is added.
     pub fn label(&self, value: Value) -> String {
-        match (self.function.value(value), self.producers.get(&value)) {
-            (data, Some(&op)) if data.derived => format!("{}:{}", data.name, self.ops[op].def.name),
+        match (self.function.value(value), self.producer(value)) {
+            (data, Some(op)) if data.derived => format!("{}:{}", data.name, self.ops[op].def.name),
             (data, _) => data.name.to_string(),
         }
+    }
+
+    pub fn producer(&self, value: Value) -> Option<usize> {
+        let position = *self.positions.get(value.index())? as usize;
+        self.ops.get(position).is_some_and(|op| op.results.contains(&value)).then_some(position)
     }
 
     pub fn is_literal(&self, value: Value) -> bool {
@@ -56,7 +62,7 @@ impl Segment<'_> {
 
     /// The position among `members` of the one that computes a value.
     pub fn member(&self, members: &[usize], value: Value) -> Option<usize> {
-        members.binary_search(self.producers.get(&value)?).ok()
+        members.binary_search(&self.producer(value)?).ok()
     }
 
     /// What the members read and do not compute, sorted.
@@ -86,19 +92,23 @@ impl Segment<'_> {
 
     /// Plans a group, unless one of the same structure has been planned before.
     pub fn verdict(&self, catalog: &mut Catalog, members: &[usize], outputs: &[Value]) -> Result<Verdict, Refusal> {
-        let mut inputs = indexmap::IndexSet::<Value, rustc_hash::FxBuildHasher>::default();
+        let mut inputs = Vec::new();
         let mut key = Vec::with_capacity(3 * members.len());
         for &op in members {
             key.push(2 * self.entry(op).number + u32::from(outputs.contains(&self.ops[op].result())));
             key.extend(self.ops[op].operands.iter().map(|&value| match self.member(members, value) {
                 Some(at) => 2 * at as u32 + 1,
                 None if self.is_literal(value) => 0,
-                None => 2 * inputs.insert_full(value).0 as u32 + 2,
+                None => {
+                    let number = inputs.iter().position(|&input| input == value).unwrap_or(inputs.len());
+                    inputs.extend((number == inputs.len()).then_some(value));
+                    2 * number as u32 + 2
+                }
             }));
         }
         *catalog.verdicts.entry(key).or_insert_with(|| {
             let nodes = members.iter().map(|&op| self.node(op)).collect();
-            let group = Group::of(self.function, nodes, inputs.into_iter().collect(), outputs.to_vec());
+            let group = Group::of(self.function, nodes, inputs, outputs.to_vec());
             let plan = group.plan()?;
             let anchor = plan.nests.first().and_then(|nest| group.position(nest.anchor)).ok_or(Refusal::NoRoute)?;
             Ok(Verdict { kind: plan.kind, anchor, nests: plan.nests.len(), cost: kernel_cost(&group, &plan.nests) })
@@ -114,6 +124,8 @@ pub struct Pattern {
     /// None for what stays outside groups: a view, or an operation that is no loop nest.
     pub verdict: Option<Verdict>,
     pub steps: Vec<Step>,
+    /// The last stage that has been tried on what it reads, since that changed.
+    pub tried: Option<Stage>,
     /// Every edge leads to a greater one.
     pub order: usize,
     /// How many edges have left it.
@@ -168,7 +180,7 @@ impl<'a> Graph<'a> {
     }
 
     pub fn owner(&self, value: Value) -> Option<Id> {
-        self.owners[*self.segment.producers.get(&value)?]
+        self.owners[self.segment.producer(value)?]
     }
 
     fn reads(&self, id: Id, value: Value) -> bool {
@@ -230,7 +242,7 @@ impl<'a> Graph<'a> {
                 break;
             }
         }
-        outputs.sort_unstable_by_key(|value| self.segment.producers[value]);
+        outputs.sort_unstable_by_key(|&value| self.segment.producer(value));
         outputs
     }
 

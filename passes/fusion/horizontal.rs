@@ -43,7 +43,7 @@ impl Graph<'_> {
             }
             _ => return false,
         };
-        self.try_beside(pair, most_nests).is_some()
+        self.try_beside(pair, most_nests).map(|merged| self.reopen(merged)).is_some()
     }
 
     /// Merges loop nests that are equally far from the end of the program, and so cannot depend on each other.

@@ -40,7 +40,8 @@ use crate::{Context, Topic};
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let stages = Stages::without(&context.disabled_stages)?;
     let mut function = primitives(function)?;
-    let mut pass = Pass { stages, context, catalog: Catalog::default(), constants: constants::constants(&function) };
+    let (constants, positions) = (constants::constants(&function), vec![u32::MAX; function.values.len()]);
+    let mut pass = Pass { stages, context, catalog: Catalog::default(), constants, positions };
     let (ops, results) = (std::mem::take(&mut function.ops), function.outputs.iter().map(|output| output.value));
     let results: Vec<Value> = results.collect();
     function.ops = pass.block(&mut function, ops, &results)?;
@@ -88,6 +89,7 @@ struct Pass<'a> {
     context: &'a mut Context,
     catalog: Catalog,
     constants: Vec<bool>,
+    positions: Vec<u32>,
 }
 
 impl Pass<'_> {
@@ -106,7 +108,7 @@ impl Pass<'_> {
         for (number, ops) in segments.into_iter().enumerate() {
             let escapes = |value| last_needed.get(&value).is_some_and(|&last| last > number);
             let pieces = self.segment(function, ops, &escapes)?;
-            fused.extend(pieces.into_iter().map(|piece| emit::operation(function, ops, piece)));
+            emit::operations(function, ops, pieces, &mut fused);
         }
         Ok(fused)
     }
@@ -118,9 +120,11 @@ impl Pass<'_> {
         escapes: &dyn Fn(Value) -> bool,
     ) -> Result<Vec<emit::Piece>> {
         let entries = ops.iter().map(|op| self.catalog.entry(function, op)).collect::<Result<_>>()?;
-        let producers = ops.iter().enumerate().flat_map(|(at, op)| op.results.iter().map(move |&result| (result, at)));
+        for (position, op) in ops.iter().enumerate() {
+            op.results.iter().for_each(|result| self.positions[result.index()] = position as u32);
+        }
         let segment =
-            Segment { function, ops, entries, producers: producers.collect(), escapes, constants: &self.constants };
+            Segment { function, ops, entries, positions: &self.positions, escapes, constants: &self.constants };
         let stages = self.stages;
         let mut graph = Graph::new(&segment, &mut self.catalog, sink::patterns(&segment, stages.has(Stage::Sink)));
         for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Attention, Stage::Anchor] {
@@ -128,11 +132,11 @@ impl Pass<'_> {
         }
         if stages.has(Stage::Recompute) {
             graph.recompute();
-            graph.grow(stages, Stage::Recompute);
+            graph.grow(stages, Stage::Anchor);
         }
         if stages.has(Stage::Horizontal) {
             graph.merge_siblings();
-            graph.grow(stages, Stage::Horizontal);
+            graph.grow(stages, Stage::Anchor);
             graph.merge_independent();
         }
         let pieces = graph.pieces();

@@ -20,7 +20,6 @@ impl Graph<'_> {
         for id in self.in_order().into_iter().rev() {
             if matches!(self.kind(id), Some(Kind::Map | Kind::Reduce)) {
                 self.outputs(&[id]).into_iter().rev().for_each(|value| self.try_copying(id, value));
-                self.prune(id);
             }
         }
     }
@@ -63,8 +62,10 @@ impl Graph<'_> {
                 self.set_members(reader, members);
                 self.patterns[reader].verdict = Some(verdict);
                 self.patterns[reader].steps.push(step);
+                self.reopen(reader);
             }
             self.prune(owner);
+            self.reopen(owner);
         }
     }
 
@@ -90,6 +91,8 @@ impl Graph<'_> {
         let verdict = self.segment.verdict(self.catalog, &members, &outputs);
         let before = self.patterns[id].verdict.map(|verdict| super::catalog::Verdict { anchor: 0, ..verdict });
         self.patterns[id].verdict = verdict.ok().or(before);
-        self.set_members(id, members);
+        if members.len() < self.patterns[id].members.len() {
+            self.set_members(id, members);
+        }
     }
 }

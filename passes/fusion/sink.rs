@@ -82,7 +82,7 @@ impl Sinking<'_> {
 
     fn leave_outside(&mut self, op: usize) {
         self.segment.ops[op].for_each_use(|value| {
-            self.segment.producers.get(&value).into_iter().for_each(|&producer| self.is_pinned[producer] = true);
+            self.segment.producer(value).into_iter().for_each(|producer| self.is_pinned[producer] = true);
         });
         self.patterns.push((vec![op], false));
         self.roots.push(None);
@@ -136,7 +136,7 @@ impl Sinking<'_> {
     fn suits_product(&self, op: usize, root: &Node, node: &Node, passage: &Passage) -> bool {
         let segment = self.segment;
         let Some((&operand, (read, _))) = node.operands.iter().zip(&passage.reads).next() else { return true };
-        let is_computed = segment.producers.contains_key(&operand) && !segment.constants[operand.index()];
+        let is_computed = segment.producer(operand).is_some() && !segment.constants[operand.index()];
         if segment.entry(op).is_view || !is_computed || node.description.operands[0].iter().any(slides) {
             return true;
         }
@@ -147,7 +147,7 @@ impl Sinking<'_> {
 
     fn demand_operands(&mut self, node: &Node, passage: Passage, pattern: usize, repeats: bool, depth: usize) {
         for (operand, (read, again)) in node.operands.iter().zip(passage.reads) {
-            if self.segment.producers.contains_key(operand) {
+            if self.segment.producer(*operand).is_some() {
                 self.demands.entry(*operand).or_default().push(Demand {
                     pattern,
                     read,

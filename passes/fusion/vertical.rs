@@ -22,21 +22,32 @@ impl Graph<'_> {
     /// Runs the stages up to `last` together, since a merge by one can make a pair that an earlier one matches.
     pub fn grow(&mut self, stages: Stages, last: Stage) {
         let entry = |graph: &Self, id: Id| (graph.patterns[id].order, id);
-        let mut worklist: BinaryHeap<_> = self.in_order().into_iter().map(|id| entry(self, id)).collect();
+        let is_open = |&id: &Id| self.kind(id).is_some() && self.patterns[id].tried < Some(last);
+        let mut worklist: BinaryHeap<_> =
+            self.patterns.node_indices().filter(is_open).map(|id| entry(self, id)).collect();
         while let Some((_, consumer)) = worklist.pop() {
-            if self.kind(consumer).is_none() {
+            let tried = self.patterns[consumer].tried.replace(last);
+            if self.kind(consumer).is_none() || tried == Some(last) {
                 continue;
             }
-            let producers: Vec<Id> = self.producers(consumer).rev().map(|(producer, _)| producer).collect();
-            let merged = producers.into_iter().find_map(|producer| {
-                let stage = self.matching(producer, consumer).filter(|&stage| stage <= last && stages.has(stage))?;
-                self.try_vertical(stage, producer, consumer)
-            });
-            if let Some(merged) = merged {
-                let readers = self.consumers(merged).take(REVISITED).map(|(reader, _)| reader);
-                worklist.extend(readers.chain([merged]).map(|id| entry(self, id)));
+            let is_due = |&stage: &Stage| tried < Some(stage) && stage <= last && stages.has(stage);
+            let matched = |(producer, _)| Some((self.matching(producer, consumer).filter(is_due)?, producer));
+            let mut candidates: Vec<(Stage, Id)> = self.producers(consumer).rev().filter_map(matched).collect();
+            candidates.dedup();
+            if let Some(merged) =
+                candidates.into_iter().find_map(|(stage, producer)| self.try_vertical(stage, producer, consumer))
+            {
+                let changed = self.reopen(merged);
+                worklist.extend(changed.into_iter().map(|id| entry(self, id)));
             }
         }
+    }
+
+    /// Has a pattern that changed, and those that read it, matched again.
+    pub fn reopen(&mut self, id: Id) -> Vec<Id> {
+        let changed: Vec<Id> = self.consumers(id).take(REVISITED).map(|(reader, _)| reader).chain([id]).collect();
+        changed.iter().for_each(|&id| self.patterns[id].tried = None);
+        changed
     }
 
     fn matching(&self, producer: Id, consumer: Id) -> Option<Stage> {
@@ -139,22 +150,18 @@ impl Graph<'_> {
             return false;
         }
         let (segment, members) = (self.segment, &self.patterns[id].members);
-        let mut reached = vec![input];
+        // For each member: whether it depends on the input, and whether it depends on a product.
+        let mut marks: Vec<(bool, bool)> = Vec::with_capacity(members.len());
         members.iter().any(|&op| {
-            let reads = segment.ops[op].operands.iter().any(|operand| reached.contains(operand));
-            let node = reads.then(|| segment.node(op));
-            // Past a reduction lie attention's weights, which are no operand from outside.
-            reached.extend(
-                node.as_ref().filter(|node| node.is_trivial() && !self.follows_product(id, op)).map(|node| node.result),
-            );
-            node.is_some_and(|node| node.is_product())
+            let (mut reads, mut follows, mut is_fed) = (false, false, false);
+            for &operand in &segment.ops[op].operands {
+                let mark = segment.member(members, operand).map_or((operand == input, false), |at| marks[at]);
+                (reads, follows, is_fed) = (reads || mark.0, follows || mark.1, is_fed || mark == (true, false));
+            }
+            let is_product = segment.entry(op).description.is_contraction();
+            marks.push((reads, follows || is_product));
+            is_product && is_fed
         })
-    }
-
-    fn follows_product(&self, id: Id, op: usize) -> bool {
-        let segment = self.segment;
-        let cone = segment.cone(&self.patterns[id].members, &segment.ops[op].results);
-        cone.into_iter().any(|op| segment.entry(op).description.is_contraction())
     }
 
     /// Why a pattern is not in one kernel with one that it reads.
