@@ -109,6 +109,22 @@ fn transposes_by_tiles() {
 }
 
 #[test]
+fn reductions_between_transposes() {
+    let body =
+        "%t = transpose(%z, perm = [1, 0]); %a = add(%x, %t); %s = softmax(%a); %y = transpose(%s, perm = [1, 0]);
+        %m = max(%a, axes = [1]); return %y, %m";
+    assert_one_kernel("%x: f32[M, N], %z: f32[N, M]", body);
+}
+
+#[test]
+fn merged_dims_are_taken_apart_again() {
+    let body = "%t = transpose(%x, perm = [1, 0]); %r = reshape(%t, shape = [M*N]); %y = add(%r, %b); return %y";
+    assert_one_kernel("%x: f32[M, N], %b: f32[M*N]", body);
+    let body = "%a = add(%x, %c); %r = reshape(%a, shape = [2, M*N]); %y = softmax(%r); return %y";
+    assert_one_kernel("%x: f32[2, M, N], %c: f32[M, 1]", body);
+}
+
+#[test]
 fn rows_swept_several_times() {
     assert_one_kernel("%x: f32[M, N]", "%y = softmax(%x); return %y");
     assert_one_kernel("%x: f32[M, 2, N], %g: f32[2, N]", "%y = layer_norm(%x, %g, %g, axis = 1); return %y");

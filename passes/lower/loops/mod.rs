@@ -69,6 +69,7 @@ struct Share<'a> {
 fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
     let mut launch = Launch::default();
     cuts::start_scatters(group, target, &mut launch)?;
+    let nests: Vec<Nest> = nests.iter().map(|nest| schedule::refined(group, nest)).collect();
     let all: Vec<Tasks> = nests.iter().map(|nest| Tasks::new(group, nest, target, &mut launch)).collect();
     let main = all.iter().map(|each| Share {
         tasks: each.count(),

@@ -1,7 +1,7 @@
 //! The order of a nest's loops, and the one that runs along vectors. Both follow from how its data lie in memory.
 
 use irc_dialects::ir::{Combine, Expr, Value};
-use irc_dialects::shape::{Dim, Shape};
+use irc_dialects::shape::{Atom, Dim, Shape};
 
 use crate::fusion::index::{digits, first_step, placed_at, typical, variables};
 use crate::fusion::{Group, Level, Nest, Role, body_cost};
@@ -9,6 +9,9 @@ use crate::lower::Target;
 
 /// What a gather or a scatter costs, in loads of neighbouring elements.
 const SCATTERED: f64 = 10.0;
+/// What it costs to transpose a vector's worth of a tile.
+const TILED: f64 = 3.0;
+const MOST_CUTS: usize = 4;
 /// From this many rows on, a reduction down columns runs along the rows and keeps its sums in memory.
 const TALL: i64 = 64;
 
@@ -58,7 +61,7 @@ pub struct Schedule {
     pub is_tall: bool,
     /// Whether rows and columns have changed places, so that the nest's reductions along rows go across them.
     pub is_flipped: bool,
-    /// Reads that run along the last row loop, and are transposed tile by tile.
+    /// Inputs and outputs that run along the last row loop, and are transposed tile by tile.
     pub transposed: Vec<(Value, Shape)>,
     /// Whether no access along vectors skips elements.
     pub is_contiguous: bool,
@@ -71,7 +74,21 @@ struct Access {
     value: Value,
     index: Shape,
     offset: Dim,
-    is_plain_read: bool,
+    is_write: bool,
+    /// Whether it is made for every element of the nest, at an index that is known beforehand.
+    is_plain: bool,
+}
+
+impl Access {
+    fn step(&self, along: &Loop) -> i64 {
+        first_step(self.offset, along.minor())
+    }
+
+    /// Whether vectors along one loop would scatter it, while it lies in one piece along another.
+    fn crosses(&self, along: &Loop, other: &Loop, lanes: i64) -> bool {
+        let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
+        self.is_plain && self.step(along) > 4 && self.step(other) == 1 && is_long(along) && is_long(other)
+    }
 }
 
 impl Schedule {
@@ -91,26 +108,27 @@ impl Schedule {
         let cost = computed.filter_map(|value| group.node(value)).map(|node| body_cost(&node.description)).sum();
 
         let lanes = target.lanes() as i64;
-        let price = |each: &Loop| {
+        let is_map = nest.space.columns.is_empty();
+        let can_tile = !in_order && !goes_by_parts(nest);
+        // `across` are the loops that a tile could turn an access from.
+        let price = |each: &Loop, across: &[Loop]| {
             let memory = accesses.iter().map(|access| {
-                let weight = if access.is_plain_read { 1.0 } else { 1.5 };
-                weight
-                    * [0.25, 1.0, 2.5, 4.0, 4.0]
-                        .get(first_step(access.offset, each.minor()) as usize)
-                        .unwrap_or(&SCATTERED)
+                let is_tiled = across.iter().any(|other| access.crosses(each, other, lanes));
+                let near = [0.25, 1.0, 2.5, 4.0, 4.0].get(access.step(each) as usize).copied();
+                near.unwrap_or(if is_tiled { TILED } else { SCATTERED }) * if access.is_write { 1.5 } else { 1.0 }
             });
             let size = typical(each.size).clamp(1, 1 << 20);
             let vectors = (size + lanes - 1) / lanes;
             // Each turn of the loop around it costs about as much as one more vector.
             (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
         };
-        let best = |loops: &[Loop]| {
-            (0..loops.len()).rev().map(|at| (at, price(&loops[at]))).min_by(|a, b| a.1.total_cmp(&b.1))
+        let best = |loops: &[Loop], tiles: bool| {
+            let across = if tiles && can_tile { &rows[..] } else { &[] };
+            (0..loops.len()).rev().map(|at| (at, price(&loops[at], across))).min_by(|a, b| a.1.total_cmp(&b.1))
         };
         let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
-        let is_map = nest.space.columns.is_empty();
-        let of_rows = best(&rows).filter(|best| !goes_by_parts(nest) && (is_map || best.1 < scalar));
-        let vectors = match (of_rows, best(&columns).filter(|_| !in_order)) {
+        let of_rows = best(&rows, is_map).filter(|best| !goes_by_parts(nest) && (is_map || best.1 < scalar));
+        let vectors = match (of_rows, best(&columns, columns.len() == 1).filter(|_| !in_order)) {
             (Some((at, price)), other) if other.is_none_or(|other| price < other.1) => {
                 rows[at..].rotate_left(1);
                 Vectors::Rows
@@ -128,7 +146,6 @@ impl Schedule {
         if vectors == Vectors::Rows && is_map {
             schedule.columns.extend(schedule.rows.pop());
             schedule.vectors = Vectors::Columns;
-            schedule.tile(&accesses, lanes);
         } else if vectors == Vectors::Rows && !in_order && typical(extent(&schedule.columns)) >= TALL {
             let nearest = schedule.columns.iter().map(|each| reach(each.minor())).fold(f64::INFINITY, f64::min);
             schedule.is_tall = schedule.rows.iter().all(|each| reach(each.minor()) < nearest);
@@ -136,6 +153,9 @@ impl Schedule {
                 std::mem::swap(&mut schedule.rows, &mut schedule.columns);
                 (schedule.vectors, schedule.is_flipped) = (Vectors::Columns, true);
             }
+        }
+        if can_tile && schedule.vectors == Vectors::Columns && !schedule.is_flipped {
+            schedule.tile(&accesses, lanes);
         }
         schedule
     }
@@ -147,19 +167,15 @@ impl Schedule {
         Self { columns, vectors: Vectors::Columns, is_contiguous: true, ..Self::default() }
     }
 
-    /// Finds the reads that would be gathers but lie in one piece along a row loop, which then goes last.
+    /// Finds the accesses that would be scattered but lie in one piece along a row loop, which then goes last.
     fn tile(&mut self, accesses: &[Access], lanes: i64) {
-        let along = self.columns[0].minor();
-        let crosses = |access: &&Access, each: &Loop| {
-            access.is_plain_read && first_step(access.offset, along) > 4 && first_step(access.offset, each.minor()) == 1
+        let [along] = &self.columns[..] else { return };
+        let crossing = |row: usize| {
+            accesses.iter().filter(|access| access.crosses(along, &self.rows[row], lanes)).collect::<Vec<_>>()
         };
-        let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
-        let found =
-            self.rows.iter().rposition(|each| is_long(each) && accesses.iter().any(|access| crosses(&access, each)));
-        if let Some(at) = found.filter(|_| is_long(&self.columns[0])) {
-            let crossing = accesses.iter().filter(|access| crosses(access, &self.rows[at]));
-            self.transposed = crossing.map(|access| (access.value, access.index.clone())).collect();
-            self.rows[at..].rotate_left(1);
+        if let Some(row) = (0..self.rows.len()).rfind(|&row| !crossing(row).is_empty()) {
+            self.transposed = crossing(row).iter().map(|access| (access.value, access.index.clone())).collect();
+            self.rows[row..].rotate_left(1);
         }
     }
 
@@ -189,17 +205,51 @@ pub fn can_defer(group: &Group, nest: &Nest) -> bool {
 }
 
 fn accesses(group: &Group, nest: &Nest) -> Vec<Access> {
-    let access = |value, index: &Shape, is_plain_read| Access {
+    let access = |value, index: &Shape, is_write, is_plain| Access {
         value,
         index: index.clone(),
         offset: group.offset(value, index),
-        is_plain_read,
+        is_write,
+        is_plain,
     };
     let reads = nest.uses.iter().filter(|each| each.sweeps != 0 && group.node(each.value).is_none());
+    let reads = reads.map(|each| access(each.value, &each.read.index, false, !each.read.is_conditional));
     let writes =
         nest.roots.iter().filter(|root| matches!(root.role, Role::Store(Level::Element) | Role::Scan | Role::Scatter));
-    let reads = reads.map(|each| access(each.value, &each.read.index, !each.read.is_conditional));
-    reads.chain(writes.map(|root| access(root.value, &root.index, false))).collect()
+    reads.chain(writes.map(|root| access(root.value, &root.index, true, true))).collect()
+}
+
+/// The nest with each axis cut in two where an access takes it apart, as one does after a reshape that merges dims.
+pub fn refined(group: &Group, nest: &Nest) -> Nest {
+    let mut nest = nest.clone();
+    let keeps_order = nest.roots.iter().any(|root| matches!(root.role, Role::Scan | Role::Scatter));
+    for _ in 0..if keeps_order { 0 } else { MOST_CUTS } {
+        let mut cut = None;
+        let mut divides_axis = |atom| {
+            if let Atom::FloorDiv(position, minor) | Atom::Mod(position, minor) = atom
+                && let Some(Atom::Index(axis, size)) = position.as_atom()
+                && (axis as usize) < nest.space.sizes.len()
+            {
+                let is_whole = |major: &Dim| major.is_non_negative() && minor.is_non_negative();
+                cut = size.exact_div(minor).filter(is_whole).map(|major| (axis as usize, major, minor));
+            }
+            cut.is_some()
+        };
+        accesses(group, &nest).iter().any(|access| access.offset.mentions(&mut divides_axis));
+        let Some((axis, major, minor)) = cut else { break };
+        let new = nest.space.sizes.len();
+        nest.space.sizes[axis] = major;
+        nest.space.sizes.push(minor);
+        if nest.space.columns.contains(&axis) {
+            nest.space.columns.push(new);
+        }
+        let mut at = variables(&nest.space.sizes);
+        at[axis] = at[axis] * minor + at[new];
+        let of_roots = nest.roots.iter_mut().flat_map(|root| root.index.iter_mut().chain(&mut root.at));
+        let of_uses = nest.uses.iter_mut().flat_map(|each| &mut each.read.index);
+        of_roots.chain(of_uses).for_each(|position| *position = placed_at(*position, &at));
+    }
+    nest
 }
 
 /// Loops over the axes in this order, with neighbours joined where nothing tells the end of one from the start of the next.

@@ -9,7 +9,7 @@ use super::lanes::Lanes;
 use super::partials::Partial;
 use super::schedule::{Loop, Schedule, Vectors, can_defer, extent, sizes};
 use super::sweep::{Range, Row};
-use super::transpose::{TILE_COLUMNS, TILE_ROWS};
+use super::transpose::{TILE_COLUMNS, Tile, tile_rows};
 use crate::fusion::index::{digits, typical};
 use crate::fusion::{Group, Level, Nest, Role};
 use crate::lower::Target;
@@ -48,12 +48,17 @@ impl<'a> Tasks<'a> {
         let (rows, columns) = (extent(&schedule.rows), extent(&schedule.columns));
         let is_long = columns.as_constant().is_none_or(|columns| columns > COLUMNS_IN_A_TASK);
         let by_columns = schedule.vectors == Vectors::Columns;
-        let splits_rows =
-            has(Role::Along) && by_columns && is_long && can_defer(group, nest) && typical(rows) < FEW_ROWS;
+        let is_tiled = !schedule.transposed.is_empty();
+        let splits_rows = has(Role::Along)
+            && by_columns
+            && !is_tiled
+            && is_long
+            && can_defer(group, nest)
+            && typical(rows) < FEW_ROWS;
         let has_total = has(Role::Total(Level::Element)) || has(Role::Total(Level::Row));
         let is_whole = has(Role::Along) || has(Role::Store(Level::Row)) || has_total || !by_columns;
         let column_block = match &schedule.columns[..] {
-            _ if !schedule.transposed.is_empty() => Some(TILE_COLUMNS.into()),
+            _ if is_tiled => (!is_whole).then(|| TILE_COLUMNS.into()),
             _ if !is_long || is_whole && !splits_rows => None,
             [_] => Some(COLUMNS_IN_A_TASK.into()),
             loops => Some(Dim::from(COLUMNS_IN_A_TASK).floor_div(extent(&loops[1..]).max(1)).max(1)),
@@ -72,7 +77,7 @@ impl<'a> Tasks<'a> {
                     schedule.cost <= LIGHT && nest.roots.iter().filter(|root| root.role == Role::Along).count() <= 2;
                 row_lanes = if fills && is_light && schedule.is_contiguous { wide } else { target.lanes() };
             }
-            *last = last.ceil_div(if schedule.transposed.is_empty() { row_lanes } else { TILE_ROWS });
+            *last = last.ceil_div(if is_tiled { tile_rows(column_block) } else { row_lanes });
         }
         let mut tasks = Self { group, nest, schedule, row_lanes, row_blocks, column_block, partials: Vec::new() };
         tasks.partials = tasks.partials(splits_rows, launch);
@@ -122,10 +127,16 @@ impl<'a> Tasks<'a> {
         }
         let mut lanes = Lanes::SCALAR;
         if let (Some(last), Some(Loop { size, .. })) = (at.len().checked_sub(1), self.schedule.rows.last()) {
-            if let Some(range) = range.filter(|_| !self.schedule.transposed.is_empty()) {
-                let first = k.mul(at[last], TILE_ROWS);
-                let row = |position: Dim| self.row(k, &[&at[..last], &[position]].concat(), Some(range));
-                return super::transpose::tile(k, &row, [first, k.min(k.add(first, TILE_ROWS), *size)], range);
+            if !self.schedule.transposed.is_empty() {
+                let (height, columns) = (tile_rows(self.column_block), extent(&self.schedule.columns));
+                let first = k.mul(at[last], height);
+                let tile = Tile {
+                    row: &|position: Dim| self.row(k, &[&at[..last], &[position]].concat(), range),
+                    rows: [first, k.min(k.add(first, height), *size)],
+                    columns: range.unwrap_or([k.index(0), k.dim(columns)]),
+                    size: [height.into(), self.column_block.unwrap_or(columns)],
+                };
+                return tile.run(k);
             }
             if self.row_lanes > 1 {
                 let is_whole = size.modulo(self.row_lanes) == Dim::ZERO;

@@ -1,62 +1,133 @@
-//! Tiles, for a nest that reads some of its inputs across the direction in which it writes.
+//! Tiles, for a nest with inputs or outputs that lie across its vectors. Each has a buffer that holds a tile of it the
+//! right way round, and is transposed into or out of that square by square, in registers.
 
 use irc_dialects::Result;
-use irc_dialects::shape::Dim;
+use irc_dialects::shape::{Dim, Shape};
 
 use super::evaluator::{Evaluator, placed};
 use super::lanes::Lanes;
 use super::sweep::{Buffered, Range, Row};
 use super::traffic::Traffic;
-use crate::lower::kernel::Builder;
+use crate::fusion::Level;
+use crate::lower::kernel::{Builder, Pointer, Val};
 
-pub const TILE_ROWS: usize = 64;
 pub const TILE_COLUMNS: usize = 256;
-/// A line more than a row of the tile, so that the rows fall in different sets of the cache.
-const STRIDE: usize = TILE_COLUMNS + 16;
+/// The elements of a cache line, and a multiple of every vector's length.
+const LINE: usize = 16;
 /// Each column is another stream from memory, too short for the processor to fetch by itself.
 const FETCHED_COLUMNS: i64 = 16;
 
-/// Transposes a tile of each such input into a buffer, square by square in registers, and then runs the tile's rows.
-pub fn tile<'a>(
-    k: &'a Builder,
-    row: &dyn Fn(Dim) -> Row<'a>,
-    [top, bottom]: Range,
-    [left, right]: Range,
-) -> Result<()> {
-    let (side, Row { group, schedule, .. }) = (k.target.lanes(), row(Dim::ZERO));
-    let (along, height) = (&schedule.columns[0], schedule.rows[schedule.rows.len() - 1].size);
-    let mut sources = Vec::new();
-    for (value, index) in &schedule.transposed {
-        let buffer = k.scratch(group.function.ty(*value).element, (TILE_ROWS * STRIDE).into());
-        let column = k.begin_for(left, right, side, &[]).index;
+/// Tiles that have to span whole rows are lower.
+pub fn tile_rows(columns: Option<Dim>) -> usize {
+    if columns.is_some() { 4 * LINE } else { LINE }
+}
+
+pub struct Tile<'a> {
+    /// The row at a position of the last row loop.
+    pub row: &'a dyn Fn(Dim) -> Row<'a>,
+    pub rows: Range,
+    pub columns: Range,
+    /// The most rows and columns.
+    pub size: [Dim; 2],
+}
+
+/// One square of a tile.
+struct Square {
+    corner: Pointer,
+    first_column: Val,
+    /// The rows, one a lane.
+    position: Dim,
+    lanes: Lanes,
+}
+
+impl Tile<'_> {
+    pub fn run(&self, k: &Builder) -> Result<()> {
+        let Row { group, schedule, .. } = (self.row)(Dim::ZERO);
+        let buffer = |(value, index): &(_, Shape)| {
+            let pointer = k.scratch(group.function.ty(*value).element, self.size[0] * self.stride());
+            Buffered { value: *value, index: index.clone(), pointer }
+        };
+        let (inputs, outputs): (Vec<_>, Vec<_>) =
+            schedule.transposed.iter().map(buffer).partition(|each| group.node(each.value).is_none());
+        inputs.iter().try_for_each(|input| self.for_each_square(k, input, |square| self.read(k, input, square)))?;
+
+        let line = k.begin_for(self.rows[0], self.rows[1], 1, &[]).index;
+        let start = k.sub(k.mul(k.sub(line, self.rows[0]), self.stride()), self.columns[0]);
+        let in_line = |all: &[Buffered]| {
+            all.iter().map(|each| Buffered { pointer: k.offset(each.pointer, start), ..each.clone() }).collect()
+        };
+        let row = Row {
+            sources: in_line(&inputs),
+            targets: in_line(&outputs),
+            ..(self.row)(k.new_index(line, self.height()))
+        };
+        row.store(&mut row.sweeps()?.0, Level::Row, &row.positions, Lanes::SCALAR)?;
+        k.end_for(&[]);
+
+        outputs.iter().try_for_each(|output| self.for_each_square(k, output, |square| self.write(k, output, square)))
+    }
+
+    /// A line more than a row of the tile, so that the rows fall in different sets of the cache.
+    fn stride(&self) -> Dim {
+        self.size[1].ceil_div(LINE) * LINE + LINE
+    }
+
+    fn height(&self) -> Dim {
+        (self.row)(Dim::ZERO).schedule.rows.last().map_or(Dim::ONE, |rows| rows.size)
+    }
+
+    fn width(&self) -> Dim {
+        (self.row)(Dim::ZERO).schedule.columns[0].size
+    }
+
+    fn index(&self, of: &Buffered, row: Dim, column: Dim) -> Shape {
+        let Row { schedule, mut positions, .. } = (self.row)(row);
+        schedule.columns[0].place(&mut positions, column);
+        placed(&of.index, &positions)
+    }
+
+    fn for_each_square(&self, k: &Builder, of: &Buffered, body: impl Fn(&Square) -> Result<()>) -> Result<()> {
+        let ([top, bottom], [left, right], side, height) = (self.rows, self.columns, k.target.lanes(), self.height());
+        let first_column = k.begin_for(left, right, side, &[]).index;
         let start = k.begin_for(top, bottom, side, &[]).index;
         let (position, lanes) = Lanes::at(k, k.div_index(start, side), side, height, height.modulo(side) == Dim::ZERO);
-        let offset_at = |column: i64| {
-            let mut positions = row(Dim::ZERO).positions;
-            along.place(&mut positions, column.into());
-            group.offset(*value, &placed(index, &positions))
-        };
-        let read = |line: usize| {
-            let (mut positions, at) = (row(position).positions, k.add(column, line));
+        let corner = k.offset(of.pointer, k.add(k.mul(k.sub(start, top), self.stride()), k.sub(first_column, left)));
+        body(&Square { corner, first_column, position, lanes })?;
+        k.end_for(&[]);
+        k.end_for(&[]);
+        Ok(())
+    }
+
+    fn read(&self, k: &Builder, input: &Buffered, square: &Square) -> Result<()> {
+        let (group, side, width) = ((self.row)(Dim::ZERO).group, square.lanes.count, self.width());
+        let offset_at = |column: i64| group.offset(input.value, &self.index(input, Dim::ZERO, column.into()));
+        let column = |number: usize| {
             // Past the edge, the last column is read again.
-            let at = if along.size.modulo(side) == Dim::ZERO { at } else { k.min(at, along.size - 1) };
-            along.place(&mut positions, k.new_index(at, along.size));
+            let at = k.add(square.first_column, number);
+            let at = if width.modulo(side) == Dim::ZERO { at } else { k.min(at, width - 1) };
             let mut evaluator = Evaluator::new(k, group);
             evaluator.traffic = Traffic { ahead: Some(offset_at(FETCHED_COLUMNS) - offset_at(0)), is_distant: true };
-            evaluator.value(*value, &placed(index, &positions), lanes)
+            evaluator.value(input.value, &self.index(input, square.position, k.new_index(at, width)), square.lanes)
         };
-        let square = k.transpose(&(0..side).map(read).collect::<Result<Vec<_>>>()?);
-        let corner = k.offset(buffer, k.add(k.mul(k.sub(start, top), STRIDE), k.sub(column, left)));
-        square.into_iter().enumerate().for_each(|(line, vector)| k.store(corner, line * STRIDE, vector, None));
-        k.end_for(&[]);
-        k.end_for(&[]);
-        sources.push(Buffered { value: *value, index: index.clone(), pointer: buffer });
+        let lines = k.transpose(&(0..side).map(column).collect::<Result<Vec<_>>>()?);
+        lines
+            .into_iter()
+            .enumerate()
+            .for_each(|(line, vector)| k.store(square.corner, self.stride() * line, vector, None));
+        Ok(())
     }
-    let line = k.begin_for(top, bottom, 1, &[]).index;
-    for source in &mut sources {
-        source.pointer = k.offset(source.pointer, k.sub(k.mul(k.sub(line, top), STRIDE), left));
+
+    fn write(&self, k: &Builder, output: &Buffered, square: &Square) -> Result<()> {
+        let (evaluator, side, width) =
+            (Evaluator::new(k, (self.row)(Dim::ZERO).group), square.lanes.count, self.width());
+        let lines: Vec<Val> = (0..side).map(|line| k.load(square.corner, self.stride() * line, side, None)).collect();
+        for (number, vector) in k.transpose(&lines).into_iter().enumerate() {
+            let (pointer, at) = (evaluator.output(output.value)?, k.add(square.first_column, number));
+            let offset =
+                evaluator.offset(output.value, &self.index(output, square.position, k.new_index(at, width)))?;
+            let store = || evaluator.store(pointer, offset, vector, square.lanes.into());
+            if width.modulo(side) == Dim::ZERO { store() } else { k.when(k.less(at, width), store) }
+        }
+        Ok(())
     }
-    Row { sources, ..row(k.new_index(line, height)) }.sweeps()?;
-    k.end_for(&[]);
-    Ok(())
 }
