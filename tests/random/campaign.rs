@@ -5,9 +5,14 @@ mod harness;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use clap::Parser;
 use harness::{Judge, Verdict, generate, shrink};
+
+/// How long one program may take, shrinking included.
+const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Parser)]
 struct Arguments {
@@ -24,17 +29,35 @@ struct Arguments {
     /// Stop after this many failures.
     #[arg(long, default_value_t = 20)]
     failures: u64,
-    /// Where failures go. Its file `current` names the seed at work, in case compiled code faults.
+    /// Where failures go. Its file `current` names the seed at work, in case it crashes or hangs.
     #[arg(long, default_value = "target/random")]
     folder: PathBuf,
+}
+
+/// Ends the process if it hears nothing for a long time.
+fn watchdog() -> mpsc::Sender<()> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        while receiver.recv_timeout(PATIENCE).is_ok() {}
+        if receiver.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            eprintln!("no progress for {PATIENCE:?}");
+            std::process::exit(3);
+        }
+    });
+    sender
 }
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let Arguments { first, count, jit, print, failures, folder } = Arguments::parse();
     let (judge, [mut right, mut undecided, mut wrong]) = (Judge { compiles: jit, ..Judge::default() }, [0; 3]);
     std::fs::create_dir_all(&folder)?;
+    let progress = watchdog();
     for seed in first..first + count {
-        std::fs::write(folder.join("current"), seed.to_string())?;
+        progress.send(())?;
+        std::fs::write(
+            folder.join("current"),
+            format!("{seed} after {right} right, {undecided} undecided, {wrong} wrong\n"),
+        )?;
         let case = generate(seed);
         if print {
             write!(std::io::stdout(), "{case}")?;

@@ -1,0 +1,36 @@
+//! A quick batch of random programs, and proof that such a batch can fail.
+
+mod harness;
+mod planted;
+
+use harness::{Judge, Verdict, generate, shrink};
+
+fn assert_right(seeds: std::ops::Range<u64>, judge: &Judge) {
+    for case in seeds.map(generate) {
+        match judge.verdict(&case) {
+            Verdict::Right | Verdict::Undecided => {}
+            Verdict::Invalid(why) => panic!("{case}{why}"),
+            Verdict::Wrong { stage, fault } => panic!("{}{stage}: {fault}", shrink(case, judge, stage)),
+        }
+    }
+}
+
+#[test]
+fn every_pass_keeps_the_results() {
+    assert_right(0..60, &Judge::default());
+}
+
+#[cfg(feature = "mlir")]
+#[test]
+fn compiled_code_gives_the_results() {
+    assert_right(60..90, &Judge { compiles: true, ..Judge::default() });
+}
+
+#[test]
+fn the_generator_uses_every_operation() {
+    let text: String = (0..600).map(|seed| generate(seed).to_string()).collect();
+    // Passes make these, or their results have sizes that only the data show.
+    let is_exempt = |name: &str| name.contains('.') || ["nonzero", "extent"].contains(&name);
+    let names = irc_dialects::ir::operations().into_iter().map(|def| def.name).filter(|name| !is_exempt(name));
+    assert_eq!(names.filter(|name| !text.contains(&format!("= {name}("))).collect::<Vec<_>>(), [""; 0]);
+}
