@@ -93,6 +93,14 @@ fn concats_pads_and_rolls() {
 }
 
 #[test]
+fn concats_of_many_pieces() {
+    for axis in [0, 1] {
+        let body = format!("%n = neg(%x); %y = concat(%x, %n, %z, %x, %z, %z, %n, axis = {axis}); return %y");
+        assert_one_kernel(["%x: f32[M, N], %z: f32[1, N]", "%x: f32[M, N], %z: f32[M, 1]"][axis], &body);
+    }
+}
+
+#[test]
 fn reshapes_that_share_no_factor() {
     assert_one_kernel(
         "%x: f32[M, N], %b: f32[N], %c: f32[M]",

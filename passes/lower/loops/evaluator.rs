@@ -1,6 +1,6 @@
 //! Code for the elements of a group's values, pulled from its inputs through the descriptions of its operations.
 
-use irc_dialects::ir::{BinaryOp, Combine, ElementType, Expr, Index, Outside, Scalar, Value};
+use irc_dialects::ir::{BinaryOp, Combine, ElementType, Expr, Index, Outside, Value};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, bail, ensure, error};
 use rustc_hash::FxHashMap;
@@ -172,18 +172,13 @@ impl<'a> Evaluator<'a> {
                 (k.select(condition, a, self.expression(&parts[2], point)?.0), element)
             }
             Expr::FirstPresent(otherwise) => {
-                (self.first_present(point, *otherwise)?, point.node.description.ty.element)
+                (self.first_present(point, number(k, *otherwise, point.node.description.ty.element))?, point.node.description.ty.element)
             }
         })
     }
 
-    fn first_present(&mut self, point: Point, otherwise: Scalar) -> Result<Val> {
-        let otherwise = number(self.k, otherwise, point.node.description.ty.element);
-        (0..point.node.operands.len()).rev().try_fold(otherwise, |later, operand| self.operand(point, operand, later))
-    }
-
     /// The element of an operand, or `absent` where the access names none.
-    fn operand(&mut self, point: Point, operand: usize, absent: Val) -> Result<Val> {
+    pub(super) fn operand(&mut self, point: Point, operand: usize, absent: Val) -> Result<Val> {
         let (k, value) = (self.k, point.node.operands[operand]);
         let shape = &self.group.function.ty(value).shape;
         let (index, [all, each]) = self.locate(point, &point.node.description.operands[operand], shape)?;

@@ -8,6 +8,7 @@ mod cuts;
 mod evaluator;
 mod lanes;
 mod partials;
+mod pieces;
 mod scalar;
 mod schedule;
 mod sweep;
