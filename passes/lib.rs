@@ -4,6 +4,7 @@
 
 pub mod canonicalize;
 pub mod completion;
+mod constants;
 mod context;
 pub mod fusion;
 pub mod grad;

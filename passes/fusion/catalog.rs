@@ -67,7 +67,7 @@ pub fn node(op: &Op, description: Arc<Description>) -> Node {
 }
 
 /// Whether a primitive leaves every element where it is, so that its result can share its operand's memory.
-pub fn is_view(function: &Function, node: &Node) -> bool {
+fn is_view(function: &Function, node: &Node) -> bool {
     let description = &node.description;
     let is_copy = description.combine == Combine::Assign && description.body == Expr::Operand(0);
     is_copy && !node.is_indirect() && {

@@ -5,7 +5,7 @@ use irc_dialects::shape::Dim;
 use rustc_hash::FxHashSet;
 
 use super::group::Group;
-use super::index::typical;
+use super::index::{first_step, typical};
 use super::plan::Nest;
 use super::reads::Use;
 use super::route::mentions;
@@ -13,6 +13,9 @@ use super::route::mentions;
 const LANES: f64 = 16.0;
 const BYTE_MOVED: f64 = 0.125;
 const LAUNCH: f64 = 1000.0;
+/// What it costs to read a vector whose elements are further apart than [`NEAR`].
+const STRIDED_READ: u32 = 12;
+const NEAR: i64 = 4;
 
 /// The cost of one element of a primitive.
 pub fn body_cost(description: &Description) -> u32 {
@@ -68,8 +71,10 @@ fn arithmetic(group: &Group, nest: &Nest) -> f64 {
         true if each.sweeps == 0 => count(&space.columns) / LANES,
         true => count(&all) / LANES * f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones() }),
     };
-    let cost = |each: &Use| {
-        group.node(each.value).filter(|node| node.is_trivial()).map_or(0, |node| body_cost(&node.description))
+    let cost = |each: &Use| match group.node(each.value) {
+        Some(node) if node.is_trivial() => body_cost(&node.description),
+        None if first_step(group.offset(each.value, &each.read.index), last) > NEAR => STRIDED_READ,
+        _ => 0,
     };
     nest.uses.iter().map(|each| f64::from(cost(each)) * times(each)).sum()
 }

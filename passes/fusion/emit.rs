@@ -6,7 +6,7 @@ use irc_dialects::fusion::GROUP;
 use irc_dialects::ir::{Attrs, Block, Function, Op, Value, ValueData, Values};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::graph::{Graph, Members};
+use super::graph::{Graph, Id, Members};
 
 /// What one operation of the fused block is made of.
 pub enum Piece {
@@ -18,8 +18,8 @@ impl Graph<'_> {
     /// The pieces of the fused segment, in an order to run them in.
     pub fn pieces(&mut self) -> Vec<Piece> {
         self.in_order().into_iter().rev().for_each(|id| self.prune(id));
-        let piece = |id| {
-            let pattern: &super::graph::Pattern = &self.patterns[id];
+        let piece = |id: Id| {
+            let pattern = &self.patterns[id];
             let Some(verdict) = pattern.verdict else { return Piece::Single(pattern.members[0]) };
             let mut attrs = attrs![kind = verdict.kind.name(), anchor = self.segment.label(self.anchor(id))];
             if !pattern.steps.is_empty() {

@@ -8,13 +8,14 @@ use irc_dialects::ir::{Function, Op, Value};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
-use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Entry, Verdict, node};
 use super::cost::kernel_cost;
 use super::group::{Group, Node};
+use super::order::Ordering;
 use super::plan::Refusal;
 use super::stage::{Stage, Step};
+use crate::constants::Constants;
 
 pub type Id = NodeIndex;
 /// Positions of operations in the block, in order.
@@ -30,8 +31,7 @@ pub struct Segment<'a> {
     pub positions: &'a [u32],
     /// Whether a value is needed after the segment.
     pub escapes: &'a dyn Fn(Value) -> bool,
-    /// By value: whether it is computed from weights, at fixed sizes.
-    pub constants: &'a [bool],
+    pub constants: &'a Constants,
 }
 
 impl Segment<'_> {
@@ -205,7 +205,7 @@ impl<'a> Graph<'a> {
     }
 
     pub fn is_constant(&self, id: Id) -> bool {
-        let is_constant = |&op: &usize| self.segment.constants[self.segment.ops[op].result().index()];
+        let is_constant = |&op: &usize| self.segment.constants.has_data(self.segment.ops[op].result());
         self.patterns[id].members.last().is_some_and(is_constant)
     }
 
@@ -273,72 +273,5 @@ impl<'a> Graph<'a> {
         (self.patterns[kept].steps, self.patterns[kept].order) = (steps, ordering.merged);
         ordering.moved.into_iter().for_each(|(id, order)| self.patterns[id].order = order);
         kept
-    }
-}
-
-/// The places in the topological order that a merge changes.
-pub struct Ordering {
-    merged: usize,
-    moved: Vec<(Id, usize)>,
-}
-
-/// How many edges one search may follow. A merge that would take more to clear is given up.
-const SEARCH_BUDGET: usize = 600;
-
-impl Graph<'_> {
-    /// An order for the graph with two patterns merged, unless that makes a cycle. As in Pearce and Kelly's algorithm,
-    /// only what lies between the two is looked at.
-    pub fn ordering(&self, mut pair: [Id; 2]) -> Result<Ordering, Refusal> {
-        pair.sort_by_key(|&id| self.patterns[id].order);
-        let [first, last] = pair;
-        let order = |id: Id| self.patterns[id].order;
-        let only = |id| Ok(Ordering { merged: order(id), moved: Vec::new() });
-        let before = self.between(last, first, |id| self.producers(id))?;
-        if before.as_ref().is_some_and(Vec::is_empty) {
-            return only(first);
-        }
-        let after = self.between(first, last, |id| self.consumers(id))?;
-        if after.as_ref().is_some_and(Vec::is_empty) {
-            return only(last);
-        }
-        let (before, after) = before.zip(after).ok_or(Refusal::TooFar)?;
-        let mut places: Vec<usize> = before.iter().chain(&after).chain(&pair).map(|&id| order(id)).collect();
-        places.sort_unstable();
-        let moved = before.iter().zip(&places).chain(after.iter().zip(&places[before.len() + 2..]));
-        Ok(Ordering { merged: places[before.len()], moved: moved.map(|(&id, &place)| (id, place)).collect() })
-    }
-
-    /// The order for merging into a pattern one that nothing else reads.
-    pub fn ordering_at(&self, reader: Id) -> Ordering {
-        Ordering { merged: self.patterns[reader].order, moved: Vec::new() }
-    }
-
-    /// The patterns that `next` leads to from `start` short of `goal`'s place, in order. None if there are too many.
-    fn between<I>(&self, start: Id, goal: Id, next: impl Fn(Id) -> I) -> Result<Option<Vec<Id>>, Refusal>
-    where
-        I: Iterator<Item = (Id, Value)>,
-    {
-        let order = |id: Id| self.patterns[id].order;
-        let window = order(start).min(order(goal))..order(start).max(order(goal));
-        let (mut found, mut seen, mut budget) = (vec![start], FxHashSet::default(), SEARCH_BUDGET);
-        let mut visited = 0;
-        while let Some(&id) = found.get(visited) {
-            for (neighbour, _) in next(id) {
-                if neighbour == goal && id != start {
-                    return Err(Refusal::Cycle);
-                }
-                if neighbour != goal && window.contains(&order(neighbour)) && seen.insert(neighbour) {
-                    found.push(neighbour);
-                }
-                budget -= 1;
-                if budget == 0 {
-                    return Ok(None);
-                }
-            }
-            visited += 1;
-        }
-        found.swap_remove(0);
-        found.sort_unstable_by_key(|&id| order(id));
-        Ok(Some(found))
     }
 }

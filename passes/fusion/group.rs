@@ -6,7 +6,7 @@ use irc_dialects::fusion::Kind;
 use irc_dialects::ir::{Combine, Description, ElementType, Function, Index, Op, Origin, Value, Values};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, ensure, error};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::{flatten, follow};
 use super::plan::{Plan, Refusal};
@@ -134,7 +134,7 @@ impl<'a> Group<'a> {
 
     /// The numbers of the inputs that a value depends on.
     pub fn cone(&self, value: Value) -> Vec<usize> {
-        let mut needed = rustc_hash::FxHashSet::from_iter([value]);
+        let mut needed = FxHashSet::from_iter([value]);
         for node in self.nodes.iter().rev() {
             if needed.contains(&node.result) {
                 needed.extend(&node.operands);

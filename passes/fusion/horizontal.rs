@@ -21,7 +21,7 @@ impl Graph<'_> {
         for id in self.in_order().into_iter().filter(|&id| matches!(self.kind(id), Some(Map | Reduce | Contraction))) {
             // A pattern's number does not outlast a merge, but its last result leads to what it has become.
             let Some(&own) = self.outputs(&[id]).last() else { continue };
-            let shared = self.patterns[id].inputs.iter().filter(|input| !self.segment.constants[input.index()]);
+            let shared = self.patterns[id].inputs.iter().filter(|&&input| !self.segment.constants.has_data(input));
             shared.for_each(|&input| readers.entry(input).or_default().push(own));
         }
         for (input, readers) in readers {

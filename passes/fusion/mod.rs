@@ -4,13 +4,13 @@
 //! set of operations can be one kernel is for `plan` to say, to the stages and to the lowering alike.
 
 mod catalog;
-mod constants;
 mod cost;
 mod emit;
 mod graph;
 mod group;
 mod horizontal;
 pub mod index;
+mod order;
 mod plan;
 mod products;
 mod reads;
@@ -35,12 +35,13 @@ pub use self::reads::Use;
 pub use self::route::{Level, Space, mentions};
 pub use self::stage::STAGES;
 use self::stage::{Stage, Stages};
+use crate::constants::Constants;
 use crate::{Context, Topic};
 
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let stages = Stages::without(&context.disabled_stages)?;
     let mut function = primitives(function)?;
-    let (constants, positions) = (constants::constants(&function), vec![u32::MAX; function.values.len()]);
+    let (constants, positions) = (Constants::of(&function), vec![u32::MAX; function.values.len()]);
     let mut pass = Pass { stages, context, catalog: Catalog::default(), constants, positions };
     let (ops, results) = (std::mem::take(&mut function.ops), function.outputs.iter().map(|output| output.value));
     let results: Vec<Value> = results.collect();
@@ -51,16 +52,16 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
 /// The launches in one run, with the regions of control flow counted once. Views take none, and neither does what is
 /// computed when the weights are loaded. A program that is not fused yet counts a launch for each operation.
 pub fn kernel_count(function: &Function) -> usize {
-    fn count(function: &Function, constants: &[bool], ops: &[Op]) -> usize {
-        let launches = |op: &Op| match function.describe(op) {
-            _ if op.results.first().is_some_and(|result| constants[result.index()]) => 0,
-            Ok(Some(description)) => usize::from(!catalog::is_view(function, &catalog::node(op, description.into()))),
+    fn count(function: &Function, constants: &Constants, catalog: &mut Catalog, ops: &[Op]) -> usize {
+        let mut launches = |op: &Op| match catalog.entry(function, op) {
+            _ if op.results.first().is_some_and(|&result| constants.contains(result)) => 0,
+            Ok(Some(entry)) => usize::from(!entry.is_view),
             _ if op.def == &GROUP || op.def.is_composite() => 1,
-            _ => op.regions.iter().map(|region| count(function, constants, &region.ops)).sum(),
+            _ => op.regions.iter().map(|region| count(function, constants, catalog, &region.ops)).sum(),
         };
-        ops.iter().map(launches).sum()
+        ops.iter().map(&mut launches).sum()
     }
-    count(function, &constants::constants(function), &function.ops)
+    count(function, &Constants::of(function), &mut Catalog::default(), &function.ops)
 }
 
 /// The function with its composites taken apart. A group that it has already is kept if it makes one kernel.
@@ -88,7 +89,7 @@ struct Pass<'a> {
     stages: Stages,
     context: &'a mut Context,
     catalog: Catalog,
-    constants: Vec<bool>,
+    constants: Constants,
     positions: Vec<u32>,
 }
 
@@ -97,7 +98,7 @@ impl Pass<'_> {
         for region in ops.iter_mut().filter(|op| op.def != &GROUP).flat_map(|op| &mut op.regions) {
             region.ops = self.block(function, std::mem::take(&mut region.ops), &region.results)?;
         }
-        // Nothing moves past an operation that binds symbols, since an operation can need one without reading its results.
+        // Nothing moves past an operation that binds symbols, since others can need them without reading its results.
         let segments: Vec<&[Op]> = ops.split_inclusive(|op| !op.defined_symbols().is_empty()).collect();
         let mut last_needed: FxHashMap<Value, usize> = FxHashMap::default();
         for (number, ops) in segments.iter().enumerate().skip(1) {

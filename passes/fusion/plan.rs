@@ -7,6 +7,7 @@ use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::group::Group;
+use super::index::variables;
 use super::reads::{Read, Reads, Use};
 use super::route::{Level, Place, Readers, Routes, Space};
 
@@ -178,7 +179,7 @@ impl<'a> Planner<'a> {
             Combine::Update(_) => Some(Role::Scatter),
             _ => factors.iter().any(|factor| factor.kind == FactorKind::Scanned).then_some(Role::Scan),
         };
-        let at = super::index::variables(&space.sizes);
+        let at = variables(&space.sizes);
         let own = |role| Root { value: node.result, role, index: node.result_index(&at), at: at.clone(), sweep: 0 };
         let roots = match alone {
             Some(_) if !group.outputs.contains(&node.result) => return Err(Refusal::Alone),
@@ -256,7 +257,7 @@ impl<'a> Planner<'a> {
                 None => stages[stage_of(root.role)].add(root.value, read, sweeps),
             }
         }
-        let axes = super::index::variables(&nest.space.sizes);
+        let axes = variables(&nest.space.sizes);
         for (stage, reads) in stages.into_iter().enumerate() {
             let is_reduction = |root: &&Root| matches!(root.role, Role::Along | Role::Across | Role::Total(_));
             let known: Vec<&Root> =
@@ -278,7 +279,7 @@ impl<'a> Planner<'a> {
     /// Checks that any element of a value can be computed from the inputs alone.
     pub fn detached(&self, value: Value) -> Result<(), Refusal> {
         let mut reads = Reads::new(self.group);
-        reads.add(value, Read::whole(super::index::variables(&self.group.function.ty(value).shape)), 0);
+        reads.add(value, Read::whole(variables(&self.group.function.ty(value).shape)), 0);
         let is_plain = |each: &Use| self.group.node(each.value).is_none_or(|node| node.is_trivial());
         if reads.finish(&[])?.iter().all(is_plain) { Ok(()) } else { Err(Refusal::NotAnOperand) }
     }

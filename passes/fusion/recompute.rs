@@ -3,6 +3,7 @@
 use irc_dialects::fusion::Kind;
 use irc_dialects::ir::{Combine, Value};
 
+use super::catalog::Verdict;
 use super::graph::{Graph, Id, Members};
 use super::index::typical;
 use super::plan::MOST_OPERATIONS;
@@ -47,7 +48,7 @@ impl Graph<'_> {
             let mut members: Members = [&self.patterns[reader].members[..], &cone].concat();
             members.sort();
             members.dedup();
-            let is_loaded_once = segment.constants[value.index()] && !self.is_constant(reader);
+            let is_loaded_once = segment.constants.has_data(value) && !self.is_constant(reader);
             if members.len() > MOST_OPERATIONS || is_loaded_once || self.feeds_product(reader, value) {
                 return;
             }
@@ -89,7 +90,7 @@ impl Graph<'_> {
         let outputs = self.outputs(&[id]);
         let members = self.segment.cone(&self.patterns[id].members, &outputs);
         let verdict = self.segment.verdict(self.catalog, &members, &outputs);
-        let before = self.patterns[id].verdict.map(|verdict| super::catalog::Verdict { anchor: 0, ..verdict });
+        let before = self.patterns[id].verdict.map(|verdict| Verdict { anchor: 0, ..verdict });
         self.patterns[id].verdict = verdict.ok().or(before);
         if members.len() < self.patterns[id].members.len() {
             self.set_members(id, members);

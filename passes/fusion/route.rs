@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use irc_dialects::ir::{Combine, FactorKind, Value};
+use irc_dialects::ir::{Combine, Factor, FactorKind, Value};
 use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::FxHashMap;
 
@@ -173,7 +173,7 @@ impl<'a> Routes<'a> {
         let (node, rows) = (&group.nodes[position], space.rows());
         let description = &node.description;
         let index = node.result_index(&at);
-        let is_reduced = |&(_, factor): &(&Dim, &irc_dialects::ir::Factor)| factor.kind != FactorKind::Parallel;
+        let is_reduced = |&(_, factor): &(&Dim, &Factor)| factor.kind != FactorKind::Parallel;
         let reduced: Shape = at.iter().zip(&description.factors).filter(is_reduced).map(|(&at, _)| at).collect();
         let is_split = |kept: &[usize], gone: &[usize]| !mentions(&index, gone) && !mentions(&reduced, kept);
         let reached = match level {

@@ -118,7 +118,7 @@ impl Sinking<'_> {
         }
         let passages: SmallVec<[Passage; 1]> = reads.iter().map(|read| self.passage(op, node, Some(read))).collect();
         let Some(root) = &self.roots[pattern] else { return false };
-        let is_constant = |value: Value| segment.constants[value.index()];
+        let is_constant = |value: Value| segment.constants.has_data(value);
         let is_wanted = match root.is_product() {
             true => is_free && passages.iter().all(|passage| self.suits_product(op, root, node, passage)),
             false => is_free || !repeats && (is_constant(root.result) || !is_constant(node.result)),
@@ -136,7 +136,7 @@ impl Sinking<'_> {
     fn suits_product(&self, op: usize, root: &Node, node: &Node, passage: &Passage) -> bool {
         let segment = self.segment;
         let Some((&operand, (read, _))) = node.operands.iter().zip(&passage.reads).next() else { return true };
-        let is_computed = segment.producer(operand).is_some() && !segment.constants[operand.index()];
+        let is_computed = segment.producer(operand).is_some() && !segment.constants.has_data(operand);
         if segment.entry(op).is_view || !is_computed || node.description.operands[0].iter().any(slides) {
             return true;
         }

@@ -7,7 +7,8 @@ use irc_dialects::fusion::Kind::{Attention, Contraction, Map, Reduce};
 use irc_dialects::ir::Value;
 
 use super::catalog::Verdict;
-use super::graph::{Graph, Id, Ordering};
+use super::graph::{Graph, Id};
+use super::order::Ordering;
 use super::plan::{MOST_OPERATIONS, Refusal};
 use super::stage::{Stage, Stages, Step};
 
@@ -119,7 +120,7 @@ impl Graph<'_> {
         // A weight is packed once for a plain product, but attention would pack it in every run.
         let reads_weight = |id: Id| {
             let mut inputs = self.patterns[id].inputs.iter();
-            inputs.any(|&input| self.segment.constants[input.index()] && self.feeds_product(id, input))
+            inputs.any(|&input| self.segment.constants.has_data(input) && self.feeds_product(id, input))
         };
         if self.only_reader(rows) != Some(mix) || reads_weight(scores) || reads_weight(mix) {
             return None;

@@ -9,11 +9,11 @@ use irc_dialects::{Result, fusion};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::constants::Constants;
 use super::launch::Launch;
 use super::signature::Signature;
 use super::storage::{self, MinorDims};
 use super::{Target, contraction, loops};
+use crate::constants::Constants;
 use crate::fusion::Group;
 
 /// Whether the operation becomes a kernel or a view. Fusion leaves no primitive on its own but a view.

@@ -4,7 +4,6 @@
 //! orders the kernels into steps, `mlir` translates them to MLIR, and `jit` compiles and loads them.
 
 mod code;
-mod constants;
 mod contraction;
 #[cfg(feature = "mlir")]
 pub mod jit;

@@ -8,10 +8,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Target;
 use super::code::{Code, GroupCode, is_group};
-use super::constants::{Constants, is_fixed};
 use super::kernel::Kernel;
 use super::launch::{Buffer, Launch, Phase, Slot};
 use super::program::{Action, Call, Calls, HostOperation, Program, Register, Registers, Sequence, Step, Word};
+use crate::constants::{Constants, is_fixed};
 
 /// Stands for the destination while a preparing call is compared with earlier ones.
 const DESTINATION: Register = Register::MAX;

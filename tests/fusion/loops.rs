@@ -1,4 +1,4 @@
-//! Each way in which a loop nest is scheduled, against the interpreter: with symbols left open at many sizes, and bound.
+//! Each way in which a loop nest is scheduled, against the interpreter: with open symbols, and with bound ones.
 
 use irc::{Arrays, Options, Program, Tensor};
 

@@ -171,9 +171,10 @@ impl<'a> Evaluator<'a> {
                     (self.expression(&parts[0], point)?.0, self.expression(&parts[1], point)?);
                 (k.select(condition, a, self.expression(&parts[2], point)?.0), element)
             }
-            Expr::FirstPresent(otherwise) => {
-                (self.first_present(point, number(k, *otherwise, point.node.description.ty.element))?, point.node.description.ty.element)
-            }
+            Expr::FirstPresent(otherwise) => (
+                self.first_present(point, number(k, *otherwise, point.node.description.ty.element))?,
+                point.node.description.ty.element,
+            ),
         })
     }
 

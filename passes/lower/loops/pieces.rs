@@ -37,7 +37,9 @@ impl Evaluator<'_> {
         }
         let (k, middle) = (self.k, pieces.start.midpoint(pieces.end));
         let ([first, last], bound) = (line.positions.map(|position| k.dim(position)), line.bounds[middle]);
-        for (half, is_touched) in [(pieces.start..middle, k.less(first, bound)), (middle..pieces.end, k.less_equal(bound, last))] {
+        for (half, is_touched) in
+            [(pieces.start..middle, k.less(first, bound)), (middle..pieces.end, k.less_equal(bound, last))]
+        {
             k.begin_if(is_touched);
             let found = self.search(point, line, half, element)?;
             k.begin_else(&[k.splat(found, element.lanes())]);

@@ -252,7 +252,7 @@ pub fn refined(group: &Group, nest: &Nest) -> Nest {
     nest
 }
 
-/// Loops over the axes in this order, with neighbours joined where nothing tells the end of one from the start of the next.
+/// Loops over the axes in this order, with neighbours joined where no index tells them apart.
 fn coalesced(group: &Group, nest: &Nest, accesses: &[Access], axes: Vec<usize>) -> Vec<Loop> {
     let sizes = &nest.space.sizes;
     let counts = |value| group.node(value).is_some_and(|node| mentions_position(&node.description.body));

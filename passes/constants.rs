@@ -1,16 +1,18 @@
 //! Finds the values that are the same in every run, and so are computed once, when the weights are loaded.
 
+use irc_dialects::fusion::GROUP;
 use irc_dialects::ir::{Function, Op, Scalar, Value};
 use irc_dialects::shape::{Atom, Dim};
-
-use super::code::is_group;
 
 /// Whether a size is known once the rank is.
 pub fn is_fixed(size: Dim) -> bool {
     !size.mentions(&mut |atom| matches!(atom, Atom::Symbol(_)))
 }
 
-pub struct Constants(Vec<bool>);
+pub struct Constants {
+    is_constant: Vec<bool>,
+    has_data: Vec<bool>,
+}
 
 impl Constants {
     pub fn of(function: &Function) -> Constants {
@@ -18,23 +20,35 @@ impl Constants {
         let mut is_constant: Vec<bool> =
             function.values.iter().map(|value| value.literal.is_some_and(is_fixed_number)).collect();
         function.params.iter().for_each(|param| is_constant[param.value.index()] = param.weight.is_some());
+        let mut has_data = vec![false; function.values.len()];
+        function.params.iter().for_each(|param| has_data[param.value.index()] = param.weight.is_some());
         for op in &function.ops {
             if op.operands.iter().all(|operand| is_constant[operand.index()]) && runs_at_load(function, op) {
-                op.results.iter().for_each(|result| is_constant[result.index()] = true);
+                let is_nest = op.def.is_primitive() || op.def == &GROUP;
+                let reads_data = !is_nest || op.operands.iter().any(|operand| has_data[operand.index()]);
+                for result in &op.results {
+                    (is_constant[result.index()], has_data[result.index()]) = (true, reads_data);
+                }
             }
         }
-        Constants(is_constant)
+        Constants { is_constant, has_data }
     }
 
     pub fn contains(&self, value: Value) -> bool {
-        self.0[value.index()]
+        self.is_constant[value.index()]
+    }
+
+    /// Whether a value is a constant that comes of weights or listed numbers. What is made up from nothing, a kernel
+    /// makes up as cheaply as it would read it.
+    pub fn has_data(&self, value: Value) -> bool {
+        self.has_data[value.index()]
     }
 }
 
 /// No symbol is bound at load, and the other ranks cannot be reached.
 fn runs_at_load(function: &Function, op: &Op) -> bool {
     if let Some(body) = op.regions.first() {
-        return is_group(op) && body.ops.iter().all(|inner| runs_at_load(function, inner));
+        return op.def == &GROUP && body.ops.iter().all(|inner| runs_at_load(function, inner));
     }
     let mut fixed = !op.def.name.starts_with("dist.");
     let mut note = |size: Dim| {
