@@ -4,7 +4,7 @@ use super::blocks::{Passage, Piece};
 use super::combine::combine;
 use super::{Communicator, Transfer};
 use crate::interp::{Evaluation, Tensor, byte_size, reserved, scalar_tensor};
-use crate::ir::{ElementType, Reducer};
+use crate::ir::Reducer;
 use crate::shape::List;
 use crate::{Result, ensure};
 
@@ -15,9 +15,11 @@ pub(super) fn move_pieces(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (bytes, reduced) = (element.bytes(), transfer.reduced_axes());
     let size = byte_size(element, &shape)?;
     let mut result = reserved(size)?;
-    match transfer.fill {
-        Some(fill) => result.extend(scalar_tensor(fill, element, run.bindings)?.bytes().iter().cycle().take(size)),
-        None => result.resize(size, 0),
+    result.resize(size, 0);
+    if let Some(fill) = transfer.fill.map(|fill| scalar_tensor(fill, element, run.bindings)).transpose()?
+        && fill.bytes().iter().any(|&byte| byte != 0)
+    {
+        result.chunks_exact_mut(bytes).for_each(|slot| slot.copy_from_slice(fill.bytes()));
     }
     for (source, operand) in transfer.sources.iter().zip(run.operands) {
         let passage = Passage::new(&transfer, source, run.bindings)?;
@@ -44,7 +46,7 @@ pub(super) fn move_pieces(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 /// Each rank reduces its share of all the operands, and then hands it to the others.
 pub(super) fn all_reduce(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let transfer = Transfer::read(run.attrs)?.remove(0);
-    let (element, link): (ElementType, _) = (transfer.to.element, run.communicator);
+    let (element, link) = (transfer.to.element, run.communicator);
     let group = transfer.mesh().group(link.rank(), &transfer.reduced_axes());
     let data = run.operands.iter().map(Tensor::bytes).collect::<Vec<_>>().concat();
     let full = (data.len() / element.bytes()).div_ceil(group.len()) * element.bytes();

@@ -39,10 +39,11 @@ pub struct Offer<'a> {
 
 impl Offer<'_> {
     pub fn choices(&self) -> Vec<(Strategy, Ground)> {
-        let mut choices = Vec::new();
-        if self.role != Role::Replicated {
-            choices = if self.rule.is_contraction() { self.for_contraction() } else { self.all(&self.claims, true) };
-        }
+        let mut choices = match self.role {
+            Role::Replicated => Vec::new(),
+            _ if self.rule.is_contraction() => self.for_contraction(),
+            role => self.all(&self.claims, role != Role::Followed),
+        };
         if choices.is_empty() {
             choices.push((self.base.clone(), Ground::Replicated));
         }
@@ -105,7 +106,7 @@ impl Offer<'_> {
                     .for_each(|parts| offer(self.with(*factor, parts), Ground::Claimed));
             }
         }
-        for &reducer in self.pending.1.iter().filter(|_| self.role != Role::Boundary) {
+        for &reducer in self.pending.1.iter().filter(|_| !matches!(self.role, Role::Boundary | Role::Followed)) {
             let sets = self.rule.description.as_ref().map_or(smallvec![Operands::ALL], |nest| carriers(nest, reducer));
             for set in sets.into_iter().filter(|set| set.meets(self.pending.0)) {
                 let mut strategy = self.base.clone();

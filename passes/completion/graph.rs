@@ -26,6 +26,8 @@ pub enum Role {
     Operation,
     /// A parameter, a result, or a value that control flow carries: never partial.
     Boundary,
+    /// A parameter in whose layout a result is returned. It is split only where an annotation leads.
+    Followed,
     /// The layout from which the several users of a value are served.
     Hub,
     /// An annotation, by its number among the graph's pins.
@@ -343,7 +345,10 @@ impl<'a> Reader<'a> {
                 (None, Some(pin), _) if is_closed(pin) || !pin.partial.is_empty() => holder,
                 (None, _, Some(param)) => {
                     let node = self.holder(param);
-                    let inputs = &mut self.graph.nodes[node as usize].inputs;
+                    let Node { inputs, role, .. } = &mut self.graph.nodes[node as usize];
+                    if *role == Role::Boundary {
+                        *role = Role::Followed;
+                    }
                     // A parameter has room for one input; the way there of a further result is not weighed.
                     if inputs[0] == NO_NODE {
                         inputs[0] = holder;

@@ -2,10 +2,12 @@
 //!
 //! An all-reduce waits, and so does all that reads it, until another collective needs its result.
 
+use std::collections::BTreeMap;
+
 use irc_dialects::Result;
 use irc_dialects::dist::{Collective, Transfer, nominal};
 use irc_dialects::ir::{Function, Op, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::Context;
 
@@ -25,10 +27,11 @@ struct Bucket {
 #[derive(Default)]
 struct Schedule {
     done: Vec<Op>,
-    buckets: Vec<Bucket>,
+    /// By their first results.
+    buckets: BTreeMap<Value, Bucket>,
     waiting: Vec<Op>,
-    /// The results of the buckets and of the operations that wait.
-    pending: FxHashSet<Value>,
+    /// The results of the buckets and of the operations that wait, each with the first result of its own.
+    pending: FxHashMap<Value, Value>,
 }
 
 pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
@@ -37,7 +40,7 @@ pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
         op.regions.iter_mut().try_for_each(|region| join_small_all_reduces(&mut region.ops))?;
         schedule.add(op)?;
     }
-    schedule.buckets.iter_mut().for_each(|bucket| bucket.is_awaited = true);
+    schedule.buckets.values_mut().for_each(|bucket| bucket.is_awaited = true);
     schedule.flush();
     *ops = schedule.done;
     Ok(())
@@ -64,14 +67,14 @@ impl Schedule {
         // What binds a symbol is read through types as well, so it must keep its place among the others.
         let mut waits = !op.defined_symbols().is_empty();
         op.for_each_use(|value| {
-            if self.pending.contains(&value) {
+            if let Some(first) = self.pending.get(&value) {
                 waits = true;
-                self.buckets.iter_mut().for_each(|bucket| bucket.is_awaited |= bucket.op.results.contains(&value));
+                self.buckets.entry(*first).and_modify(|bucket| bucket.is_awaited = true);
             }
         });
         let kind = Collective::of(op.def).filter(|kind| *kind != Collective::LocalSlice);
         if waits && kind.is_none() && op.regions.is_empty() && op.defined_symbols().is_empty() {
-            self.pending.extend(op.results.iter().copied());
+            self.pending.extend(op.results.iter().map(|&result| (result, op.result())));
             self.waiting.push(op);
             return Ok(());
         }
@@ -92,27 +95,26 @@ impl Schedule {
 
     fn hold(&mut self, op: Op, transfer: Transfer, bytes: i64) {
         const MOST_MEMBERS: usize = 256;
-        self.pending.insert(op.result());
-        let has_room = |bucket: &Bucket| bucket.bytes + bytes <= BUCKET_BYTES && bucket.transfers.len() < MOST_MEMBERS;
-        match self
-            .buckets
-            .iter_mut()
-            .rfind(|bucket| has_room(bucket) && bucket.transfers[0].shares_bucket_with(&transfer))
-        {
-            Some(bucket) => {
-                bucket.op.operands.extend(op.operands);
-                bucket.op.results.extend(op.results);
-                bucket.transfers.push(transfer);
-                bucket.bytes += bytes;
-            }
-            None => self.buckets.push(Bucket { op, transfers: vec![transfer], bytes, is_awaited: false }),
-        }
+        let takes = |bucket: &&mut Bucket| {
+            let has_room = bucket.bytes + bytes <= BUCKET_BYTES && bucket.transfers.len() < MOST_MEMBERS;
+            has_room && bucket.transfers[0].shares_bucket_with(&transfer)
+        };
+        let Some(bucket) = self.buckets.values_mut().rfind(takes) else {
+            self.pending.insert(op.result(), op.result());
+            self.buckets.insert(op.result(), Bucket { op, transfers: vec![transfer], bytes, is_awaited: false });
+            return;
+        };
+        self.pending.insert(op.result(), bucket.op.result());
+        bucket.op.operands.extend(op.operands);
+        bucket.op.results.extend(op.results);
+        bucket.transfers.push(transfer);
+        bucket.bytes += bytes;
     }
 
     /// Sends the buckets that are awaited, and lets what waited go on.
     fn flush(&mut self) {
-        let sent = self.buckets.extract_if(.., |bucket| bucket.is_awaited);
-        let sent = sent.map(|bucket| Op { attrs: Collective::bucket_attrs(&bucket.transfers), ..bucket.op });
+        let sent = self.buckets.extract_if(.., |_, bucket| bucket.is_awaited);
+        let sent = sent.map(|(_, bucket)| Op { attrs: Collective::bucket_attrs(&bucket.transfers), ..bucket.op });
         for op in sent.chain(self.waiting.drain(..)) {
             op.results.iter().for_each(|result| _ = self.pending.remove(result));
             self.done.push(op);

@@ -36,6 +36,8 @@ struct Partitioner<'a> {
     local_types: FxHashMap<TypeId, Type>,
     /// The results of permutes that shift, with what they read.
     shifted: FxHashMap<Value, (Transfer, Values)>,
+    /// The halos fetched so far in the open block, which other windows over the same rows share.
+    halos: FxHashMap<(Transfer, Values), Value>,
     /// How many collectives have each name.
     names: FxHashMap<String, usize>,
 }
@@ -55,6 +57,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
         copied: Vec::new(),
         local_types: FxHashMap::default(),
         shifted: FxHashMap::default(),
+        halos: FxHashMap::default(),
         names: FxHashMap::default(),
     };
     source.params.iter().try_for_each(|param| partitioner.param(param))?;
@@ -169,7 +172,9 @@ impl<'a> Partitioner<'a> {
                 self.builder.set_name(new, self.name(old).clone());
                 self.define(old, new)?;
             }
+            let halos = std::mem::take(&mut self.halos);
             self.block(&region.ops)?;
+            self.halos = halos;
             self.builder.set_origin(op.origin.clone());
             let yielded = fetch_list(self, &region.results, true)?;
             regions.push(self.builder.end_region(&yielded)?);

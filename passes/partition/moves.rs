@@ -125,7 +125,11 @@ impl Partitioner<'_> {
         let result: Arc<str> = self.builder.function().value(result).name.clone();
         let (name, from, to) = (self.name(value), self.plan.catalogue.ty(from), self.plan.catalogue.ty(to));
         let (shown, reduces) = (Quoted(name), !Transfer::between(from, to).reduced_axes().is_empty());
-        let is_param = self.source.params.iter().any(|param| param.value == value);
+        let is_param = {
+            // The parameters' nodes come first.
+            let node = |value: Value| self.plan.graph.values[value.index()].1;
+            self.source.params.last().is_some_and(|last| node(value) <= node(last.value))
+        };
         let (cause, remedy) = match need {
             Need::Operand(op) => (
                 format!("%{shown} is {from}, but {} needs it as {to}", op.origin),

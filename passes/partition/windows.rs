@@ -12,13 +12,14 @@ impl Partitioner<'_> {
     /// The share of an operation whose windows reach into other ranks' blocks.
     pub(super) fn shift(&mut self, share: &Share<'_>, transfer: Transfer) -> Result<Value> {
         let (op, slides) = (share.op, !transfer.halos.is_empty());
-        let (transfer, blocks) = self.composed(share, transfer);
-        let moved = self.collective(Collective::Permute, &transfer, &blocks, &op.origin.value)?;
-        self.explain_inner(moved, op, "reads along a split dim, so the edges of the blocks travel");
+        let reading = self.composed(share, transfer);
+        let moved = self.halos.get(&reading).copied().map_or_else(|| self.permute(op, &reading), Ok)?;
         if !slides {
-            self.shifted.insert(moved, (transfer, blocks));
+            self.shifted.insert(moved, reading);
             return Ok(moved);
         }
+        let transfer = reading.0.clone();
+        self.halos.insert(reading, moved);
         // The halo has brought the padding of its dims with it.
         let (axes, mut attrs) = (op.attrs.axes("axes", transfer.to.rank())?, op.attrs.clone());
         for side in ["low", "high"] {
@@ -27,6 +28,12 @@ impl Partitioner<'_> {
             attrs = attrs.with(side, left.collect::<Vec<_>>());
         }
         self.builder.emit_one(op.def, &[moved], attrs)
+    }
+
+    fn permute(&mut self, op: &Op, (transfer, blocks): &(Transfer, Values)) -> Result<Value> {
+        let moved = self.collective(Collective::Permute, transfer, blocks, &op.origin.value)?;
+        self.explain_inner(moved, op, "reads along a split dim, so the edges of the blocks travel");
+        Ok(moved)
     }
 
     /// A transfer that reads past the shifts which only it uses, so that two shifts travel as one.

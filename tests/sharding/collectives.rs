@@ -20,7 +20,7 @@ fn each_change_of_layout_takes_the_cheapest_chain() {
         ("[8@(x, y), 8]!", "[8@(y, x), 8]!", &["permute(x, y) 32"]),
         ("[8@x, 8]!", "[8@y, 8]!", &["permute(x) 64"]),
         ("[8, 8]! partial sum(y)", "[8@x, 8]!", &["all_reduce(y) 192"]),
-        ("[8, 8]! partial max(x, y)", "[8@y, 8]!", &["reduce_scatter(y) 192", "all_reduce(x) 64"]),
+        ("[8, 8]! partial max(y)", "[8@y, 8@x]!", &["reduce_scatter(y) 96"]),
         ("[8, 8]! partial sum(x, y)", "[8, 8]! partial sum(y)", &["all_reduce(x) 256"]),
     ];
     for (from, to, expected) in cases {

@@ -97,6 +97,19 @@ fn a_gradient_is_returned_as_its_parameter_is_held() {
 }
 
 #[test]
+fn the_backward_pass_of_a_split_block_mirrors_its_forward_pass() {
+    let arguments = "%x: f32[8@dp, 16]!, %w1: f32[16, 64@tp]!, %w2: f32[64, 16], %bias: f32[16]";
+    let body = "%h = matmul(%x, %w1)\n%a = tanh(%h)\n%o = matmul(%a, %w2)\n%y = add(%o, %bias)
+                %z = matmul(%y, %w1)\n%s = sin(%z)\n%loss = sum(%s)\nreturn %loss";
+    let mut options = Options::default();
+    options.wrt = vec!["w*".into(), "bias".into()];
+    let step = on_mesh("dp = 2, tp = 4", arguments, body).run_passes(&[Pass::Grad], &options).unwrap();
+    assert_completed(&step, &[("w2", "f32[64@tp, 16]!"), ("bias", "f32[16]!")]);
+    let over_tp: Vec<String> = traffic(&step).into_iter().filter(|each| each.contains("(tp)")).collect();
+    assert_eq!(over_tp, ["all_reduce(tp) 384"; 2]);
+}
+
+#[test]
 fn a_loop_keeps_its_values_split() {
     let body = "%zero = full(shape = [], value = 0, dtype = i64)\n%go = less(%zero, 1)
         %n, %r = cf.while(%go, %zero, %a) { |%i: i64[], %x: f32[B, 4]|

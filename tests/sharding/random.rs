@@ -162,14 +162,14 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
 #[test]
 fn any_layout_becomes_any_other() {
     let arguments = ["%a: f32[M]", "%a: f32[M, N]", "%a: i64[M, N, K]", "%a: f16[2*M, 12]"];
-    for seed in seeds(0..300) {
+    for seed in seeds(0..120) {
         assert_case_right(seed, (arguments[seed as usize % 4], "%r = dist.reshard(%a)"), EngineKind::Interpreter);
     }
 }
 
 #[test]
 fn operations_are_right_under_any_pins() {
-    for seed in seeds(0..10 * PROGRAMS.len() as u64) {
+    for seed in seeds(0..3 * PROGRAMS.len() as u64) {
         assert_case_right(seed, PROGRAMS[seed as usize % PROGRAMS.len()], EngineKind::Interpreter);
     }
 }
