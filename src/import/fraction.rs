@@ -7,6 +7,9 @@ use irc_dialects::shape::Dim;
 /// The greatest denominator. Fractions with a power of two up to this are exact in a float, at real sizes.
 const MAX_DENOMINATOR: i64 = 1 << 10;
 
+/// A longer expression is left to the run, as reasoning about it would be slow.
+const MAX_WEIGHT: u32 = 64;
+
 /// A dim over a positive constant. It is unknown if the dim is invalid, which arithmetic passes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fraction {
@@ -40,12 +43,12 @@ impl Fraction {
         (self.denominator == 1 && self.is_known()).then_some(self.numerator)
     }
 
-    /// The same number, or an unknown one if the element type might round or wrap it.
+    /// The same number, or an unknown one if the element type might round or wrap it, or it is too long.
     pub fn within(self, element: ElementType) -> Self {
         let (low, high) = element.integer_range();
         let fits = match self.whole().and_then(Dim::as_constant) {
             Some(value) => (low..=high).contains(&value),
-            None => element.bytes() >= 4 || element == ElementType::Bool,
+            None => (element.bytes() >= 4 || element == ElementType::Bool) && self.numerator.weight() <= MAX_WEIGHT,
         };
         if fits { self } else { Self::unknown() }
     }

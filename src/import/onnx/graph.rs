@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{Value, Values};
+use irc_dialects::ir::{Value, Values, Weight};
 use irc_dialects::{Error, Result, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,6 +20,8 @@ pub const OPSETS: RangeInclusive<i64> = 1..=29;
 const MAX_DEPTH: usize = 32;
 /// How large a model may grow, in nodes and their operands and in values, as its functions are inlined.
 const MAX_STEPS: usize = 2_000_000;
+/// Names, lists and inline data count too, as inlining copies them.
+const BYTES_PER_STEP: usize = 128;
 
 /// A local function's domain, name and overload.
 type Key<'a> = [&'a str; 3];
@@ -123,6 +125,14 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    pub fn weight(&self, b: &Emitter, tensor: &proto::Tensor) -> Result<Weight> {
+        let weight = self.model.files.weight(tensor)?;
+        let is_copied_again = self.depth > 0 && weight.file.is_none();
+        let copied = weight.data.as_ref().filter(|_| is_copied_again).map_or(0, |data| data.bytes().len());
+        self.spend(b, (copied + tensor.name.len()) / BYTES_PER_STEP)?;
+        Ok(weight)
+    }
+
     fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
         ensure!(self.values.insert(name, value).is_none(), Invalid, "`{name}` is defined twice");
         Ok(())
@@ -144,7 +154,7 @@ impl<'a> Scope<'a> {
             if self.values.contains_key(&*tensor.name) {
                 continue;
             }
-            let weight = self.model.files.weight(tensor);
+            let weight = self.weight(b, tensor);
             let weight = weight.map_err(|error| error.context(format_args!("initializer `{}`", tensor.name)))?;
             let renamed = self.model.weight_names.get(&*tensor.name).filter(|_| self.depth == 0);
             let (name, data) = (renamed.unwrap_or(&tensor.name), weight.data.clone());
@@ -175,17 +185,18 @@ impl<'a> Scope<'a> {
     }
 
     fn node(&mut self, b: &mut Emitter, node: &'a proto::Node) -> Result<()> {
-        let lists = node.attributes.iter().map(|attribute| 1 + attribute.ints.len().min(1 << 10));
-        self.spend(b, node.inputs.len() + node.outputs.len() + lists.sum::<usize>())?;
+        let attributes: Vec<_> = node.attributes.iter().filter_map(|attribute| self.resolved(attribute)).collect();
+        let names =
+            node.inputs.iter().chain(&node.outputs).chain([&node.name]).map(|name| self.prefix.len() + name.len());
+        let lists = attributes.iter().map(|(_, list)| 8 * (list.ints.len() + list.floats.len()) + list.text.len());
+        self.spend(b, names.chain(lists).map(|bytes| 1 + bytes / BYTES_PER_STEP).sum())?;
         let first_new = b.function().values.len();
         let name =
             format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
         let is_absent = |name: &str| name.is_empty() || self.omitted.contains(name);
         let inputs = node.inputs.iter().map(|name| if is_absent(name) { Ok(None) } else { self.get(name).map(Some) });
         let inputs: Vec<Option<Value>> = inputs.collect::<Result<_>>()?;
-        let attributes: Vec<_> = node.attributes.iter().filter_map(|attribute| self.resolved(attribute)).collect();
-        let function = self.model.functions.get(&key_of_call(node));
-        let results = match function {
+        let results = match self.model.functions.get(&key_of_call(node)) {
             Some(function) => self.call(b, function, &inputs, attributes, &name)?,
             None => {
                 let Some(operator) = operators::find(&node.domain, &node.operator) else {
@@ -229,7 +240,7 @@ impl<'a> Scope<'a> {
     ) -> Result<Values> {
         let (most, given) = (function.inputs.len(), inputs.len());
         ensure!(given <= most, Invalid, "the function takes {most} inputs, not {given}");
-        self.spend(b, most + function.outputs.len() + function.defaults.len() + name.len() / 64)?;
+        self.spend(b, most + function.outputs.len() + function.defaults.len())?;
         attributes.extend(function.defaults.iter().map(|default| (&*default.name, default)));
         let passes_graph = attributes.iter().any(|entry| entry.1.graph.is_some());
         ensure!(!passes_graph, Unsupported, "a subgraph cannot be passed to a function");

@@ -29,7 +29,7 @@ pub const OPERATORS: &[Operator] = &[
 fn constant(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let name = b.origin().value.clone();
     let data = if let Some(tensor) = n.tensor("value") {
-        return b.fixed(&name, n.scope.model.files.weight(tensor)?);
+        return n.scope.weight(b, tensor).and_then(|weight| b.fixed(&name, weight));
     } else if let Some(float) = n.maybe_float("value_float") {
         Tensor::new(&[], vec![float as f32])?
     } else if let Some(floats) = n.floats("value_floats") {
@@ -51,7 +51,7 @@ pub fn number(tensor: &Tensor) -> Result<Scalar> {
 }
 
 fn constant_of_shape(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
-    let (shape, value) = (n.sizes(b, 0)?, n.tensor("value").map(|value| n.scope.model.files.weight(value)));
+    let (shape, value) = (n.sizes(b, 0)?, n.tensor("value").map(|value| n.scope.weight(b, value)));
     match value.transpose()?.and_then(|weight| weight.data) {
         Some(value) => b.full(&shape, number(&value)?, value.element()),
         None => b.full(&shape, 0, ElementType::F32),
