@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::shape::{Constraint, Dim};
-use irc_dialects::{Result, fusion};
+use irc_dialects::{Result, error, fusion};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -109,6 +109,9 @@ impl GroupCode {
         }
         let lower = || contraction::lower(group, is_constant, target)?.map_or_else(|| loops::lower(group, target), Ok);
         let launch = (op.def == &fusion::GROUP).then(lower).transpose()?;
+        if launch.as_ref().is_some_and(|launch| !launch.is_valid()) {
+            return Err(op.origin.blame(error!(Unsupported, "its sizes are too large or too complicated to compile")));
+        }
         Ok(GroupCode { launch, requires, flops: contraction::flops(group) })
     }
 

@@ -8,7 +8,7 @@ mod html;
 mod stats;
 mod trace;
 
-use irc_dialects::{Result, bail};
+use irc_dialects::Result;
 use irc_passes::Pass;
 
 pub use self::stats::{Collective, Stats};

@@ -52,8 +52,8 @@ impl Builder {
         self.add(terms.into_iter().fold(self.size(fixed), |sum, term| self.add(sum, term)), dim.constant_term())
     }
 
+    /// An invalid size ends up in the frame, where [`Launch::is_valid`](crate::lower::launch::Launch::is_valid) finds it.
     pub(super) fn size(&self, size: Dim) -> Val {
-        assert!(size.is_valid(), "an index is too complicated or too large");
         size.as_constant().map_or_else(|| self.slot(Slot::Size(size), Ty::INDEX), |value| self.index(value))
     }
 
