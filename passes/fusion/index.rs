@@ -124,7 +124,11 @@ pub fn factors_at(description: &Description, index: &[Dim]) -> Shape {
 
 /// The element that an access names. A position that is read from data counts as 0.
 pub fn follow(access: &[Index], shape: &[Dim], factors: &[Factor], at: &[Dim]) -> Shape {
-    access.iter().zip(shape).map(|(dim, &size)| dim.position(size, factors, at).unwrap_or(Dim::ZERO)).collect()
+    let position = |(dim, &size): (&Index, &Dim)| match dim {
+        Index::Product(ids) if ids.len() == 1 => at[ids[0]],
+        _ => dim.position(size, factors, at).unwrap_or(Dim::ZERO),
+    };
+    access.iter().zip(shape).map(position).collect()
 }
 
 /// Whether some positions of the factors read nothing, or read where the data say.
