@@ -146,10 +146,14 @@ macro_rules! ensure {
     };
 }
 
+/// From 0 to 1. The work grows with the product of the lengths, so only the start of a long name counts.
+fn likeness(a: &str, b: &str) -> f64 {
+    strsim::normalized_damerau_levenshtein(&a[..a.floor_char_boundary(128)], &b[..b.floor_char_boundary(128)])
+}
+
 /// The `count` names most like `wanted`, the nearest first.
 pub fn nearest_names<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>, count: usize) -> Vec<&'a str> {
-    let mut scored: Vec<_> =
-        names.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(wanted, name), name)).collect();
+    let mut scored: Vec<_> = names.into_iter().map(|name| (likeness(wanted, name), name)).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     scored.dedup_by_key(|entry| entry.1);
     scored.into_iter().take(count).map(|(_, name)| name).collect()
@@ -158,7 +162,7 @@ pub fn nearest_names<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>,
 /// The end of a message about an unknown name: "; did you mean `x`?", or nothing if none is close.
 pub fn did_you_mean<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     match nearest_names(wanted, names, 1).first() {
-        Some(name) if strsim::normalized_damerau_levenshtein(wanted, name) >= 0.5 => {
+        Some(name) if likeness(wanted, name) >= 0.5 => {
             format!("; did you mean `{name}`?")
         }
         _ => String::new(),

@@ -1,20 +1,18 @@
 //! All integration tests, in one binary so that MLIR is linked once.
 
 mod backend;
+mod bad_input;
 mod docs;
 mod driver;
 mod fusion;
 mod library;
 mod onnx;
-mod paddle;
-mod report;
-mod shapes;
-mod sharding;
 mod operations;
 mod paddle;
 mod random;
 mod report;
 mod shapes;
+mod sharding;
 mod snapshots;
 mod support;
 mod text;

@@ -23,6 +23,8 @@ struct Grid {
 }
 
 impl Mesh {
+    /// The most meshes that a function may have.
+    pub const MAX_COUNT: usize = 64;
     pub const MAX_AXES: usize = 8;
     pub const MAX_RANKS: i64 = 1 << 20;
 

@@ -327,6 +327,7 @@ impl Attrs {
         if self.get(key).is_none() {
             return Ok((0..rank).collect());
         }
+        ensure!(rank <= super::Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", super::Type::MAX_RANK);
         let mut axes = SmallVec::new();
         for axis in self.ints(key)? {
             let axis = position(axis, rank)?;

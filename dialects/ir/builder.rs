@@ -145,6 +145,7 @@ impl Builder {
     pub fn mesh(&mut self, name: &str, axes: &[(&str, i64)]) -> Result<Mesh> {
         let taken = self.function.meshes.iter().any(|mesh| mesh.name().as_str() == name);
         ensure!(!taken, Invalid, "there is already a mesh `{name}`");
+        ensure!(self.function.meshes.len() < Mesh::MAX_COUNT, Unsupported, "more than {} meshes", Mesh::MAX_COUNT);
         let mesh = Mesh::new(name, axes, self.function.meshes.len())?;
         self.function.meshes.push(mesh);
         Ok(mesh)

@@ -61,17 +61,15 @@ fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: impl Fn(Dim, Dim) -
         return if beats(a, b) { a } else { b };
     }
     remembered(join(a, b), || {
-        let mut members = Members::new();
-        flatten(join, a, &mut members);
-        flatten(join, b, &mut members);
-        members.sort_by(|x, y| x.weight().cmp(&y.weight()).then_with(|| x.written_order(*y)));
-        let mut kept = Members::new();
-        for member in members {
-            if !kept.iter().any(|&other| beats(other, member)) {
-                kept.retain(|other| !beats(member, *other));
-                kept.push(member);
-            }
-        }
+        let (mut kept, mut others) = (Members::new(), Members::new());
+        flatten(join, a, &mut kept);
+        flatten(join, b, &mut others);
+        // Each chain is as short as it can be already. Of two equal members, the shorter stays.
+        let is_first = |x: Dim, y: Dim| x.weight().cmp(&y.weight()).then_with(|| x.written_order(y)).is_le();
+        let ousts = |x: Dim, y: Dim| x == y || (beats(x, y) && (is_first(x, y) || !beats(y, x)));
+        others.retain(|other| !kept.iter().any(|&member| ousts(member, *other)));
+        kept.retain(|member| !others.iter().any(|&other| ousts(other, *member)));
+        kept.extend(others);
         kept.sort_by(|x, y| x.written_order(*y));
         without_empty_case(kept.into_iter().reduce(|chain, member| join(chain, member).into()).unwrap_or(a))
     })

@@ -8,6 +8,7 @@ mod division;
 mod extremum;
 mod facts;
 mod prove;
+mod sample;
 mod solve;
 
 pub use bindings::Bindings;

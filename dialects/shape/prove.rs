@@ -7,13 +7,17 @@ use std::hash::Hash;
 use std::thread::LocalKey;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::dim::Terms;
 use super::division::gcd;
+use super::sample::Sample;
 use super::{Atom, Dim, Term};
 
 /// Expressions that one proof may look at.
 const BUDGET: u32 = 200;
+/// An expression longer than this counts as several.
+const ORDINARY_WEIGHT: u32 = 48;
 /// Facts that one chain of reasoning may use.
 const MOST_FACTS: usize = 3;
 
@@ -61,7 +65,9 @@ impl Dim {
 
     /// As [`Self::is_non_negative`], where the `given` expressions are known not to be negative.
     pub(super) fn is_non_negative_given(self, given: &[Self]) -> bool {
-        (0..=given.len().min(1) * MOST_FACTS).any(|steps| Proof { budget: BUDGET, given, steps }.holds(self))
+        let is_allowed = |sample: &Sample| given.iter().all(|&fact| sample.value(fact).is_some_and(|value| value >= 0));
+        let samples: &SmallVec<[Sample; 8]> = &Sample::all().filter(is_allowed).collect();
+        (0..=given.len().min(1) * MOST_FACTS).any(|steps| Proof { budget: BUDGET, given, steps, samples }.holds(self))
     }
 
     /// Whether the expression is provably never 0, because its terms share a factor that its constant lacks.
@@ -105,6 +111,8 @@ struct Proof<'a> {
     given: &'a [Dim],
     /// How many more facts may be used.
     steps: usize,
+    /// Those at which the facts hold.
+    samples: &'a [Sample],
 }
 
 impl Proof<'_> {
@@ -115,10 +123,16 @@ impl Proof<'_> {
         if !goal.is_valid() || self.budget == 0 {
             return false;
         }
-        self.budget -= 1;
+        self.budget = self.budget.saturating_sub(1 + (goal.weight() / ORDINARY_WEIGHT).pow(2));
         let plainly = goal.constant_term() >= 0
             && goal.terms().iter().all(|t| t.coefficient > 0 && t.atoms.iter().all(|a| atom_is_non_negative(*a)));
-        if plainly || self.follows_from_a_fact(goal) {
+        if plainly {
+            return true;
+        }
+        if self.samples.iter().any(|sample| sample.value(goal).is_some_and(|value| value < 0)) {
+            return false;
+        }
+        if self.follows_from_a_fact(goal) {
             return true;
         }
         // The longest atom goes first, since its bounds may cancel against the shorter ones.

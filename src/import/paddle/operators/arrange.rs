@@ -111,6 +111,12 @@ fn repeat_interleave(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 fn concat(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let pieces = n.inputs(0)?;
     let axis = n.axis(b, 1, pieces.first().map_or(0, |&piece| b.rank(piece)))?;
+    // Merging the inputs' symbols now keeps them out of the broadcasts of later layers.
+    for pair in pieces.windows(2) {
+        let dims = b.shape(pair[0]).into_iter().zip(b.shape(pair[1])).enumerate();
+        dims.filter(|dim| dim.0 != axis)
+            .try_for_each(|(_, (first, second))| b.require(Constraint::equal(first, second)))?;
+    }
     b.concat(&pieces, axis)
 }
 
