@@ -57,7 +57,8 @@ impl Launch {
     /// Whether all its sizes and indices are within the limits of the dim algebra.
     pub fn is_valid(&self) -> bool {
         let is_valid = |phase: &Phase| {
-            let words = phase.frame.iter().filter_map(|slot| if let Slot::Size(size) = slot { Some(*size) } else { None });
+            let words =
+                phase.frame.iter().filter_map(|slot| if let Slot::Size(size) = slot { Some(*size) } else { None });
             words.chain([phase.tasks, phase.scratch_bytes]).all(Dim::is_valid)
         };
         self.phases.iter().all(is_valid) && self.temporaries.iter().all(|(_, length)| length.is_valid())

@@ -114,8 +114,9 @@ fn concat(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     // Merging the inputs' symbols now keeps them out of the broadcasts of later layers.
     for pair in pieces.windows(2) {
         let dims = b.shape(pair[0]).into_iter().zip(b.shape(pair[1])).enumerate();
-        dims.filter(|dim| dim.0 != axis)
-            .try_for_each(|(_, (first, second))| b.require(Constraint::equal(first, second)))?;
+        for (_, (first, second)) in dims.filter(|dim| dim.0 != axis) {
+            b.require(Constraint::equal(first, second))?;
+        }
     }
     b.concat(&pieces, axis)
 }
