@@ -8,7 +8,7 @@ LINTERS := $(TARGET)/linters
 PEERS := $(TARGET)/peers
 DEMO := examples/gpt2/model.onnx --plan examples/gpt2/plan.toml
 
-.PHONY: bench build demo test lint package
+.PHONY: bench build demo fuzz test lint package
 
 # Every feature, optimised.
 build:
@@ -46,10 +46,12 @@ $(LINTERS)/installed:
 	$(LINTERS)/bin/pip install --quiet mypy==2.5.0 ruff==0.17.8
 	touch $@
 
-# irc beside XLA, Inductor and ONNX Runtime. The first run downloads the peers and the pretrained models, some 8 GB.
+# irc beside XLA, Inductor and ONNX Runtime, and beside itself without fusion. The first run downloads the peers and the
+# pretrained models, some 8 GB.
 bench: build $(PEERS)/installed
 	$(PEERS)/bin/python benches/models.py $(TARGET)/models
 	$(PEERS)/bin/python benches/compare.py --irc $(IRC) --models $(TARGET)/models --plot $(TARGET)/performance.svg
+	$(PEERS)/bin/python benches/fusion.py --irc $(IRC)
 
 $(PEERS)/installed: benches/requirements.txt
 	@scripts/require test
@@ -64,3 +66,8 @@ package:
 	cp -r README.md LICENSE docs examples $(TARGET)/dist/$(PACKAGE)
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(PACKAGE).tar.gz $(PACKAGE)
 	@echo "$(TARGET)/dist/$(PACKAGE).tar.gz"
+
+# Each reader for FUZZ_SECONDS. It needs a nightly toolchain and cargo-fuzz.
+FUZZ_SECONDS := 600
+fuzz:
+	fuzz/run $(FUZZ_SECONDS) text onnx paddle plan artefact

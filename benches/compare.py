@@ -76,7 +76,8 @@ def plot(races: list[Race]) -> str:
     left, step = 170, 22
     unit, height = 420 / max(1.0, *(each.lead("median_ms") for each in races)), step * (len(races) + 2)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="650" height="{height}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="650" height="{height}"',
+        '  font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
     ]
     for row, each in enumerate(races, 1):

@@ -23,7 +23,7 @@ use crate::executable::ARTEFACT_MAGIC;
 use crate::files::write_whole;
 use crate::mapped::MappedFile;
 
-/// Changes whenever [`Contents`] or the way kernels are called does.
+/// Changes whenever [`Contents`] or the way kernels are called does. Every released format must then still load.
 const FORMAT: u32 = 1;
 /// The magic, the format, the contents' checksum and their length.
 const PREFIX: usize = 24;
@@ -96,7 +96,7 @@ fn checked_contents(bytes: &[u8]) -> Result<&[u8]> {
     ensure!(
         format == FORMAT,
         Unsupported,
-        "the artefact has format version {format}, but this irc reads {FORMAT}; build it again"
+        "the artefact has format version {format}, but this irc reads {FORMAT}; use the irc that built it, or build it again"
     );
     let contents = rest.get(..bytemuck::pod_read_unaligned::<u64>(&prefix[16..]) as usize).ok_or_else(cut_short)?;
     let is_intact = crc32fast::hash(contents).to_le_bytes() == prefix[12..16];
