@@ -27,8 +27,22 @@ pub fn saved(name: &str, contents: &[u8]) -> PathBuf {
 }
 
 const NUMBERS: [&str; 16] = [
-    "0", "1", "2", "3", "4", "7", "-1", "-2", "33", "65536", "2147483647", "4294967296", "4611686018427387904",
-    "9223372036854775807", "-9223372036854775808", "0.5",
+    "0",
+    "1",
+    "2",
+    "3",
+    "4",
+    "7",
+    "-1",
+    "-2",
+    "33",
+    "65536",
+    "2147483647",
+    "4294967296",
+    "4611686018427387904",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "0.5",
 ];
 
 fn words(text: &[u8]) -> Vec<Range<usize>> {
@@ -47,7 +61,8 @@ pub fn mutate_words(data: &mut [u8], size: usize, max_size: usize, seed: u32) ->
     let Some(word) = random.choice(&words).filter(|_| random.u8(..4) > 0).cloned() else {
         return libfuzzer_sys::fuzzer_mutate(data, size, max_size);
     };
-    let class = |word: &Range<usize>| (data[word.start].is_ascii_digit(), data[word.start] == b'%', data[..word.start].last());
+    let class =
+        |word: &Range<usize>| (data[word.start].is_ascii_digit(), data[word.start] == b'%', data[..word.start].last());
     let peers: Vec<_> = words.iter().filter(|other| class(other) == class(&word)).collect();
     let replacement = match class(&word).0 && random.bool() {
         true => NUMBERS[random.usize(..NUMBERS.len())].as_bytes(),

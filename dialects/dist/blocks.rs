@@ -70,12 +70,21 @@ impl Blocks {
     }
 }
 
+/// A [`Shift`] at known sizes.
+#[derive(Clone)]
+struct KnownShift {
+    offset: i64,
+    step: i64,
+    /// The positions that the source gives.
+    given: Range<i64>,
+    wraps: bool,
+}
+
 /// The way of one source's elements into a transfer's result, at known sizes.
 pub(super) struct Passage {
     pub from: Blocks,
     pub to: Blocks,
-    /// For each dim, the offset, the step, the positions that the source gives, and whether they wrap.
-    shifts: Vec<Option<(i64, i64, Range<i64>, bool)>>,
+    shifts: Vec<Option<KnownShift>>,
     /// For each dim, the stride and the extent of a halo.
     halos: Vec<Option<(i64, i64)>>,
 }
@@ -83,7 +92,10 @@ pub(super) struct Passage {
 impl Passage {
     pub fn new(transfer: &Transfer, source: &Source, bindings: &Bindings) -> Result<Self> {
         let value = |dim| bindings.evaluate(dim);
-        let shift = |s: &Shift| Ok((value(s.offset)?, value(s.step)?, value(s.low)?..value(s.high)?, s.wraps));
+        let shift = |shift: &Shift| {
+            let given = value(shift.low)?..value(shift.high)?;
+            Ok(KnownShift { offset: value(shift.offset)?, step: value(shift.step)?, given, wraps: shift.wraps })
+        };
         let halo = |halo: &Halo| Ok((value(halo.stride)?, value(halo.extent)?));
         let dims = || 0..transfer.to.rank();
         Ok(Self {
@@ -106,14 +118,15 @@ impl Passage {
     pub fn is_intricate(&self, dim: usize) -> bool {
         const RUNS: i64 = 1 << 18;
         let runs = |blocks: &Blocks| blocks.dims[dim].iter().rev().skip(1).map(|part| part.0).product::<i64>();
-        let strided = self.shifts[dim].as_ref().is_some_and(|shift| shift.1 != 1);
+        let strided = self.shifts[dim].as_ref().is_some_and(|shift| shift.step != 1);
         runs(&self.from) > RUNS || runs(&self.to) > RUNS || (strided && self.to.size(dim) > RUNS)
     }
 
     /// The source's positions that a receiver wants, each run with its local position in the result.
     pub fn wanted(&self, dim: usize, receiver: usize) -> Vec<(i64, Range<i64>)> {
         let size = self.from.size(dim);
-        let (offset, step, given, wraps) = self.shifts[dim].clone().unwrap_or((0, 1, 0..size, false));
+        let in_place = KnownShift { offset: 0, step: 1, given: 0..size, wraps: false };
+        let KnownShift { offset, step, given, wraps } = self.shifts[dim].clone().unwrap_or(in_place);
         let (mut wanted, mut local) = (Vec::new(), 0);
         for mut run in self.to.held(dim, receiver) {
             if let Some((stride, extent)) = self.halos[dim] {

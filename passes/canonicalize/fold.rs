@@ -28,7 +28,8 @@ pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type)
     // One element stands for all, whatever the shape.
     let one_will_do = is_elementwise(draft.def) && draft.operands.iter().all(is_uniform);
     let is_small = |ty: &Type| ty.count().as_constant().is_some_and(|count| count <= MOST_ELEMENTS);
-    if !one_will_do && !(is_small(ty) && draft.operands.iter().all(|&operand| is_small(function.ty(operand)))) {
+    let all_are_small = || is_small(ty) && draft.operands.iter().all(|&operand| is_small(function.ty(operand)));
+    if !one_will_do && !all_are_small() {
         return None;
     }
     let mut builder = Builder::new("fold");

@@ -8,9 +8,9 @@ mod matmul;
 mod runtime;
 mod text;
 
-use irc::{Arrays, ElementType, Executable, Options, Program, Tensor};
+use irc::{Executable, Options, Program, Tensor};
 
-use crate::support::{inputs, parse};
+use crate::support::{assert_close, inputs, parse};
 
 /// The families of processors that this one can stand in for.
 fn cpus() -> Vec<&'static str> {
@@ -40,26 +40,6 @@ fn with_weights(text: &str) -> Program {
         text = text.replace(&declaration, &format!("{declaration} = [{}]", elements.join(", ")));
     }
     parse(&text)
-}
-
-#[track_caller]
-fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
-    for (name, expected) in expected.iter() {
-        let got = got.get(name).unwrap();
-        assert_eq!(got.ty(), expected.ty(), "{name} {context}");
-        let tolerance = match expected.element() {
-            ElementType::Bf16 => 2e-2,
-            ElementType::F16 => 2e-3,
-            _ => 1e-5,
-        };
-        let (got, expected) = (got.to_f64(), expected.to_f64());
-        let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
-        for (at, (got, expected)) in got.into_iter().zip(expected).enumerate() {
-            let agrees =
-                got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance * scale;
-            assert!(agrees, "{name}[{at}] is {got}, not {expected}, {context}");
-        }
-    }
 }
 
 /// Compiled once for each processor, with guard pages, the program gives the interpreter's results at all these sizes.

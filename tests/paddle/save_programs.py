@@ -36,10 +36,26 @@ def unary(x: Tensor) -> list[Tensor]:
     plain = [p.neg, p.abs, p.exp, p.tanh, p.erf, p.sin, p.cos, p.tan, p.atan, p.sinh, p.cosh, p.asinh, p.expm1, p.floor]
     plain += [p.ceil, p.round, p.trunc, p.sign, p.square, p.reciprocal, p.isnan, p.isinf, p.isfinite, p.assign]
     plain += [f.sigmoid, f.relu, f.silu, f.gelu, f.relu6, f.swish, f.mish, f.softplus, f.softsign, f.log_sigmoid, f.elu]
-    plain += [f.selu, f.celu, f.leaky_relu, f.hardswish, f.hardsigmoid, f.hardtanh, f.tanhshrink, f.softshrink, f.hardshrink]
+    plain += [
+        f.selu,
+        f.celu,
+        f.leaky_relu,
+        f.hardswish,
+        f.hardsigmoid,
+        f.hardtanh,
+        f.tanhshrink,
+        f.softshrink,
+        f.hardshrink,
+    ]
     positive = [p.log, p.log2, p.log10, p.log1p, p.sqrt, p.rsqrt, p.asin, p.acos, p.atanh]
     others = [f.gelu(x, approximate=True), x**2, x**3, 2.0**x, p.clip(x, -0.5, 0.25), p.clip(x, min=0.1), 3 - x / 7]
-    others += [p.scale(x, 2.0, 1.0, bias_after_scale=False), f.softplus(x, 2.0, 1.0), p.round(x * 9, 1), p.round(p.floor(x * 4) / 2), p.acosh(x * x + 2)]
+    others += [
+        p.scale(x, 2.0, 1.0, bias_after_scale=False),
+        f.softplus(x, 2.0, 1.0),
+        p.round(x * 9, 1),
+        p.round(p.floor(x * 4) / 2),
+        p.acosh(x * x + 2),
+    ]
     others += [f.dropout(x, 0.3, training=False), f.dropout(x, 0.3, training=False, mode="downscale_in_infer")]
     others += [(x * 3).astype(kind).astype("float32") for kind in ("float16", "bfloat16", "float64", "int32", "bool")]
     unit = f.sigmoid(x)
@@ -53,7 +69,13 @@ def binary(x: Tensor, y: Tensor, i: Tensor) -> list[Tensor]:
     a, b, mask = i * 5 - 7, p.flip(i, 1) * 3 - 2, y > 0
     results = [op(x, y) for op in both] + [op(a, b) for op in both] + [p.pow(p.abs(x), y), p.pow(a, i), a**2]
     results += [p.bitwise_and(a, b), p.bitwise_or(a, b), p.bitwise_xor(a, b), p.bitwise_not(a), p.logical_not(i)]
-    results += [p.logical_xor(mask, x < 0), p.where(mask, x, y), p.lerp(x, y, 0.3), p.lerp(x, y, y), p.add_n([y, y * y, y])]
+    results += [
+        p.logical_xor(mask, x < 0),
+        p.where(mask, x, y),
+        p.lerp(x, y, 0.3),
+        p.lerp(x, y, y),
+        p.add_n([y, y * y, y]),
+    ]
     return [*results, p.masked_fill(y, mask, -1.5), p.scale(a, 2.0, 1.0), p.fmax(x, y), p.fmin(x, y), p.clip(a, -3, 1)]
 
 
@@ -65,7 +87,15 @@ def reduce(x: Tensor, i: Tensor) -> list[Tensor]:
     results += [p.cumsum(x), p.cumsum(i, 1), p.sum(x > 0, 1), p.sum(i.astype("int32")), p.sum(x, 1, dtype="float64")]
     results += [p.any(x > 1, 2), p.all(x > -1, [0, 1]), p.var(x, 1), p.std(x), p.linalg.norm(x), f.normalize(x, axis=1)]
     results += [*p.topk(x, 2), *p.topk(x, 2, axis=1, largest=False), p.argsort(x, 1), p.sort(x, descending=True)]
-    return [*results, f.softmax(x, 1), f.log_softmax(x), p.linalg.norm(x, 1, axis=2), p.numel(x), p.nonzero(i), p.linalg.norm(x, 3, axis=1)]
+    return [
+        *results,
+        f.softmax(x, 1),
+        f.log_softmax(x),
+        p.linalg.norm(x, 1, axis=2),
+        p.numel(x),
+        p.nonzero(i),
+        p.linalg.norm(x, 3, axis=1),
+    ]
 
 
 @program(x=floats(-2, -3, 4), y=floats(-2, 4, 5), v=floats(4))
@@ -83,24 +113,64 @@ def arrange(x: Tensor) -> list[Tensor]:
     results += [x[:, :1].expand([3, -1, 4, -1]), p.broadcast_to(x[0, 0], [b, s, 6]), x[:1].expand_as(x), p.tile(x, [2])]
     results += [p.tile(x, [2, 1, 2, 1]), p.concat([x, x * 2], 1), p.stack([x, -x], -1), *p.split(x, 3, 2)]
     results += [*p.split(x, [1, -1, 2], 1), *p.chunk(x, 2, -1), *p.unbind(x[:, :, :2], 2), *p.unstack(x[:, :, 4:], -1)]
-    results += [x[:, 1:-1], x[-1], x[:, ::2, 1::3], x[:, ::-1], x[:, 3:0:-2], x[:, : s // 2, None], x[..., -2], x[:, 9:]]
+    results += [
+        x[:, 1:-1],
+        x[-1],
+        x[:, ::2, 1::3],
+        x[:, ::-1],
+        x[:, 3:0:-2],
+        x[:, : s // 2, None],
+        x[..., -2],
+        x[:, 9:],
+    ]
     results += [p.roll(x, 2), p.roll(x, [1, -2], [1, 2]), p.flip(x, [0, 2]), p.triu(x, 1), p.tril(x, -1), x[1, ::2, -1]]
     results += [f.pad(x, [0, 1, 1, 0, 2, 3], value=0.5), f.pad(x, [1, 2], "reflect", data_format="NCL")]
     results += [f.pad(x, [2, 1], mode, data_format="NLC") for mode in ("constant", "replicate", "circular")]
-    return [*results, p.repeat_interleave(x, 2, 1), x[:, s - 1], x[:, -1:-9:-1], x[:, 3:-1:-1], *p.meshgrid(x[0, 0], x[:, 0, 0])]
+    return [
+        *results,
+        p.repeat_interleave(x, 2, 1),
+        x[:, s - 1],
+        x[:, -1:-9:-1],
+        x[:, 3:-1:-1],
+        *p.meshgrid(x[0, 0], x[:, 0, 0]),
+    ]
 
 
 @program(x=floats(-3, 4), i=ints(-2, 4))
 def index(x: Tensor, i: Tensor) -> list[Tensor]:
     n, row, table = p.shape(x)[0], i[0], x[0] + p.eye(3, 4)
-    results = [f.embedding(i, table), f.embedding(i, table, padding_idx=1), p.gather(x, row), p.gather(x, row, 1), x[row]]
+    results = [
+        f.embedding(i, table),
+        f.embedding(i, table, padding_idx=1),
+        p.gather(x, row),
+        p.gather(x, row, 1),
+        x[row],
+    ]
     results += [p.gather(x, i[:, :1]), p.index_select(x, row, 1), p.gather_nd(x, i[:, :2]), p.take_along_axis(x, i, 0)]
     results += [f.one_hot(i, 5), p.full([n, 2], 1.5), p.zeros_like(x), p.ones_like(x, "int32"), p.full_like(i, 7)]
-    results += [p.arange(n), p.arange(1, n * 3, 2, dtype="float32"), p.arange(0.5, 2.0, 0.4), p.eye(3, 4), p.full([2], x[0, 0])]
+    results += [
+        p.arange(n),
+        p.arange(1, n * 3, 2, dtype="float32"),
+        p.arange(0.5, 2.0, 0.4),
+        p.eye(3, 4),
+        p.full([2], x[0, 0]),
+    ]
     results += [p.to_tensor([[1.5, 2.0], [3.0, -4.0]]) * x[0, 0], p.to_tensor([3, 1]) + i[0, 0], p.linspace(0, 1, 5)]
-    results += [p.scatter_nd_add(x, i[:, :1], x[:2]), p.put_along_axis(x, i, x[:2], 0, "add"), p.masked_select(x, x > 0)]
-    results += [p.scatter(x, p.to_tensor([2, 0]), x[:2]), p.scatter(x, row[:3], x[:3], overwrite=False), p.index_sample(x[:2], i)]
-    return [*results, p.static.setitem(x, (slice(1, None), 2), 5.0), p.static.setitem(x, (slice(None), slice(0, 4, 2)), x[:, :2])]
+    results += [
+        p.scatter_nd_add(x, i[:, :1], x[:2]),
+        p.put_along_axis(x, i, x[:2], 0, "add"),
+        p.masked_select(x, x > 0),
+    ]
+    results += [
+        p.scatter(x, p.to_tensor([2, 0]), x[:2]),
+        p.scatter(x, row[:3], x[:3], overwrite=False),
+        p.index_sample(x[:2], i),
+    ]
+    return [
+        *results,
+        p.static.setitem(x, (slice(1, None), 2), 5.0),
+        p.static.setitem(x, (slice(None), slice(0, 4, 2)), x[:, :2]),
+    ]
 
 
 @program(x=floats(-2, -3, 4), w=floats(4), m=floats(3, 4), i=ints(-2, -3))
@@ -108,11 +178,18 @@ def layers(x: Tensor, w: Tensor, m: Tensor, i: Tensor) -> list[Tensor]:
     soft, heads = f.softmax(x * 2), x.reshape([0, 0, 2, 2])
     results = [f.layer_norm(x, 4, w, -w), f.layer_norm(x, 4), f.layer_norm(x.reshape([0, 3, 4]), [3, 4], m.flatten())]
     results += [f.cross_entropy(x, i, reduction=how) for how in ("none", "mean", "sum")]
-    results += [f.cross_entropy(x, i, ignore_index=1), f.cross_entropy(x, soft, soft_label=True), f.cross_entropy(x[0], i[0], w * w)]
+    results += [
+        f.cross_entropy(x, i, ignore_index=1),
+        f.cross_entropy(x, soft, soft_label=True),
+        f.cross_entropy(x[0], i[0], w * w),
+    ]
     results += [f.cross_entropy(x, i.unsqueeze(-1), reduction="none"), f.cross_entropy(soft, i, use_softmax=False)]
     results += [*f.softmax_with_cross_entropy(x, i.unsqueeze(-1), return_softmax=True), f.mse_loss(x, soft), f.glu(x)]
     results += [f.binary_cross_entropy_with_logits(x, soft), f.swiglu(x, soft), f.swiglu(x), f.prelu(x, w[:1])]
-    results += [f.cross_entropy(x.transpose([0, 2, 1]), i.unsqueeze(1), axis=1, reduction="none"), f.linear(x, m.t(), w[:3])]
+    results += [
+        f.cross_entropy(x.transpose([0, 2, 1]), i.unsqueeze(1), axis=1, reduction="none"),
+        f.linear(x, m.t(), w[:3]),
+    ]
     return [*results, f.scaled_dot_product_attention(heads, heads, heads, is_causal=True)]
 
 
@@ -124,16 +201,32 @@ def images(x: Tensor, w: Tensor, c: Tensor) -> list[Tensor]:
     results += [f.conv2d(x, w[:, :1], groups=4), f.conv1d(x[:, :, 0], full[:, :, 0], padding=1)]
     results += [f.conv3d(x.unsqueeze(2), full.unsqueeze(2), padding=[0, 1, 1])]
     results += [f.conv2d_transpose(x, w, stride=2, padding=1, output_padding=1), f.conv2d_transpose(x, w, groups=2)]
-    results += [f.max_pool2d(x, 3, 2, 1), f.max_pool2d(x, 2, ceil_mode=True), f.avg_pool2d(x, 3, 2, 1), f.avg_pool2d(x, 2)]
+    results += [
+        f.max_pool2d(x, 3, 2, 1),
+        f.max_pool2d(x, 2, ceil_mode=True),
+        f.avg_pool2d(x, 3, 2, 1),
+        f.avg_pool2d(x, 2),
+    ]
     results += [f.avg_pool2d(x, 3, 2, 1, exclusive=False), f.avg_pool2d(last, 2, ceil_mode=True, data_format="NHWC")]
     results += [f.adaptive_avg_pool2d(x, 1), f.adaptive_avg_pool2d(x, [3, 2]), f.adaptive_max_pool2d(x, [2, 4])]
-    results += [f.batch_norm(x, c, c * c, -c, c + 1), f.group_norm(x, 2, weight=c, bias=-c), f.instance_norm(x, weight=c, bias=c)]
+    results += [
+        f.batch_norm(x, c, c * c, -c, c + 1),
+        f.group_norm(x, 2, weight=c, bias=-c),
+        f.instance_norm(x, weight=c, bias=c),
+    ]
     results += [f.group_norm(last, 2, data_format="NHWC"), f.batch_norm(last, c, c * c, None, None, data_format="NHWC")]
-    results += [f.interpolate(x, scale_factor=2), f.interpolate(x, [5, 9]), f.interpolate(x, scale_factor=1.5, mode="bilinear")]
+    results += [
+        f.interpolate(x, scale_factor=2),
+        f.interpolate(x, [5, 9]),
+        f.interpolate(x, scale_factor=1.5, mode="bilinear"),
+    ]
     results += [f.interpolate(x, [4, 8], mode="bilinear", align_corners=True), f.interpolate(x, [9, 4], mode="bicubic")]
     results += [f.interpolate(x, [9, 4], mode="bilinear", align_mode=1), f.pad(x, [1, 2, 0, 1], "reflect")]
     results += [f.interpolate(x, [1, 2], mode="bilinear"), f.interpolate(x, [4, 8], align_corners=False)]
-    results += [f.avg_pool2d(x, 3, 2, 1, ceil_mode=True, exclusive=False), f.conv2d(x, full, dilation=2, padding="SAME")]
+    results += [
+        f.avg_pool2d(x, 3, 2, 1, ceil_mode=True, exclusive=False),
+        f.conv2d(x, full, dilation=2, padding="SAME"),
+    ]
     return [*results, f.pixel_shuffle(x, 2), f.prelu(x, c), f.pad(x, [1, 0, 2, 1], value=2.0)]
 
 

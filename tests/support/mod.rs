@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use irc::{Arrays, Options, Program};
+use irc::{Arrays, ElementType, Options, Program};
 
 #[track_caller]
 pub fn parse(text: &str) -> Program {
@@ -29,6 +29,26 @@ pub fn assert_right(program: &Program, dims: &[(&str, usize)]) {
     let check =
         program.check(&[], &inputs(program, dims), &Options::default()).unwrap_or_else(|error| panic!("{error}"));
     assert!(check.failure().is_none(), "at {dims:?}: {:?}", check.failure());
+}
+
+#[track_caller]
+pub fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
+    for (name, expected) in expected.iter() {
+        let got = got.get(name).unwrap();
+        assert_eq!(got.ty(), expected.ty(), "{name} {context}");
+        let tolerance = match expected.element() {
+            ElementType::Bf16 => 2e-2,
+            ElementType::F16 => 2e-3,
+            _ => 1e-5,
+        };
+        let (got, expected) = (got.to_f64(), expected.to_f64());
+        let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
+        for (at, (got, expected)) in got.into_iter().zip(expected).enumerate() {
+            let agrees =
+                got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance * scale;
+            assert!(agrees, "{name}[{at}] is {got}, not {expected}, {context}");
+        }
+    }
 }
 
 /// How a call of the driver ended.

@@ -64,8 +64,11 @@ pub fn rewrite_row(k: &Builder, group: &Group, index: &[Dim], row: Pointer) -> R
 struct Share<'a> {
     tasks: Dim,
     work: Dim,
-    run: Box<dyn Fn(&Builder, Dim) -> Result<()> + 'a>,
+    run: Box<WriteTask<'a>>,
 }
+
+/// Writes the code of the task with a given number.
+type WriteTask<'a> = dyn Fn(&Builder, Dim) -> Result<()> + 'a;
 
 fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
     let mut launch = Launch::default();

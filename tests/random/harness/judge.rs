@@ -125,7 +125,7 @@ impl Judge {
         if self.compiles {
             stage.set("lower");
             (options.engine, options.guard_pages) = (EngineKind::Jit, true);
-            options.target_cpu = (case.seed % 5 == 0).then(|| "portable".into());
+            options.target_cpu = (case.seed.is_multiple_of(5)).then(|| "portable".into());
             let executable = program.compile(&options).map_err(said)?;
             // The second run finds the buffers that the first left behind.
             (0..2).try_for_each(|_| reference.compare(executable.run(&inputs)))?;

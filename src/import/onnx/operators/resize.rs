@@ -63,7 +63,8 @@ fn targets(b: &mut Emitter, n: &Node<'_>, before: &[Dim]) -> Result<Vec<(Dim, Op
     }
     let sizes = n.sizes(b, 3)?;
     check(sizes.len())?;
-    let policies: [(_, Option<fn(f64, f64) -> f64>); 3] =
+    type Choose = fn(f64, f64) -> f64;
+    let policies: [(_, Option<Choose>); 3] =
         [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
     let Some(choose) = n.choice("keep_aspect_ratio_policy", &policies)? else {
         return Ok(sizes.into_iter().map(|size| (size, None)).collect());
