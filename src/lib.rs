@@ -38,6 +38,7 @@ mod files;
 mod import;
 mod mapped;
 mod options;
+mod pages;
 mod plan;
 mod program;
 mod ranks;

@@ -13,6 +13,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::Arrays;
 use crate::files::write_whole;
+use crate::pages::settled;
 
 pub fn read(path: &Path) -> Result<Arrays> {
     let file = File::open(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))?;
@@ -23,7 +24,7 @@ pub fn read(path: &Path) -> Result<Arrays> {
         let entry = archive.by_index(position).map_err(malformed)?;
         let name = entry.name().strip_suffix(".npy").unwrap_or(entry.name()).to_owned();
         let tensor = read_entry(entry).map_err(|error| error.context(format_args!("{}: `{name}`", path.display())))?;
-        arrays.insert(name, tensor);
+        arrays.insert(name, settled(tensor)?);
     }
     Ok(arrays)
 }

@@ -6,6 +6,7 @@ use irc_dialects::ir::{Combine, Expr, Function, Index, Op, UnaryOp, Value};
 use irc_dialects::shape::Bindings;
 
 use super::Arrays;
+use crate::pages::settled;
 
 /// What the uses of a value ask of its elements.
 #[derive(Clone, Copy, Default)]
@@ -46,7 +47,7 @@ pub fn inputs(function: &Function, seed: u64) -> Result<Arrays> {
             let highest = (demand.limit.unwrap_or(2).max(1) as i64 - 1).min(ty.element.integer_range().1);
             Tensor::from_i64(ty.element, &shape, (0..count).map(|_| random.i64(0..=highest)))
         };
-        Ok((function.value(param.value).name.to_string(), tensor?))
+        Ok((function.value(param.value).name.to_string(), settled(tensor?)?))
     });
     arguments.collect()
 }

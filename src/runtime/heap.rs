@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use irc_dialects::interp::Storage;
 use irc_dialects::{Result, error};
-use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
+use memmap2::{MmapRaw, UncheckedAdvice};
+
+use crate::pages::{HUGE_PAGE, map_huge};
 
 pub const ALIGNMENT: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 /// Only the pages that are touched cost memory.
 const LEAST_MAPPING: usize = 64 << 20;
 /// Arrays whose size is a multiple of this would compete for the same cache sets if they lay end to end.
@@ -86,11 +87,9 @@ impl Heap {
 impl Mapping {
     fn new(needed: usize) -> std::io::Result<Mapping> {
         let usable = needed.max(LEAST_MAPPING).next_multiple_of(HUGE_PAGE);
-        let memory = MmapRaw::from(MmapMut::map_anon(usable + HUGE_PAGE)?);
-        // Only advice: without huge pages the memory is slower, but as good.
-        #[cfg(target_os = "linux")]
-        let _ = memory.advise(memmap2::Advice::HugePage);
-        let start = memory.as_mut_ptr().expose_provenance().next_multiple_of(HUGE_PAGE);
+        let (memory, offset) = map_huge(usable)?;
+        let memory = MmapRaw::from(memory);
+        let start = memory.as_mut_ptr().expose_provenance() + offset;
         Ok(Mapping { memory, free: BTreeMap::from([(start, usable)]), leases: 0, used_since_trim: false })
     }
 
