@@ -61,11 +61,23 @@ pub struct Target {
     pub cpu: Cpu,
     /// How many threads to cut work for. Kernels are right on any number.
     pub threads: usize,
+    /// Whether large results are best written past the caches.
+    pub streams: bool,
+}
+
+/// Skylake's server cores and their heirs, which have AVX-512 without VBMI, write faster through the caches.
+fn host_streams() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx512f") {
+        return std::arch::is_x86_feature_detected!("avx512vbmi");
+    }
+    true
 }
 
 impl Target {
     pub fn host() -> Target {
-        Target { cpu: Cpu::host(), threads: std::thread::available_parallelism().map_or(1, usize::from) }
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Target { cpu: Cpu::host(), threads, streams: host_streams() }
     }
 
     /// How many `f32` a vector register holds.

@@ -14,7 +14,7 @@ use irc_dialects::interp::Tensor;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Bindings;
 use irc_dialects::{Result, error};
-use irc_passes::lower::jit::{Library, MachineCode, llvm_text};
+use irc_passes::lower::jit::{Library, MachineCode, llvm_text, while_warming_up};
 use irc_passes::lower::program::Program;
 use irc_passes::lower::{self, Target};
 
@@ -40,7 +40,9 @@ impl Settings {
         let mesh_ranks = function.meshes.iter().map(|mesh| mesh.ranks()).max();
         let ranks = mesh_ranks.filter(|_| function.is_partitioned() && !ranks::are_processes()).unwrap_or(1);
         let threads = (options.threads.unwrap_or(host.threads) / ranks).max(1);
-        Ok(Settings { target: Target { cpu, threads }, guard_pages: options.guard_pages })
+        // Code for a named family is the same whichever machine makes it.
+        let streams = host.streams || options.target_cpu.as_deref().is_some_and(|name| name != "native");
+        Ok(Settings { target: Target { cpu, threads, streams }, guard_pages: options.guard_pages })
     }
 }
 
@@ -68,9 +70,11 @@ pub fn text(function: &Function, format: Format, options: &Options) -> Result<St
 }
 
 fn generate(function: &Function, target: Target) -> Result<(Program, MachineCode)> {
-    let mut program = lower::program(function, target)?;
-    let code = MachineCode::compile(&std::mem::take(&mut program.kernels), target.cpu)?;
-    Ok((program, code))
+    while_warming_up(target.cpu, || {
+        let mut program = lower::program(function, target)?;
+        let code = MachineCode::compile(&std::mem::take(&mut program.kernels), target.cpu)?;
+        Ok((program, code))
+    })
 }
 
 fn link(program: Program, code: &MachineCode, settings: Settings) -> Result<Box<dyn Engine>> {

@@ -22,6 +22,7 @@ const OBJECT_FILE: c_int = 1;
 // `mlir-sys` links these libraries.
 unsafe extern "C" {
     fn mlirTranslateModuleToLLVMIR(module: mlir_sys::MlirOperation, context: Handle) -> Handle;
+    fn LLVMParseIRInContext(context: Handle, text: Handle, module: *mut Handle, error: *mut *mut c_char) -> c_int;
     fn LLVMContextCreate() -> Handle;
     fn LLVMContextDispose(context: Handle);
     fn LLVMDisposeModule(module: Handle);
@@ -119,9 +120,32 @@ impl LlvmModule {
             if module.is_null() {
                 return Err(failure(c"the module has no translation to LLVM IR"));
             }
+            Ok(LlvmModule::for_host(module, context))
+        }
+    }
+
+    pub fn parse(text: &CStr) -> Result<LlvmModule> {
+        let (mut module, mut error) = (null_mut(), null_mut());
+        // SAFETY: the parser takes over a copy of the text, and sets either the module or the message.
+        unsafe {
+            let context = Owned(LLVMContextCreate(), LLVMContextDispose);
+            let text =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(text.as_ptr().cast(), text.count_bytes(), c"".as_ptr());
+            if LLVMParseIRInContext(context.0, text, &mut module, &mut error) != 0 {
+                return Err(failure(&take_text(error, LLVMDisposeMessage)));
+            }
+            Ok(LlvmModule::for_host(module, context))
+        }
+    }
+
+    /// # Safety
+    /// `module` must be a live module of `context` that nothing else frees.
+    unsafe fn for_host(module: Handle, context: Owned) -> LlvmModule {
+        // SAFETY: as the caller promises.
+        unsafe {
             let triple = take_text(LLVMGetDefaultTargetTriple(), LLVMDisposeMessage);
             LLVMSetTarget(module, triple.as_ptr());
-            Ok(LlvmModule { module: Owned(module, LLVMDisposeModule), _context: context, triple })
+            LlvmModule { module: Owned(module, LLVMDisposeModule), _context: context, triple }
         }
     }
 

@@ -3,20 +3,53 @@
 mod llvm;
 
 use std::cmp::Reverse;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use irc_dialects::{Result, ensure};
 use rayon::prelude::*;
 
 use self::llvm::{Linker, LlvmModule};
-use super::Cpu;
 use super::kernel::{Functions, Kernel, kernel_name};
 use super::launch::KernelFn;
-use super::mlir;
 use super::program::Program;
+use super::{Cpu, Target, mlir};
 
 /// Each module costs a few milliseconds whatever it holds, so small kernels share one.
 const MODULES_PER_THREAD: usize = 3;
+
+/// A loop that takes the code generator through its usual passes and makes it build its tables.
+const WARM_UP: &CStr = c"
+define void @warm_up(ptr %data, i64 %count) {
+entry:
+  br label %loop
+loop:
+  %at = phi i64 [0, %entry], [%next, %loop]
+  %place = getelementptr <16 x float>, ptr %data, i64 %at
+  %old = load <16 x float>, ptr %place
+  %new = fmul <16 x float> %old, splat (float 3.0)
+  store <16 x float> %new, ptr %place
+  %next = add i64 %at, 1
+  %again = icmp slt i64 %next, %count
+  br i1 %again, label %loop, label %done
+done:
+  ret void
+}";
+
+/// LLVM's first use in a process costs as much as a small kernel. Another core pays for it while `work` is still in MLIR.
+pub fn while_warming_up<T>(cpu: Cpu, work: impl FnOnce() -> T) -> T {
+    static IS_COLD: AtomicBool = AtomicBool::new(true);
+    std::thread::scope(|scope| {
+        if IS_COLD.swap(false, Relaxed) && Target::host().threads > 1 {
+            // Whatever fails here fails again in the real work, which reports it.
+            let warm_up =
+                move || LlvmModule::parse(WARM_UP)?.into_object(cpu).and_then(|object| Linker::new()?.add(&object));
+            let _ = std::thread::Builder::new().spawn_scoped(scope, warm_up);
+        }
+        work()
+    })
+}
 
 /// Object files that define a kernel for each number below `kernels`.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -33,10 +66,8 @@ impl MachineCode {
         let threads = rayon::current_num_threads();
         let modules =
             if kernels.len() > 2 * MODULES_PER_THREAD * threads { MODULES_PER_THREAD * threads } else { threads };
-        let compile = |context: &mut melior::Context, numbers: Vec<usize>| {
-            translate(context, &functions, &numbers)?.into_object(cpu)
-        };
-        let objects = balance(&functions, modules).into_par_iter().map_init(mlir::new_context, compile);
+        let compile = |numbers: Vec<usize>| translate(&functions, &numbers)?.into_object(cpu);
+        let objects = balance(&functions, modules).into_par_iter().map(compile);
         Ok(MachineCode { cpu, kernels: kernels.len(), objects: objects.collect::<Result<_>>()? })
     }
 
@@ -70,14 +101,16 @@ impl Library {
 /// The kernels as LLVM IR.
 pub fn llvm_text(program: &Program) -> Result<String> {
     let functions = Functions::of(&program.kernels);
-    Ok(translate(&mlir::new_context(), &functions, &Vec::from_iter(functions.numbers()))?.text())
+    Ok(translate(&functions, &Vec::from_iter(functions.numbers()))?.text())
 }
 
-fn translate(context: &melior::Context, functions: &Functions, numbers: &[usize]) -> Result<LlvmModule> {
-    let mut module = mlir::new_module(context);
-    mlir::add_functions(context, &module, functions, numbers);
-    mlir::convert_to_llvm(context, &mut module)?;
-    LlvmModule::translate(&module)
+fn translate(functions: &Functions, numbers: &[usize]) -> Result<LlvmModule> {
+    mlir::with_context(|context| {
+        let mut module = mlir::new_module(context);
+        mlir::add_functions(context, &module, functions, numbers);
+        mlir::convert_to_llvm(context, &mut module)?;
+        LlvmModule::translate(&module)
+    })
 }
 
 /// Deals the functions, largest first, to whichever module has least so far.
@@ -92,4 +125,14 @@ fn balance(functions: &Functions, modules: usize) -> Vec<Vec<usize>> {
         }
     }
     modules.into_iter().map(|(_, numbers)| numbers).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_warm_up_compiles() {
+        assert!(!LlvmModule::parse(WARM_UP).unwrap().into_object(Cpu::host()).unwrap().is_empty());
+    }
 }

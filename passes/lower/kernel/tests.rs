@@ -12,7 +12,7 @@ use crate::lower::{Cpu, Target};
 
 fn targets() -> impl Iterator<Item = Target> {
     let cpus = [Cpu::Portable, Cpu::Avx2, Cpu::Avx512].into_iter().filter(|&cpu| cpu <= Cpu::host());
-    cpus.map(|cpu| Target { cpu, threads: 1 })
+    cpus.map(|cpu| Target { cpu, threads: 1, streams: true })
 }
 
 fn call<A: Pod, B: Pod>(phase: &Phase, cpu: Cpu, inputs: &[&[A]], output: &mut [B]) -> Status {

@@ -20,6 +20,7 @@ const LEAST_UNROLLED_ELEMENTS: i64 = 4096;
 /// The cost of a function that is many instructions, or a call for each lane.
 const LONG_FUNCTION: u32 = 20;
 const FETCHED_AHEAD: i64 = 512;
+const WRITTEN_AHEAD: i64 = 2048;
 
 /// A position among the columns.
 pub struct Column {
@@ -172,12 +173,15 @@ impl<'a> Row<'a> {
     /// The first sweep fetches a little ahead of itself. The second finds its row in the cache, and fetches the next.
     fn traffic(&self, sweep: usize) -> Traffic {
         let row = extent(&self.schedule.columns);
-        match sweep {
-            0 if !self.schedule.transposed.is_empty() => Traffic { ahead: Some(row * 2), is_distant: true },
-            0 => Traffic { ahead: Some(FETCHED_AHEAD.into()), is_distant: false },
-            1 => Traffic { ahead: Some(row), is_distant: false },
-            _ => Traffic::default(),
-        }
+        let is_tiled = !self.schedule.transposed.is_empty();
+        let ahead = match sweep {
+            0 if is_tiled => Some(row * 2),
+            0 => Some(FETCHED_AHEAD.into()),
+            1 => Some(row),
+            _ => None,
+        };
+        let written_ahead = Some(if is_tiled { row * 2 } else { WRITTEN_AHEAD.into() });
+        Traffic { ahead, is_distant: is_tiled && sweep == 0, written_ahead }
     }
 
     /// How many registers wide a sweep's main loop is. Sums and long functions wait for their own results unless

@@ -20,6 +20,8 @@ pub struct Traffic {
     pub ahead: Option<Dim>,
     /// Whether what is fetched would be pushed out of the first cache level before it is read.
     pub is_distant: bool,
+    /// How many elements beyond each write to fetch, unless it goes past the caches.
+    pub written_ahead: Option<Dim>,
 }
 
 impl Evaluator<'_> {
@@ -30,13 +32,19 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn fetch_ahead(&self, input: Value, pointer: Pointer, offset: Dim, lanes: Lanes) {
-        let is_large =
-            self.swept_bytes(input, offset, lanes).is_some_and(|bytes| typical(bytes) >= LEAST_FETCHED_BYTES);
-        if let Some(ahead) = self.traffic.ahead.filter(|_| is_large) {
-            let later = self.k.offset(self.k.offset(pointer, offset), ahead);
-            for lane in (0..lanes.count).step_by(LINE_BYTES / pointer.element.bytes()) {
-                self.k.prefetch(later, lane, !self.traffic.is_distant);
-            }
+        if let Some(ahead) = self.traffic.ahead.filter(|_| self.is_large(input, offset, lanes)) {
+            self.fetch(self.k.offset(pointer, offset), ahead, lanes, !self.traffic.is_distant);
+        }
+    }
+
+    fn is_large(&self, value: Value, offset: Dim, lanes: Lanes) -> bool {
+        self.swept_bytes(value, offset, lanes).is_some_and(|bytes| typical(bytes) >= LEAST_FETCHED_BYTES)
+    }
+
+    fn fetch(&self, here: Pointer, ahead: Dim, lanes: Lanes, is_near: bool) {
+        let later = self.k.offset(here, ahead);
+        for lane in (0..lanes.count).step_by(LINE_BYTES / here.element.bytes()) {
+            self.k.prefetch(later, lane, is_near);
         }
     }
 
@@ -44,6 +52,9 @@ impl Evaluator<'_> {
     pub(super) fn store_result(&self, output: Value, pointer: Pointer, offset: Dim, element: Val, lanes: Lanes) {
         let (k, line) = (self.k, LINE_BYTES / pointer.element.bytes());
         let cached = || {
+            if let Some(ahead) = self.traffic.written_ahead.filter(|_| self.is_large(output, offset, lanes)) {
+                self.fetch(k.offset(pointer, offset), ahead, lanes, false);
+            }
             self.store(pointer, offset, element, lanes.into());
             Vec::new()
         };
@@ -51,7 +62,7 @@ impl Evaluator<'_> {
             k.store_streaming(pointer, offset, k.splat(element, lanes.count));
             Vec::new()
         };
-        match self.swept_bytes(output, offset, lanes).filter(|_| lanes.count.is_multiple_of(line)) {
+        match self.swept_bytes(output, offset, lanes).filter(|_| k.target.streams && lanes.count.is_multiple_of(line)) {
             Some(bytes) => {
                 let is_aligned = match (offset - lanes.along).modulo(line).as_constant() {
                     Some(rest) => k.equal(rest, 0),

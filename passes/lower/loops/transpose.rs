@@ -106,7 +106,11 @@ impl Tile<'_> {
             let at = k.add(square.first_column, number);
             let at = if width.modulo(side) == Dim::ZERO { at } else { k.min(at, width - 1) };
             let mut evaluator = Evaluator::new(k, group);
-            evaluator.traffic = Traffic { ahead: Some(offset_at(FETCHED_COLUMNS) - offset_at(0)), is_distant: true };
+            evaluator.traffic = Traffic {
+                ahead: Some(offset_at(FETCHED_COLUMNS) - offset_at(0)),
+                is_distant: true,
+                written_ahead: None,
+            };
             evaluator.value(input.value, &self.index(input, square.position, k.new_index(at, width)), square.lanes)
         };
         let lines = k.transpose(&(0..side).map(column).collect::<Result<Vec<_>>>()?);

@@ -3,7 +3,7 @@
 mod kernel;
 mod outline;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use irc_dialects::{Result, ensure};
@@ -30,7 +30,18 @@ pub fn text(program: &Program) -> Result<String> {
     Ok(module.as_operation().to_string())
 }
 
-pub(super) fn new_context() -> Context {
+/// Lends this thread's context, which takes as long to make as a small kernel does.
+pub(super) fn with_context<T>(work: impl FnOnce(&Context) -> T) -> T {
+    /// A context keeps every constant that it has seen, so it is not kept for ever.
+    const MOST_USES: usize = 200;
+    thread_local!(static KEPT: Cell<Option<(Context, usize)>> = const { Cell::new(None) });
+    let (context, uses) = KEPT.take().filter(|kept| kept.1 < MOST_USES).unwrap_or_else(|| (new_context(), 0));
+    let result = work(&context);
+    KEPT.set(Some((context, uses + 1)));
+    result
+}
+
+fn new_context() -> Context {
     let registry = DialectRegistry::new();
     melior::utility::register_all_dialects(&registry);
     let context = Context::new_with_registry(&registry, false);
