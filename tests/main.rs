@@ -14,6 +14,7 @@ mod report;
 mod shapes;
 mod sharding;
 mod snapshots;
+mod stored;
 mod support;
 mod text;
 mod training;

@@ -139,7 +139,7 @@ impl Layout {
                 DimLayout::Open => format!("{}@?", size.enclosed()),
                 DimLayout::Parts(parts) => match &parts[..] {
                     [] => size.to_string(),
-                    [only] => part(only),
+                    [only] => part(&Part { size: *size, ..only.clone() }),
                     _ => format!("{{{}}}", parts.iter().map(part).collect::<Vec<_>>().join(", ")),
                 },
             });

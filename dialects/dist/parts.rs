@@ -118,6 +118,15 @@ pub fn aligned(a: &[Part], b: &[Part], size: Dim, mesh: Mesh, facts: &Facts) -> 
             *longer = major;
             rest.push(minor);
         }
+        // Axes that go on cutting a single element may be a factor of their own on one side only.
+        let is_unit_next = |side: &[Part]| side.last().is_some_and(|next| next.size == Dim::ONE);
+        if is_unit_next(&a) != is_unit_next(&b) && x.size != Dim::ONE {
+            let (whole, rest) = if is_unit_next(&a) { (&mut y, &mut b) } else { (&mut x, &mut a) };
+            if let Some((major, minor)) = whole.cut(whole.size, mesh, facts) {
+                *whole = major;
+                rest.push(minor);
+            }
+        }
         pairs.push((x, y));
     }
     Some(pairs)

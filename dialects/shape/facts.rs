@@ -61,6 +61,11 @@ impl Facts {
         self.constraints.iter()
     }
 
+    /// The equalities by which symbols are replaced. They follow from the constraints, but need not be among them.
+    pub(super) fn merges(&self) -> impl Iterator<Item = Constraint> {
+        self.replaced.iter().map(|(&symbol, &value)| Constraint::equal(Atom::Symbol(symbol), value))
+    }
+
     /// Adds a constraint. One that contradicts the others is an error that names both.
     pub fn assume(&mut self, constraint: Constraint) -> Result<()> {
         ensure!(constraint.left.is_valid() && constraint.right.is_valid(), Invalid, "a constraint overflows");
@@ -168,7 +173,11 @@ impl Facts {
 
     /// Whether two simplified dims are provably equal.
     pub fn equal(&self, a: Dim, b: Dim) -> bool {
-        a == b || (self.at_most(a, b) && self.at_most(b, a))
+        // Multiplying out an exact quotient shows that `(S*T) // 2` is `T*(S // 2)` for an even `S`.
+        let cancels = |&(_, divisor): &(Dim, Dim)| {
+            divisor.as_constant().is_some_and(|divisor| divisor != 0) && self.simplify((a - b) * divisor) == Dim::ZERO
+        };
+        a == b || (self.at_most(a, b) && self.at_most(b, a)) || self.multiples.iter().any(cancels)
     }
 
     fn differ(&self, a: Dim, b: Dim) -> bool {

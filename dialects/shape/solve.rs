@@ -29,7 +29,8 @@ impl Bindings {
                 place: Some((argument, axis)),
             }));
         }
-        solver.clues.extend(facts.constraints().map(|fact| Clue { constraint: fact.clone(), place: None }));
+        let known = facts.constraints().cloned().chain(facts.merges());
+        solver.clues.extend(known.map(|constraint| Clue { constraint, place: None }));
         while solver.bind_whole_dims() || solver.bind_by_search()? || solver.bind_by_elimination() {}
         // A contradiction says more than a symbol that it left open.
         let (closed, open): (Vec<_>, Vec<_>) = solver.clues.iter().partition(|clue| solver.unknowns(clue).is_empty());

@@ -1,6 +1,6 @@
 //! Composites that only rearrange or mask elements.
 
-use super::composite::{conformed, only};
+use super::composite::{conformed, only, require_if_empty};
 use crate::ir::{BinaryOp, Builder, Call, ElementType, OpDef, Value, Values};
 use crate::shape::{Dim, Shape};
 use crate::{Result, ensure};
@@ -83,7 +83,9 @@ fn split(b: &mut Builder, call: &Call<'_>) -> Result<Values> {
     shape[axis] = b.simplify(sizes.iter().copied().sum());
     if sizes.len() > 1 && sizes.iter().all(|&size| size == sizes[0]) {
         // With the parts as a dim of their own, a layout such as `{3, 768@tp}` carries over to each.
-        if !by_parts {
+        if by_parts {
+            require_if_empty(b, x, axis, shape[axis])?;
+        } else {
             conformed(b, x, &shape, "with these sizes, the operand")?;
         }
         shape[axis] = sizes[0];

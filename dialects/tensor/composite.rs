@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::operands::Domain;
-use crate::ir::{Builder, Value, Values};
+use crate::ir::{Builder, ElementType, Value, Values};
 use crate::shape::{Constraint, Dim, List};
 use crate::{Result, ensure};
 
@@ -31,8 +31,19 @@ pub(super) fn conformed(b: &mut Builder, mut x: Value, shape: &[Dim], what: &str
     let fits = current.len() == shape.len() && current.iter().zip(shape).all(possible);
     ensure!(fits, Invalid, "{what} must have the shape {}, not {}", List(shape), List(&current));
     for (axis, &size) in shape.iter().enumerate() {
+        require_if_empty(b, x, axis, size)?;
         current[axis] = size;
         x = b.reshape(x, &current)?;
     }
     Ok(x)
+}
+
+/// Any two shapes with a 0 in them pass a reshape, so there a stand-in is reshaped to check one dim.
+pub(super) fn require_if_empty(b: &mut Builder, x: Value, axis: usize, size: Dim) -> Result<()> {
+    let given = b.ty(x).shape[axis];
+    if b.ty(x).count() == Dim::ZERO && !b.function().facts.equal(given, b.simplify(size)) {
+        let stand_in = b.full(&[given], 0, ElementType::Bool)?;
+        b.reshape(stand_in, &[size])?;
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Convolution of `[N, C, spatial...]` with `[O, C / groups, window...]`: a contraction over unfolded windows.
 
 use super::UNFOLD;
-use super::composite::{conformed, only};
+use super::composite::{conformed, only, require_if_empty};
 use crate::ir::{Builder, Call, OpDef, Value};
 use crate::shape::{Dim, Shape};
 use crate::{Result, attrs, ensure};
@@ -46,6 +46,7 @@ fn convolve(b: &mut Builder, call: &Call<'_>, low: &str, high: &str) -> Result<V
     }
     let even = kernel[0].modulo(groups).as_constant().is_none_or(|rest| rest == 0);
     ensure!(even, Invalid, "{} output channels do not make {groups} groups", kernel[0]);
+    require_if_empty(b, w, 0, kernel[0].floor_div(groups) * groups)?;
     let unfolded = b.shape(windows);
     let windows = b.reshape(windows, &[&[input[0], groups, kernel[1]], &unfolded[2..]].concat())?;
     let w = b.reshape(w, &[&[groups, kernel[0].floor_div(groups)], &kernel[1..]].concat())?;

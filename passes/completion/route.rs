@@ -133,8 +133,13 @@ impl Route {
             return;
         }
         let to = self.at.with_dist(Some(to.into()));
-        if let Move::Collective(kind) = how {
+        if let Move::Collective(mut kind) = how {
             let transfer = Transfer::between(&self.at, &to);
+            // A slice that the two types alone do not show to be one goes as a permute, which finds nothing to send.
+            if kind == Collective::LocalSlice && !transfer.axes().is_empty() {
+                kind = Collective::Permute;
+                how = Move::Collective(kind);
+            }
             let cutting = |ty: &Type| layout(ty).split_only_by(|axis| layout(ty).mesh.size(axis) > 1).dims;
             let alone = transfer.mesh() == layout(&to).mesh && transfer.mesh().group_size(&transfer.axes()) == 1;
             match alone && cutting(&self.at) == cutting(&to) {

@@ -1,6 +1,6 @@
 use irc::{Arrays, ErrorKind, Options, Tensor};
 
-use super::{assert_close, assert_compiles, floats, with_weights};
+use super::{assert_close, assert_compiles, cpus, floats, on, with_weights};
 use crate::support::{inputs, irc_with, parse};
 
 const LAYERS: &str = "
@@ -101,9 +101,15 @@ fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
 }
 
 #[test]
+fn a_masked_load_keeps_its_mask_where_it_feeds_a_masked_sum() {
+    let program = parse("func f(%x: f32[2, 1, 1], %rows: f32[2, 1, N]) { %y = matmul(%x, %rows) return %y }");
+    assert_compiles(&program, &["N"], &[&[3], &[67]]);
+}
+
+#[test]
 fn large_results_are_streamed_whether_or_not_their_rows_are_aligned() {
     let program = parse("func f(%x: f32[N, 1], %b: f32[H]) { %y = add(%x, %b) return %y }");
-    let executable = program.compile(&Options::default()).unwrap();
+    let executable = program.compile(&on(cpus().last().unwrap())).unwrap();
     for (rows, columns) in [(2048, 1024), (2048, 1029)] {
         let counting = |count: usize, step: usize| (0..count).map(|at| (at * step) as f32).collect::<Vec<_>>();
         let (x, b) = (floats(&[rows, 1], &counting(rows, columns)), floats(&[columns], &counting(columns, 1)));

@@ -1,5 +1,6 @@
 //! A quick batch of random programs, and proof that such a batch can fail.
 
+mod found;
 mod harness;
 mod planted;
 

@@ -23,6 +23,7 @@ const OBJECT_FILE: c_int = 1;
 unsafe extern "C" {
     fn mlirTranslateModuleToLLVMIR(module: mlir_sys::MlirOperation, context: Handle) -> Handle;
     fn LLVMParseIRInContext(context: Handle, text: Handle, module: *mut Handle, error: *mut *mut c_char) -> c_int;
+    fn LLVMParseCommandLineOptions(count: c_int, words: *const *const c_char, overview: *const c_char);
     fn LLVMContextCreate() -> Handle;
     fn LLVMContextDispose(context: Handle);
     fn LLVMDisposeModule(module: Handle);
@@ -70,12 +71,20 @@ macro_rules! native_target {
                 $(safe fn $initialise();)*
             }
             static ONCE: Once = Once::new();
-            ONCE.call_once(|| { $($initialise();)* });
+            ONCE.call_once(|| { $($initialise();)* keep_masks(); });
         }
     };
 }
 native_target!("x86_64": LLVMInitializeX86TargetInfo LLVMInitializeX86Target LLVMInitializeX86TargetMC LLVMInitializeX86AsmPrinter);
 native_target!("aarch64": LLVMInitializeAArch64TargetInfo LLVMInitializeAArch64Target LLVMInitializeAArch64TargetMC LLVMInitializeAArch64AsmPrinter);
+
+/// LLVM 22's peephole pass folds a masked load into a masked instruction, and a later pass may take it out again without
+/// its mask, so that it reads past the end of a buffer.
+fn keep_masks() {
+    let words = [c"irc".as_ptr(), c"-disable-peephole".as_ptr()];
+    // SAFETY: the words are static strings, and no code generator of ours has started yet.
+    unsafe { LLVMParseCommandLineOptions(words.len() as c_int, words.as_ptr(), c"".as_ptr()) }
+}
 
 /// An LLVM object, with the function that frees it.
 struct Owned(Handle, unsafe extern "C" fn(Handle));

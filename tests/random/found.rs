@@ -1,0 +1,38 @@
+//! The small programs to which faults shrank. The first line of each gives its sizes, and what is differentiated.
+
+use irc::{Options, Pass};
+
+use crate::support::{assert_right, inputs, parse};
+
+#[test]
+fn each_reads_back_and_is_right_after_every_pass() {
+    for file in irc::snapshot::programs("tests/random/found").unwrap() {
+        println!("{}", file.display());
+        let text = std::fs::read_to_string(file).unwrap();
+        let words: Vec<&str> = text.lines().next().unwrap().split(' ').collect();
+        let listed = |flag| words.windows(2).filter(move |pair| pair[0] == flag).flat_map(|pair| pair[1].split(','));
+        let sizes = listed("--dim").filter_map(|size| size.split_once('='));
+        let sizes: Vec<(&str, usize)> = sizes.map(|(name, size)| (name, size.parse().unwrap())).collect();
+        let (mut program, mut options) = (parse(&text), Options::default());
+        options.wrt = listed("--wrt").map(String::from).collect();
+        if !options.wrt.is_empty() {
+            program = program.run_passes(&[Pass::Grad], &options).unwrap();
+        }
+        assert_right(&program, &sizes);
+        assert_right(&program.bind_dims(&sizes).unwrap(), &[]);
+        for pass in program.schedule(&[Pass::Fusion]) {
+            program = program.run_passes(&[pass], &options).unwrap();
+            assert_eq!(parse(&program.to_string()).to_string(), program.to_string());
+        }
+    }
+}
+
+#[test]
+fn an_empty_operand_does_not_hide_a_wrong_size() {
+    for operation in ["%y, %z = split(%x, axis = 1, parts = 2)", "%y = conv(%x, %w, groups = 2)"] {
+        let program = parse(&format!("func f(%x: f32[0, C, 5], %w: f32[4, C // 2, 3]) {{ {operation} return %y }}"));
+        let signature = parse("func f(%x: f32[0, C, 5], %w: f32[4, C // 2, 3]) { return %x }");
+        assert!(program.interpret(&inputs(&signature, &[("C", 4)])).is_ok());
+        assert!(program.interpret(&inputs(&signature, &[("C", 5)])).is_err(), "{operation}");
+    }
+}
