@@ -51,10 +51,7 @@ impl Dim {
         match (self.as_constant(), divisor.as_constant()) {
             (Some(a), Some(b)) => floor_div(a, b).map_or(Self::INVALID, Self::constant),
             (_, Some(1)) => self,
-            _ => remembered(Atom::FloorDiv(self, divisor), || {
-                let quotient = divide(self, divisor).0;
-                quotient_of_choice(self, divisor).filter(|other| other.weight() < quotient.weight()).unwrap_or(quotient)
-            }),
+            _ => remembered(Atom::FloorDiv(self, divisor), || or_of_choice(divide(self, divisor).0, self, divisor)),
         }
     }
 
@@ -186,7 +183,12 @@ fn nested_quotient(dividend: Dim, divisor: Dim) -> Dim {
         .filter(|(_, rest)| rest.as_constant().is_some())
         .map(|((x, k), rest)| (x + k * rest).floor_div(k * divisor))
         .filter(|merged| merged.is_valid())
-        .unwrap_or_else(|| Atom::FloorDiv(dividend, divisor).into())
+        .unwrap_or_else(|| or_of_choice(Atom::FloorDiv(dividend, divisor).into(), dividend, divisor))
+}
+
+/// The shorter of a quotient and [`quotient_of_choice`].
+fn or_of_choice(quotient: Dim, dividend: Dim, divisor: Dim) -> Dim {
+    quotient_of_choice(dividend, divisor).filter(|other| other.weight() < quotient.weight()).unwrap_or(quotient)
 }
 
 /// `(max(x, y) + c) // k` is `max((x + c) // k, (y + c) // k)`, and likewise for `min`.

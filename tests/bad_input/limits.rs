@@ -22,7 +22,7 @@ fn each_limit_holds_where_the_manual_says() {
     }
     let cases: [(usize, Text, &str); 7] = [
         (32, |n| plain(&vec!["1"; n].join(", ")), "the limit is 32"),
-        (128, |n| plain(&format!("{}S{}", "(".repeat(n - 1), ")".repeat(n - 1))), "more than 128 deep"),
+        (128, |n| plain(&format!("{}S{}", "(".repeat(n - 2), ")".repeat(n - 2))), "more than 128 deep"),
         (1999, |n| plain(&vec!["S"; n].join("*")), "too long"),
         (1 << 20, |n| format!("mesh m = [a = {n}]\n{}", plain("4")), "at most 1048576 ranks"),
         (8, |n| format!("mesh m = [{}]\n{}", joined(n, ", ", |at| format!("a{at} = 2")), plain("4")), "1 to 8 axes"),

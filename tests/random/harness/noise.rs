@@ -4,7 +4,7 @@
 //! exactly. Results that this leaves alone must come out exactly; the others may move about as far as they did here.
 
 use irc::extend::{BinaryOp, CustomPass, Evaluation, Expr, Function, Op, OpDef, Rewriter, UnaryOp, attrs};
-use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor};
+use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor, Value};
 use irc_dialects::ir::Semantics;
 
 /// How many times the worst noisy run a result may differ by.
@@ -39,7 +39,9 @@ fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     };
     let values = x.to_f64().into_iter().map(|value| {
         let is_short = value.to_bits().trailing_zeros() >= 52 - bits;
-        let change = sign * noise * (value.abs() + 0.01) * if random.bool() { 1.0 } else { -1.0 };
+        // Changes of one size could cancel each other exactly.
+        let factor = (1.0 + random.f64()) * if random.bool() { 1.0 } else { -1.0 };
+        let change = sign * noise * (value.abs() + 0.01) * factor;
         if value.is_finite() && (inexact || !is_short) { value + change } else { value }
     });
     Ok(vec![Tensor::from_f64(x.element(), x.shape(), values)?])
@@ -48,7 +50,10 @@ fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> {
     fn visit<'a>(rewriter: &mut Rewriter<'a>, op: &'a Op, round: usize, sign: i32) -> Result<()> {
         use {BinaryOp as B, UnaryOp as U};
-        let results = rewriter.copy_with(op, &mut |rewriter, inner| visit(rewriter, inner, round, sign))?;
+        let mut results = rewriter.copy_with(op, &mut |rewriter, inner| visit(rewriter, inner, round, sign))?;
+        if op.def.name == "prod" && rewriter.source.ty(op.result()).element.is_float() {
+            results[0] = unless_it_may_overflow(rewriter, op, results[0])?;
+        }
         let inexact = match rewriter.source.describe(op)? {
             Some(nest) if nest.ty.element.is_float() && !nest.only_moves_data() => match nest.body {
                 Expr::Unary(U::Neg | U::Abs | U::Floor | U::Ceil | U::Round, _) => false,
@@ -66,6 +71,15 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
     let mut rewriter = Rewriter::new(&function)?;
     function.ops.iter().try_for_each(|op| visit(&mut rewriter, op, round, sign))?;
     rewriter.finish()
+}
+
+/// A product, or NaN where some order of its factors overflows before it meets a small one.
+fn unless_it_may_overflow(rewriter: &mut Rewriter<'_>, op: &Op, product: Value) -> Result<Value> {
+    let (factors, b) = (rewriter.get(op.operands[0])?, &mut rewriter.builder);
+    let large = b.widened(factors).and_then(|x| b.abs(x)).and_then(|x| b.maximum(x, 1.0))?;
+    let greatest = b.emit_one(op.def, &[large], op.attrs.clone())?;
+    let zero_or_nan = b.sub(greatest, greatest).and_then(|x| b.cast(x, b.element(product)))?;
+    b.add(product, zero_or_nan)
 }
 
 /// The greatest difference between two tensors. It is infinite if they differ in type, in an integer, or in being finite.
