@@ -15,3 +15,9 @@ pub mod shapes;
 
 pub use context::{Context, Reason, Topic};
 pub use manager::{CustomPass, Pass, Progress};
+
+/// The last arm of a match on a part of a description. Users must expect new variants, and so this crate must too.
+#[track_caller]
+fn unknown(variant: impl std::fmt::Debug) -> ! {
+    unreachable!("this pass has not been taught {variant:?}")
+}

@@ -21,6 +21,7 @@ pub struct Factor {
 
 /// How the steps of a factor relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum FactorKind {
     /// Its steps are independent and write different elements.
     Parallel,
@@ -32,6 +33,7 @@ pub enum FactorKind {
 
 /// How the position along one dim is made of factors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Index {
     /// The dim is exactly the product of these factors, major first. With none, it has size 1.
     Product(SmallVec<[FactorId; 2]>),
@@ -57,6 +59,7 @@ pub struct Window {
 
 /// What a window does with a position beyond its dim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Outside {
     /// There is none.
     Never,
@@ -119,6 +122,7 @@ macro_rules! named {
     ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
         pub enum $type { $(#[doc = concat!("`", $name, "`.")] $(#[$variant_doc])* $variant),+ }
 
         impl $type {
@@ -214,6 +218,7 @@ impl Reducer {
 /// A scalar body. Each node's result is rounded to its element type, except that a reduction over
 /// 16-bit floats carries its sum, and a product that feeds the sum, in f32.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Expr {
     /// The element read from this operand.
     Operand(usize),
@@ -242,6 +247,7 @@ impl Expr {
 
 /// How the body's values reach the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Combine {
     /// Each is one element.
     Assign,

@@ -3,6 +3,8 @@
 use irc_dialects::ir::{BinaryOp, Combine, Description, Expr, Reducer, Scalar, UnaryOp};
 use smallvec::{SmallVec, smallvec};
 
+use crate::unknown;
+
 /// A set of operands. The last bit stands for all that have no bit of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Operands(u64);
@@ -103,5 +105,6 @@ fn reads(body: &Expr) -> Operands {
         Expr::Unary(_, inner) | Expr::Cast(_, inner) => reads(inner),
         Expr::Binary(_, sides) => all(&sides[..]),
         Expr::Select(sides) => all(&sides[..]),
+        other => unknown(other),
     }
 }

@@ -8,6 +8,8 @@ use irc_dialects::shape::{Dim, Facts};
 use irc_dialects::tensor;
 use smallvec::{SmallVec, smallvec};
 
+use crate::unknown;
+
 /// What splitting a factor does to the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -187,6 +189,7 @@ impl Rule {
                     self.keep_whole(factors.first().copied());
                 }
             }
+            other => unknown(other),
         }
         SmallVec::new()
     }
@@ -296,5 +299,6 @@ fn visit_positions(body: &Expr, visit: &mut impl FnMut(usize)) {
         Expr::Binary(_, sides) => sides.iter().for_each(|side| visit_positions(side, visit)),
         Expr::Select(sides) => sides.iter().for_each(|side| visit_positions(side, visit)),
         Expr::Operand(_) | Expr::Constant(..) | Expr::FirstPresent(_) => {}
+        other => unknown(other),
     }
 }

@@ -9,6 +9,7 @@ use super::index::{first_step, typical};
 use super::plan::Nest;
 use super::reads::Use;
 use super::route::mentions;
+use crate::unknown;
 
 const LANES: f64 = 16.0;
 const BYTE_MOVED: f64 = 0.125;
@@ -47,6 +48,7 @@ fn expression_cost(expression: &Expr) -> u32 {
             };
             own + parts.iter().map(expression_cost).sum::<u32>()
         }
+        other => unknown(other),
     }
 }
 

@@ -4,6 +4,8 @@ use irc_dialects::ir::{Description, Factor, Index, Outside};
 use irc_dialects::shape::{Atom, Dim, Shape};
 use smallvec::SmallVec;
 
+use crate::unknown;
+
 /// Where each factor stands, for those that an index determines.
 pub type Partial = SmallVec<[Option<Dim>; 6]>;
 
@@ -106,6 +108,7 @@ pub fn invert(access: &[Index], shape: &[Dim], factors: &[Factor], index: &[Dim]
                 _ => return None,
             },
             Index::Stretch(_) | Index::Data(_) => return None,
+            other => unknown(other),
         }
     }
     Some(at)

@@ -238,6 +238,7 @@ impl Nest<'_> {
             Expr::Cast(ElementType::Bool, x) => self.binary(BinaryOp::NotEqual, self.compute(x, at)?, Dim::ZERO.into()),
             Expr::Cast(to, x) if to.is_float() => self.compute(x, at)?,
             Expr::Cast(_, x) => self.compute(x, at)?.truncated().into(),
+            _ => return None,
         })
     }
 

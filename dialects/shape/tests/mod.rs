@@ -45,7 +45,7 @@ fn loop_variables_split_and_join() {
 fn overflow_and_division_by_zero_poison() {
     let [b, ..] = symbols();
     assert!(!(b * i64::MAX * 2).is_valid());
-    assert!(!(b.floor_div(0) * 0).min(3).is_valid());
+    assert!(!(b.floor_div(0) * Dim::ZERO).min(3).is_valid());
 }
 
 #[test]

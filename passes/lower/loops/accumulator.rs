@@ -8,6 +8,7 @@ use super::evaluator::{Evaluator, Point};
 use super::scalar::{binary, number};
 use crate::fusion::{Group, Node};
 use crate::lower::kernel::{Builder, Val};
+use crate::unknown;
 
 /// The value so far and, where it is a position that is wanted, that position.
 pub type State = Vec<Val>;
@@ -28,6 +29,7 @@ impl<'a> Accumulator<'a> {
             Combine::Fold(reducer) => (reducer, false, node.description.ty.element),
             Combine::Locate(reducer) => (reducer, true, group.function.ty(node.operands[0]).element),
             Combine::Assign | Combine::Update(_) => return None,
+            other => unknown(other),
         };
         Some(Self { node, reducer, locates, element: element.accumulator() })
     }

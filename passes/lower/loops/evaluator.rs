@@ -12,6 +12,7 @@ use crate::fusion::index::{factors_at, placed_at};
 use crate::fusion::{Group, Node};
 use crate::lower::kernel::{Builder, Pointer, Val};
 use crate::lower::launch::Buffer;
+use crate::unknown;
 
 /// Computes each element once, however many operations read it.
 pub struct Evaluator<'a> {
@@ -175,6 +176,7 @@ impl<'a> Evaluator<'a> {
                 self.first_present(point, number(k, *otherwise, point.node.description.ty.element))?,
                 point.node.description.ty.element,
             ),
+            other => unknown(other),
         })
     }
 

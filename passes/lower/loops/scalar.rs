@@ -3,6 +3,7 @@
 use irc_dialects::ir::{BinaryOp, ElementType, Scalar, UnaryOp};
 
 use crate::lower::kernel::{Builder, Val};
+use crate::unknown;
 
 pub fn number(k: &Builder, number: Scalar, element: ElementType) -> Val {
     match number {
@@ -31,6 +32,7 @@ pub fn unary(k: &Builder, op: UnaryOp, x: Val) -> Val {
         UnaryOp::Ceil => k.ceil(x),
         UnaryOp::Round => k.round(x),
         UnaryOp::Not => k.not(x),
+        other => unknown(other),
     }
 }
 
@@ -60,5 +62,6 @@ pub fn binary(k: &Builder, op: BinaryOp, a: Val, b: Val) -> Val {
         BinaryOp::Xor => k.xor(a, b),
         BinaryOp::ShiftLeft => shifted(|k, a, b| k.shift_left(a, b)),
         BinaryOp::ShiftRight => shifted(|k, a, b| k.shift_right_unsigned(a, b)),
+        other => unknown(other),
     }
 }

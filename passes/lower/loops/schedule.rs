@@ -6,6 +6,7 @@ use irc_dialects::shape::{Atom, Dim, Shape};
 use crate::fusion::index::{digits, first_step, placed_at, typical, variables};
 use crate::fusion::{Group, Level, Nest, Role, body_cost};
 use crate::lower::Target;
+use crate::unknown;
 
 /// What a gather or a scatter costs, in loads of neighbouring elements.
 const SCATTERED: f64 = 10.0;
@@ -294,5 +295,6 @@ fn mentions_position(expression: &Expr) -> bool {
         Expr::Unary(_, inner) | Expr::Cast(_, inner) => mentions_position(inner),
         Expr::Binary(_, parts) => parts.iter().any(mentions_position),
         Expr::Select(parts) => parts.iter().any(mentions_position),
+        other => unknown(other),
     }
 }
