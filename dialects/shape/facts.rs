@@ -231,6 +231,7 @@ impl Facts {
             Atom::Max(..) if self.at_most(b, a) => a,
             Atom::Bcast(..) if self.at_most(2.into(), a) || self.stretches.contains(&(b, a)) => a,
             Atom::Bcast(..) if self.at_most(2.into(), b) || self.stretches.contains(&(a, b)) => b,
+            Atom::Bcast(..) if self.equal(a, b) => std::cmp::min_by_key(a, b, |dim| dim.weight()),
             Atom::Mod(..) if self.divides(b, a - offset) => offset.modulo(b),
             Atom::FloorDiv(..) if self.divides(b, a - offset) => (a - offset).floor_div(b) + offset.floor_div(b),
             _ => atom.with_operands(a, b),
@@ -276,6 +277,8 @@ impl Facts {
     fn learn_order(&mut self, small: Dim, large: Dim) {
         if self.at_most(large, small) {
             self.learn_zero(large - small);
+        } else if let Some(empty) = forced_to_zero(large - small) {
+            self.learn_zero(empty);
         } else if (large - small).is_valid() {
             self.non_negative.push(large - small);
         }
@@ -322,6 +325,14 @@ impl Facts {
             }
         }
     }
+}
+
+/// The one symbol of `non_negative`, if any size but 0 would make that negative.
+fn forced_to_zero(non_negative: Dim) -> Option<Dim> {
+    let [symbol] = non_negative.symbols()[..] else { return None };
+    let symbol = Atom::Symbol(symbol);
+    let otherwise = non_negative.substitute(&mut |atom| (atom == symbol).then(|| Dim::from(symbol) + 1));
+    (otherwise.is_valid() && otherwise.is_at_most((-1).into())).then(|| symbol.into())
 }
 
 /// A symbol and its value, where `zero == 0` determines one as something that is never negative.

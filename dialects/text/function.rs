@@ -247,6 +247,10 @@ impl<'a> Reader<'a> {
         self.builder.end_region(&results)
     }
 
+    fn reads_back_as(&self, dim: Dim, written: Dim) -> bool {
+        Cursor::new(&dim.to_string(), &self.cursor.meshes).whole(Cursor::dim).is_ok_and(|again| again == written)
+    }
+
     /// Holds a result to the type written for it. What only a run can show becomes a fact.
     fn constrain(&mut self, result: Value, stated: &Type, unknowns: &[Dim], origin: &Origin) -> Result<()> {
         let inferred = self.builder.ty(result).clone();
@@ -264,6 +268,8 @@ impl<'a> Reader<'a> {
             match self.builder.function().facts.decide(&agreement) {
                 Some(true) => {}
                 Some(false) => return Err(mismatch()),
+                // Reading a long expression can shorten it further than inference did.
+                None if self.reads_back_as(actual, written) => {}
                 None => {
                     self.builder.assume(agreement)?;
                     self.stale = true;

@@ -239,6 +239,11 @@ impl Rule {
             let leading: Vec<usize> = operands.filter_map(|index| index.factors().first().copied()).collect();
             self.keep_whole((0..nest.factors.len()).filter(|factor| !leading.contains(factor)));
         }
+        // A dim that a reshape makes out of nothing has size 1 on every rank, however it is written.
+        if def == &tensor::RESHAPE {
+            let read: Vec<usize> = nest.operands.iter().flatten().flat_map(Index::factors).collect();
+            self.keep_whole((0..nest.factors.len()).filter(|factor| !read.contains(factor)));
+        }
         if counted_factor(nest).is_none() {
             visit_positions(&nest.body, &mut |factor| self.keep_whole([factor]));
         }

@@ -111,7 +111,9 @@ impl<'a> Reads<'a> {
         for (value, reads) in self.pending {
             uses.extend(reads.into_iter().map(|(read, sweeps)| Use { value, read, sweeps, is_kept: false }));
         }
-        let is_valid = uses.iter().flat_map(|each| &each.read.index).all(|position| is_manageable(*position));
+        // A lone operation cannot be taken apart, so it has to make do with long positions.
+        let is_usable = |position: &Dim| is_manageable(*position) || (group.nodes.len() == 1 && position.is_valid());
+        let is_valid = uses.iter().flat_map(|each| &each.read.index).all(is_usable);
         if is_valid { Ok(uses) } else { Err(Refusal::TooManyIndices) }
     }
 }

@@ -14,7 +14,7 @@ use irc_dialects::interp::Tensor;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Bindings;
 use irc_dialects::{Result, error};
-use irc_passes::lower::jit::{Library, MachineCode, llvm_text, while_warming_up};
+use irc_passes::lower::jit::{Library, MachineCode, llvm_text};
 use irc_passes::lower::program::Program;
 use irc_passes::lower::{self, Target};
 
@@ -70,11 +70,9 @@ pub fn text(function: &Function, format: Format, options: &Options) -> Result<St
 }
 
 fn generate(function: &Function, target: Target) -> Result<(Program, MachineCode)> {
-    while_warming_up(target.cpu, || {
-        let mut program = lower::program(function, target)?;
-        let code = MachineCode::compile(&std::mem::take(&mut program.kernels), target.cpu)?;
-        Ok((program, code))
-    })
+    let mut program = lower::program(function, target)?;
+    let code = MachineCode::compile(&std::mem::take(&mut program.kernels), target.cpu)?;
+    Ok((program, code))
 }
 
 fn link(program: Program, code: &MachineCode, settings: Settings) -> Result<Box<dyn Engine>> {

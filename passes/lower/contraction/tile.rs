@@ -207,38 +207,43 @@ impl Summing<'_> {
         let (k, Tile { vectors, lanes, .. }, width) = (self.k, self.tile, self.tile.width());
         let rows: Vec<Pointer> = self.rows.iter().map(|&row| k.offset(row, offset)).collect();
         let panel = k.offset(self.panel, k.mul(number, k.mul(self.run, width)));
-        let step = |sums: &mut [Val], part: usize, base: Val, shift: Val| {
-            let at = |pointer, unit: Val| k.offset(k.offset(pointer, k.mul(base, unit)), k.mul(shift, unit));
-            let columns = at(panel, k.index(width as i64));
+        // `panel` has been moved on to `base` already.
+        let step = |sums: &mut [Val], part: usize, panel: Pointer, base: Val, shift: Val| {
+            let columns = k.offset(panel, k.mul(shift, width));
             let columns: Vec<Val> = (0..vectors).map(|vector| k.load(columns, vector * lanes, lanes, None)).collect();
             for (&row, sums) in rows.iter().zip(sums.chunks_mut(vectors).skip(part % self.sets() * rows.len())) {
-                let factor = k.load(at(row, self.stride), 0, 1, None);
+                let factor =
+                    k.load(k.offset(k.offset(row, k.mul(base, self.stride)), k.mul(shift, self.stride)), 0, 1, None);
                 sums.iter_mut().zip(&columns).for_each(|(sum, &column)| *sum = k.mul_add(factor, column, *sum));
             }
         };
         if let Some(run) = k.as_integer(self.run) {
-            (0..run).for_each(|at| step(&mut sums, at as usize, k.index(0), k.index(at)));
+            (0..run).for_each(|at| step(&mut sums, at as usize, panel, k.index(0), k.index(at)));
             return sums;
         }
         let turns = k.div_index(self.run, UNROLL);
-        let sums = k.fold(0, turns, 1, &sums, |turn, sums| {
-            let mut sums = sums.to_vec();
-            // A single row is bound by memory, which delivers several distant streams faster than one.
-            if rows.len() == 1 {
-                (0..UNROLL).for_each(|part| step(&mut sums, part, turn, k.mul(turns, part)));
-            } else {
-                (0..UNROLL).for_each(|part| step(&mut sums, part, k.mul(turn, UNROLL), k.index(part as i64)));
-                let Ahead { start, step } = self.ahead;
-                k.prefetch(k.offset(start, k.mul(k.mul(number, turns), step)), k.mul(turn, step), false);
+        // A single row is bound by memory, which delivers several distant streams faster than one.
+        let (advance, apart) = if rows.len() == 1 { (1, turns) } else { (UNROLL, k.index(1)) };
+        let ahead = k.offset(self.ahead.start, k.mul(k.mul(number, turns), self.ahead.step));
+        // The loop carries its pointers, since LLVM is not asked to reduce the strength of their products.
+        sums.extend([panel.address(), ahead.address()]);
+        let mut sums = k.fold(0, k.mul(turns, advance), advance, &sums, |base, carried| {
+            let (sums, &[here, later]) = carried.split_last_chunk().expect("two pointers are carried");
+            let (mut sums, here, later) = (sums.to_vec(), panel.moved_to(here), ahead.moved_to(later));
+            (0..UNROLL).for_each(|part| step(&mut sums, part, here, base, k.mul(apart, part)));
+            if rows.len() > 1 {
+                k.prefetch(later, 0, false);
             }
+            sums.extend([k.offset(here, advance * width), k.offset(later, self.ahead.step)].map(Pointer::address));
             sums
         });
+        sums.truncate(sums.len() - 2);
         if !self.has_rest {
             return sums;
         }
         k.fold(k.mul(turns, UNROLL), self.run, 1, &sums, |at, sums| {
             let mut sums = sums.to_vec();
-            step(&mut sums, 0, at, k.index(0));
+            step(&mut sums, 0, k.offset(panel, k.mul(at, width)), at, k.index(0));
             sums
         })
     }

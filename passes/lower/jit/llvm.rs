@@ -71,17 +71,35 @@ macro_rules! native_target {
                 $(safe fn $initialise();)*
             }
             static ONCE: Once = Once::new();
-            ONCE.call_once(|| { $($initialise();)* keep_masks(); });
+            ONCE.call_once(|| { $($initialise();)* choose_passes(); });
         }
     };
 }
 native_target!("x86_64": LLVMInitializeX86TargetInfo LLVMInitializeX86Target LLVMInitializeX86TargetMC LLVMInitializeX86AsmPrinter);
 native_target!("aarch64": LLVMInitializeAArch64TargetInfo LLVMInitializeAArch64Target LLVMInitializeAArch64TargetMC LLVMInitializeAArch64AsmPrinter);
 
-/// LLVM 22's peephole pass folds a masked load into a masked instruction, and a later pass may take it out again without
-/// its mask, so that it reads past the end of a buffer.
-fn keep_masks() {
-    let words = [c"irc".as_ptr(), c"-disable-peephole".as_ptr()];
+/// LLVM's command line, which is the only way to switch its passes off.
+const COMMAND_LINE: &[&CStr] = &[
+    c"irc",
+    // It folds a masked load into a masked instruction, and a later pass may take the load out again without its mask.
+    c"-disable-peephole",
+    // These take a fifth of a small kernel's compile time, and gain its run about 3%.
+    c"-disable-lsr",
+    c"-enable-misched=false",
+    c"-disable-copyprop",
+    c"-disable-machine-sink",
+    c"-disable-postra-machine-sink",
+    c"-disable-branch-fold",
+    c"-disable-tail-duplicate",
+    c"-disable-early-taildup",
+    c"-disable-constant-hoisting",
+    c"-disable-postra-machine-licm",
+    c"-disable-select-optimize",
+    c"-disable-x86-domain-reassignment",
+];
+
+fn choose_passes() {
+    let words: Vec<_> = COMMAND_LINE.iter().map(|word| word.as_ptr()).collect();
     // SAFETY: the words are static strings, and no code generator of ours has started yet.
     unsafe { LLVMParseCommandLineOptions(words.len() as c_int, words.as_ptr(), c"".as_ptr()) }
 }

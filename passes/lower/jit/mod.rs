@@ -1,55 +1,23 @@
 //! From kernels to machine code in this process.
 
 mod llvm;
+mod warm_up;
 
 use std::cmp::Reverse;
-use std::ffi::{CStr, CString};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::CString;
 
 use irc_dialects::{Result, ensure};
 use rayon::prelude::*;
 
 use self::llvm::{Linker, LlvmModule};
+use self::warm_up::while_warming_up;
 use super::kernel::{Functions, Kernel, kernel_name};
 use super::launch::KernelFn;
 use super::program::Program;
-use super::{Cpu, Target, mlir};
+use super::{Cpu, mlir};
 
 /// Each module costs a few milliseconds whatever it holds, so small kernels share one.
 const MODULES_PER_THREAD: usize = 3;
-
-/// A loop that takes the code generator through its usual passes and makes it build its tables.
-const WARM_UP: &CStr = c"
-define void @warm_up(ptr %data, i64 %count) {
-entry:
-  br label %loop
-loop:
-  %at = phi i64 [0, %entry], [%next, %loop]
-  %place = getelementptr <16 x float>, ptr %data, i64 %at
-  %old = load <16 x float>, ptr %place
-  %new = fmul <16 x float> %old, splat (float 3.0)
-  store <16 x float> %new, ptr %place
-  %next = add i64 %at, 1
-  %again = icmp slt i64 %next, %count
-  br i1 %again, label %loop, label %done
-done:
-  ret void
-}";
-
-/// LLVM's first use in a process costs as much as a small kernel. Another core pays for it while `work` is still in MLIR.
-pub fn while_warming_up<T>(cpu: Cpu, work: impl FnOnce() -> T) -> T {
-    static IS_COLD: AtomicBool = AtomicBool::new(true);
-    std::thread::scope(|scope| {
-        if IS_COLD.swap(false, Relaxed) && Target::host().threads > 1 {
-            // Whatever fails here fails again in the real work, which reports it.
-            let warm_up =
-                move || LlvmModule::parse(WARM_UP)?.into_object(cpu).and_then(|object| Linker::new()?.add(&object));
-            let _ = std::thread::Builder::new().spawn_scoped(scope, warm_up);
-        }
-        work()
-    })
-}
 
 /// Object files that define a kernel for each number below `kernels`.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -67,8 +35,11 @@ impl MachineCode {
         let modules =
             if kernels.len() > 2 * MODULES_PER_THREAD * threads { MODULES_PER_THREAD * threads } else { threads };
         let compile = |numbers: Vec<usize>| translate(&functions, &numbers)?.into_object(cpu);
-        let objects = balance(&functions, modules).into_par_iter().map(compile);
-        Ok(MachineCode { cpu, kernels: kernels.len(), objects: objects.collect::<Result<_>>()? })
+        let modules = balance(&functions, modules);
+        let has_idle_core = modules.len() < threads;
+        let all = || modules.into_par_iter().map(compile).collect::<Result<_>>();
+        let objects = if has_idle_core { while_warming_up(cpu, all) } else { all() }?;
+        Ok(MachineCode { cpu, kernels: kernels.len(), objects })
     }
 
     pub fn load(&self) -> Result<Library> {
@@ -125,14 +96,4 @@ fn balance(functions: &Functions, modules: usize) -> Vec<Vec<usize>> {
         }
     }
     modules.into_iter().map(|(_, numbers)| numbers).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_warm_up_compiles() {
-        assert!(!LlvmModule::parse(WARM_UP).unwrap().into_object(Cpu::host()).unwrap().is_empty());
-    }
 }

@@ -25,6 +25,18 @@ impl Pointer {
     }
 }
 
+impl Pointer {
+    /// The value that a loop can carry.
+    pub fn address(self) -> Val {
+        self.address
+    }
+
+    /// The pointer to another place in the same memory.
+    pub fn moved_to(self, address: Val) -> Pointer {
+        Pointer { address, ..self }
+    }
+}
+
 impl Builder {
     pub fn buffer(&self, buffer: Buffer, element: ElementType) -> Pointer {
         let address = self.slot(Slot::Buffer(buffer), Ty::ADDRESS);

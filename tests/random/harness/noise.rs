@@ -3,7 +3,9 @@
 //! The program runs a few times with a few units in the last place added to every float that cannot be computed
 //! exactly. Results that this leaves alone must come out exactly; the others may move about as far as they did here.
 
-use irc::extend::{BinaryOp, CustomPass, Evaluation, Expr, Function, Op, OpDef, Rewriter, UnaryOp, attrs};
+use irc::extend::{
+    BinaryOp, Combine, CustomPass, Evaluation, Expr, Function, Op, OpDef, Reducer, Rewriter, UnaryOp, attrs,
+};
 use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor, Value};
 use irc_dialects::ir::Semantics;
 
@@ -15,7 +17,8 @@ static JITTER: OpDef = OpDef::new(
     1,
     &["inexact", "seed", "sign"],
     Semantics::Opaque { infer: |op| Ok(vec![op.operands[0].clone()]), evaluate: jitter },
-);
+)
+.variadic();
 
 /// Runs come in pairs of opposite noise, so that a tie is broken both ways.
 static RUNS: [CustomPass; 6] = [
@@ -37,12 +40,20 @@ fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         ElementType::F16 => (2f64.powi(-10), 7),
         _ => (2f64.powi(-7), 4),
     };
+    let is_short = |value: f64| value.to_bits().trailing_zeros() >= 52 - bits;
+    // The other operands make the terms of a sum. If those are rounded, the sum is off even where they cancel.
+    let terms: Vec<Vec<f64>> = run.operands[1..].iter().map(Tensor::to_f64).collect();
+    let has_rounded_terms = terms.iter().flatten().any(|&value| value.is_finite() && !is_short(value));
+    let greatest = |all: &Vec<f64>| all.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
+    let floor = if has_rounded_terms { 0.1 * terms.iter().map(greatest).product::<f64>() } else { 0.01 };
+    // An infinity times a sum is not the sum of its products with the terms.
+    let has_infinite_factor = terms.len() > 1 && terms.iter().flatten().any(|value| value.is_infinite());
     let values = x.to_f64().into_iter().map(|value| {
-        let is_short = value.to_bits().trailing_zeros() >= 52 - bits;
+        let value = if has_infinite_factor && value.is_infinite() { f64::NAN } else { value };
         // Changes of one size could cancel each other exactly.
         let factor = (1.0 + random.f64()) * if random.bool() { 1.0 } else { -1.0 };
-        let change = sign * noise * (value.abs() + 0.01) * factor;
-        if value.is_finite() && (inexact || !is_short) { value + change } else { value }
+        let change = sign * noise * (value.abs() + floor.max(0.01)) * factor;
+        if value.is_finite() && (inexact || has_rounded_terms || !is_short(value)) { value + change } else { value }
     });
     Ok(vec![Tensor::from_f64(x.element(), x.shape(), values)?])
 }
@@ -54,7 +65,11 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
         if op.def.name == "prod" && rewriter.source.ty(op.result()).element.is_float() {
             results[0] = unless_it_may_overflow(rewriter, op, results[0])?;
         }
-        let inexact = match rewriter.source.describe(op)? {
+        let description = rewriter.source.describe(op)?;
+        if description.as_ref().is_some_and(|nest| nest.combine == Combine::Fold(Reducer::Sum)) {
+            results.extend(rewriter.get_all(&op.operands)?);
+        }
+        let inexact = match description {
             Some(nest) if nest.ty.element.is_float() && !nest.only_moves_data() => match nest.body {
                 Expr::Unary(U::Neg | U::Abs | U::Floor | U::Ceil | U::Round, _) => false,
                 Expr::Unary(..) | Expr::Binary(B::Div | B::Pow, _) => true,
