@@ -303,6 +303,8 @@ impl Facts {
             let mut replace = |atom| (atom == Atom::Symbol(symbol)).then_some(value);
             self.replaced.values_mut().for_each(|other| *other = other.substitute(&mut replace));
             self.replaced.insert(symbol, value);
+        } else if let Some(empty) = [zero, -zero].into_iter().find_map(forced_to_zero) {
+            self.learn_zero(empty);
         } else {
             self.non_negative.extend([zero, -zero]);
         }

@@ -58,12 +58,26 @@ impl<'a> Executor<'a> {
     pub fn set_up(&mut self, weights: Vec<Tensor>) -> Result<()> {
         let setup = &self.program.setup;
         self.accept(&setup.params, weights, &[])?;
+        // A weight is held twice while it is packed, so the largest goes first, when little else is.
+        let reads_only_weights = |step: &&Step| step.reads.iter().all(|register| setup.params.contains(register));
+        let bytes_read = |step: &&Step| step.reads.iter().map(|&each| self.read(each).bytes().len()).sum::<usize>();
+        let launches = setup.steps.iter().filter(|step| matches!(step.action, Action::Launch(_)));
+        let largest = launches.filter(reads_only_weights).max_by_key(bytes_read);
+        largest.into_iter().try_for_each(|step| self.perform_and_release(step))?;
         for step in &setup.steps {
-            let sources = self.read_all(&step.reads);
-            self.step(step)?;
-            if !matches!(step.action, Action::Alias) {
-                sources.iter().for_each(Tensor::release);
+            if !largest.is_some_and(|largest| std::ptr::eq(largest, step)) {
+                self.perform_and_release(step)?;
             }
+            self.free_after(step);
+        }
+        Ok(())
+    }
+
+    fn perform_and_release(&mut self, step: &Step) -> Result<()> {
+        let sources = self.read_all(&step.reads);
+        self.perform(step)?;
+        if !matches!(step.action, Action::Alias) {
+            sources.iter().for_each(Tensor::release);
         }
         Ok(())
     }
@@ -71,11 +85,14 @@ impl<'a> Executor<'a> {
     /// `symbols` are those that the shapes of the arguments bind.
     pub fn run(&mut self, sequence: &Sequence, arguments: &[Tensor], symbols: &[Name]) -> Result<Vec<Tensor>> {
         self.accept(&sequence.params, arguments.to_vec(), symbols)?;
-        sequence.steps.iter().try_for_each(|step| self.step(step))?;
+        for step in &sequence.steps {
+            self.perform(step)?;
+            self.free_after(step);
+        }
         Ok(self.read_all(&sequence.results))
     }
 
-    fn step(&mut self, step: &Step) -> Result<()> {
+    fn perform(&mut self, step: &Step) -> Result<()> {
         step.requires.iter().try_for_each(|need| self.bindings.check(need))?;
         let start = self.is_timed.then(Instant::now);
         let blame = |error| step.origin.blame(error);
@@ -112,8 +129,11 @@ impl<'a> Executor<'a> {
         {
             recorder.record(self.program, step, time, self.registers, &self.bindings);
         }
-        step.frees.iter().for_each(|&register| self.registers[register] = None);
         Ok(())
+    }
+
+    fn free_after(&mut self, step: &Step) {
+        step.frees.iter().for_each(|&register| self.registers[register] = None);
     }
 
     /// Takes in tensors that no kernel made. Kernels trust their shapes, so these are checked.
