@@ -123,6 +123,17 @@ function drawCosts() {
   byId("costs-view").append(make("div", "", section("Warnings", data.warnings.map((warning) => make("p", "", warning))), table));
 }
 
+// Runs of lines with one mark. Where a pass changed lines one for one, each new line follows its old one.
+function runsOf(lines) {
+  const runs = [];
+  for (const line of lines) runs.at(-1)?.[0][0] === line[0] ? runs.at(-1).push(line) : runs.push([line]);
+  const isReplaced = (at) => runs[at]?.[0][0] === "-" && runs[at + 1]?.[0][0] === "+" && runs[at].length === runs[at + 1].length;
+  return runs.flatMap((run, at) => {
+    if (isReplaced(at)) return run.flatMap((line, row) => [[line], [runs[at + 1][row]]]);
+    return isReplaced(at - 1) ? [] : [run];
+  });
+}
+
 function drawPasses() {
   const listing = make("div", "listing");
   const count = (stage, mark) => stage.lines.filter((line) => line[0] === mark).length;
@@ -130,8 +141,7 @@ function drawPasses() {
     const button = make("button", "", stage.name, at ? make("small", "", ` +${count(stage, "+")} −${count(stage, "-")}`) : null);
     button.onclick = () => {
       buttons.forEach((other) => other.classList.toggle("current", other === button));
-      const runs = [];
-      for (const line of stage.lines) runs.at(-1)?.[0][0] === line[0] ? runs.at(-1).push(line) : runs.push([line]);
+      const runs = runsOf(stage.lines);
       listing.replaceChildren(make("div", "", runs.map((run) => make("pre", { "+": "added", "-": "removed" }[run[0][0]] ?? "", run.join("\n")))));
     };
     return button;
