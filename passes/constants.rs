@@ -1,5 +1,6 @@
 //! Finds the values that are the same in every run, and so are computed once, when the weights are loaded.
 
+use irc_dialects::dist::Collective;
 use irc_dialects::fusion::GROUP;
 use irc_dialects::ir::{Function, Op, Scalar, Value};
 use irc_dialects::shape::{Atom, Dim};
@@ -16,13 +17,18 @@ pub struct Constants {
 
 impl Constants {
     pub fn of(function: &Function) -> Constants {
+        Constants::among(function, &function.ops)
+    }
+
+    /// For a function whose operations are kept apart from it.
+    pub fn among(function: &Function, ops: &[Op]) -> Constants {
         let is_fixed_number = |number| !matches!(number, Scalar::Int(size) if !is_fixed(size));
         let mut is_constant: Vec<bool> =
             function.values.iter().map(|value| value.literal.is_some_and(is_fixed_number)).collect();
         function.params.iter().for_each(|param| is_constant[param.value.index()] = param.weight.is_some());
         let mut has_data = vec![false; function.values.len()];
         function.params.iter().for_each(|param| has_data[param.value.index()] = param.weight.is_some());
-        for op in &function.ops {
+        for op in ops {
             if op.operands.iter().all(|operand| is_constant[operand.index()]) && runs_at_load(function, op) {
                 let is_nest = op.def.is_primitive() || op.def == &GROUP;
                 let reads_data = !is_nest || op.operands.iter().any(|operand| has_data[operand.index()]);
@@ -50,16 +56,7 @@ fn runs_at_load(function: &Function, op: &Op) -> bool {
     if let Some(body) = op.regions.first() {
         return op.def == &GROUP && body.ops.iter().all(|inner| runs_at_load(function, inner));
     }
-    let mut fixed = !op.def.name.starts_with("dist.");
-    let mut note = |size: Dim| {
-        fixed &= is_fixed(size);
-        size
-    };
-    let _ = op.attrs.map_dims(&mut note);
-    for &value in op.operands.iter().chain(&op.results) {
-        let data = function.value(value);
-        data.ty.shape.iter().for_each(|&size| _ = note(size));
-        data.literal.map(|number| number.map_dims(&mut note));
-    }
+    let mut fixed = Collective::of(op.def).is_none();
+    function.for_each_dim_of(op, |size| fixed &= is_fixed(size));
     fixed
 }

@@ -11,6 +11,7 @@ pub mod grad;
 pub mod lower;
 mod manager;
 pub mod partition;
+pub mod patterns;
 pub mod shapes;
 
 pub use context::{Context, Reason, Topic};

@@ -1,10 +1,9 @@
 //! The passes, what each requires, and the order in which they run.
 
 use std::fmt;
-use std::str::FromStr;
 
 use irc_dialects::ir::Function;
-use irc_dialects::{Error, Result, did_you_mean, ensure, error};
+use irc_dialects::{Result, ensure};
 
 use crate::{Context, canonicalize, completion, fusion, grad, partition, shapes};
 
@@ -97,16 +96,6 @@ impl Pass {
 impl fmt::Display for Pass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-impl FromStr for Pass {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let hint = || did_you_mean(name, Self::BUILT_IN.iter().map(|pass| pass.name()));
-        let found = Self::BUILT_IN.iter().find(|pass| pass.name() == name);
-        found.copied().ok_or_else(|| error!(Invalid, "unknown pass `{name}`{}", hint()))
     }
 }
 

@@ -43,7 +43,13 @@ pub struct KernelProfile {
 /// A program with one rank's weights.
 pub trait Instance: Send + Sync {
     /// The rank's outputs for its arguments. `bindings` holds the symbols and the rank's coordinates.
-    fn run(&self, bindings: &Bindings, arguments: &[Tensor], communicator: &dyn Communicator) -> Result<Vec<Tensor>>;
+    /// An argument whose memory nothing else shares may be written over, and is then taken.
+    fn run(
+        &self,
+        bindings: &Bindings,
+        arguments: &mut [Option<Tensor>],
+        communicator: &dyn Communicator,
+    ) -> Result<Vec<Tensor>>;
 }
 
 pub struct Interpreter(pub Arc<Function>);
@@ -60,11 +66,16 @@ impl Engine for Interpreter {
 }
 
 impl Instance for Interpreted {
-    fn run(&self, bindings: &Bindings, arguments: &[Tensor], communicator: &dyn Communicator) -> Result<Vec<Tensor>> {
-        let (mut weights, mut arguments) = (self.weights.iter(), arguments.iter());
+    fn run(
+        &self,
+        bindings: &Bindings,
+        arguments: &mut [Option<Tensor>],
+        communicator: &dyn Communicator,
+    ) -> Result<Vec<Tensor>> {
+        let (mut weights, mut arguments) = (self.weights.iter(), arguments.iter().flatten());
         let params = self.function.params.iter().map(|param| {
-            let source = if param.weight.is_some() { &mut weights } else { &mut arguments };
-            source.next().cloned().ok_or_else(|| error!(Internal, "too few tensors for the parameters"))
+            let tensor = if param.weight.is_some() { weights.next() } else { arguments.next() };
+            tensor.cloned().ok_or_else(|| error!(Internal, "too few tensors for the parameters"))
         });
         interp::run(&self.function, &params.collect::<Result<Vec<_>>>()?, bindings, communicator)
     }

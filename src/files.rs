@@ -16,6 +16,12 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Whether `path` is a device, a pipe or an open descriptor, which is written to and never replaced.
+pub fn is_stream(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
+        || fs::metadata(path).is_ok_and(|found| !found.is_file())
+}
+
 /// Lets `fill` write a temporary file, which takes the place of `path` only if all went well.
 pub fn write_whole(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
     let fill = |file: &File| {
@@ -23,14 +29,19 @@ pub fn write_whole(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::
         fill(&mut writer).and_then(|()| writer.flush())
     };
     let write = || {
-        // A device or a pipe is written to, never replaced.
-        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return fill(&File::options().write(true).open(path)?);
+        if is_stream(path) {
+            return fill(&File::options().append(true).open(path)?);
         }
         let target: PathBuf = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let temporary =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target));
-        let temporary = temporary.map_err(|cause| io::Error::from(cause.kind()))?;
+        let temporary = temporary.map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })?;
+        if let Ok(old) = fs::metadata(&target) {
+            temporary.as_file().set_permissions(old.permissions())?;
+        }
         fill(temporary.as_file())?;
         temporary.persist(target).map(drop).map_err(|failure| failure.error)
     };

@@ -24,7 +24,7 @@ pub struct Options {
     pub engine: EngineKind,
     /// The threads that compiled code uses; all cores if None.
     pub threads: Option<usize>,
-    /// The CPU to generate code for: `avx512`, `avx2` or `portable`. This machine's if None.
+    /// The CPU to generate code for: `native`, `avx512`, `avx2` or `portable`. This machine's if None.
     pub target_cpu: Option<String>,
     /// Puts each buffer of compiled code before memory that cannot be touched, so that a kernel which leaves its
     /// buffers is stopped. For testing irc itself: it is very slow.

@@ -47,6 +47,7 @@ fn evaluate(op: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 
 impl Builder {
     /// Adds a `cf.if` over two finished regions. Dims that they disagree on get fresh symbols.
+    #[doc(hidden)]
     pub fn if_else(&mut self, condition: Value, then: Block, otherwise: Block) -> Result<Values> {
         let yielded = then.results.iter().zip(&otherwise.results);
         let dims = yielded.flat_map(|(&a, &b)| self.shape(a).into_iter().zip(self.shape(b)));

@@ -70,3 +70,8 @@ impl Joins {
         Ok(())
     }
 }
+
+/// Whether the operation is a branch or a loop.
+pub fn is_control_flow(def: &OpDef) -> bool {
+    def == &IF || def == &WHILE
+}

@@ -118,8 +118,11 @@ impl Passage {
     pub fn is_intricate(&self, dim: usize) -> bool {
         const RUNS: i64 = 1 << 18;
         let runs = |blocks: &Blocks| blocks.dims[dim].iter().rev().skip(1).map(|part| part.0).product::<i64>();
-        let strided = self.shifts[dim].as_ref().is_some_and(|shift| shift.step != 1);
-        runs(&self.from) > RUNS || runs(&self.to) > RUNS || (strided && self.to.size(dim) > RUNS)
+        let (stride, extent) = self.halos[dim].unwrap_or((1, 0));
+        let reach = self.to.size(dim).saturating_mul(stride).saturating_add(extent);
+        let turns = reach / self.from.size(dim).max(1);
+        let is_long = |shift: &KnownShift| (shift.step != 1 && reach > RUNS) || (shift.wraps && turns > RUNS);
+        runs(&self.from) > RUNS || runs(&self.to) > RUNS || self.shifts[dim].as_ref().is_some_and(is_long)
     }
 
     /// The source's positions that a receiver wants, each run with its local position in the result.
@@ -171,6 +174,10 @@ impl Passage {
 
     /// The box that goes from one rank to another, unless it is empty.
     pub fn piece(&self, sender: usize, receiver: usize) -> Option<Piece> {
+        // The other dims of an empty block may have more runs than memory holds.
+        if self.from.shape(sender).contains(&0) {
+            return None;
+        }
         let dims =
             (0..self.to.dims.len()).map(|dim| Some(self.segments(dim, sender, receiver)).filter(|s| !s.is_empty()));
         dims.collect::<Option<_>>().map(Piece)

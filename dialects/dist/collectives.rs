@@ -84,6 +84,7 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
             Collective::LocalSlice => transfer.axes().is_empty(),
             _ => true,
         };
+        fits &= transfer.reductions().windows(2).all(|pair| pair[0].0 == pair[1].0);
         fits &= transfers.len() == 1 || (kind == Collective::AllReduce && first.shares_bucket_with(transfer));
         ensure!(fits, Invalid, "`{}` cannot make {to} of {from}", kind.def().name);
     }
@@ -93,11 +94,7 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
 impl Transfer {
     /// Whether two all-reduces can go out as one.
     pub fn shares_bucket_with(&self, other: &Self) -> bool {
-        let key = |transfer: &Self| {
-            let (from, to) = (transfer.sources[0].ty.layout(), transfer.to.layout());
-            let reduced: Vec<_> = from.partial.iter().filter(|entry| !to.partial.contains(entry)).copied().collect();
-            (from.mesh, transfer.to.element, reduced)
-        };
+        let key = |transfer: &Self| (transfer.mesh(), transfer.to.element, transfer.reductions());
         key(self) == key(other)
     }
 }

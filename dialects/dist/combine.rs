@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::interp::Tensor;
+use crate::interp::scalar::Number;
 use crate::ir::{ElementType, Reducer};
 
 /// Reduces equally long arrays element by element, in their order, so that every rank gets the same bits.
@@ -23,13 +24,8 @@ pub(super) fn combine(reducer: Reducer, element: ElementType, mut terms: Vec<Vec
     let terms = terms.into_iter().map(|term| Tensor::from_bytes(element, &shape, term)).collect::<Result<Vec<_>>>()?;
     let divisor = if reducer == Reducer::Avg { ranks as i64 } else { 1 };
     let total = if element.is_float() {
-        let total = fold(terms.iter().map(Tensor::to_f64), |a, b| match reducer {
-            Reducer::Sum | Reducer::Avg => a + b,
-            Reducer::Prod => a * b,
-            _ if a.is_nan() || b.is_nan() => f64::NAN,
-            Reducer::Max | Reducer::Any => a.max(b),
-            Reducer::Min | Reducer::All => a.min(b),
-        });
+        let step = |a, b| f64::binary(reducer.step(), a, b, ElementType::F64);
+        let total = fold(terms.iter().map(Tensor::to_f64), step);
         Tensor::from_f64(element, &shape, total.map(|value| value / divisor as f64))?
     } else {
         let widened = terms.iter().map(|term| term.to_i64().into_iter().map(i128::from).collect());

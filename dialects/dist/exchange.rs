@@ -65,8 +65,7 @@ pub(super) fn all_reduce(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 }
 
 fn reducer(transfer: &Transfer) -> Reducer {
-    let (from, to) = (transfer.sources[0].ty.layout(), transfer.to.layout());
-    from.partial.iter().find(|entry| !to.partial.contains(entry)).map_or(Reducer::Sum, |entry| entry.0)
+    transfer.reductions().first().map_or(Reducer::Sum, |entry| entry.0)
 }
 
 /// An exchange in which a rank's message to itself does not travel, and all lengths are known beforehand.

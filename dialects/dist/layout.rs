@@ -82,7 +82,7 @@ impl Layout {
     }
 
     /// The shape of one rank's block of a tensor, in terms of its coordinates.
-    pub fn local_shape(&self, shape: &[Dim], facts: &Facts) -> Shape {
+    fn local_shape(&self, shape: &[Dim], facts: &Facts) -> Shape {
         self.block_shape(shape, |part| facts.simplify(part.block(self.mesh, facts).1))
     }
 
@@ -101,13 +101,29 @@ impl Layout {
 
     #[must_use]
     pub fn map_dims(self: &Arc<Self>, mut change: impl FnMut(Dim) -> Dim) -> Arc<Self> {
+        if self.dims.iter().flat_map(DimLayout::parts).all(|part| change(part.size) == part.size) {
+            return self.clone();
+        }
         let mut dims = self.dims.clone();
         for dim in &mut dims {
             if let DimLayout::Parts(parts) = dim {
                 parts.iter_mut().for_each(|part| part.size = change(part.size));
             }
         }
-        if dims == self.dims { self.clone() } else { Arc::new(Self::new(self.mesh, dims, self.partial.clone())) }
+        Arc::new(Self::new(self.mesh, dims, self.partial.clone()))
+    }
+
+    /// The layout with the size of each lone factor written as its dim is, so that equal layouts are one value.
+    pub(crate) fn over(mut self: Arc<Self>, shape: &[Dim]) -> Arc<Self> {
+        for (at, &size) in shape.iter().enumerate().take(self.dims.len()) {
+            if let [only] = self.dims[at].parts()
+                && only.size != size
+            {
+                let only = Part { size, axes: only.axes.clone() };
+                Arc::make_mut(&mut self).dims[at] = DimLayout::Parts([only].into());
+            }
+        }
+        self
     }
 
     /// An error unless the layout fits the type.
@@ -116,6 +132,9 @@ impl Layout {
         let mut used: Vec<Axis> = self.partial.iter().map(|entry| entry.1).collect();
         for (dim, &size) in self.dims.iter().zip(&ty.shape) {
             let DimLayout::Parts(parts) = dim else { continue };
+            for Part { size, .. } in parts {
+                ensure!(size.as_constant().is_none_or(|size| size >= 0), Invalid, "a factor cannot be {size}");
+            }
             let product = facts.simplify(parts.iter().map(|part| part.size).product());
             ensure!(parts.is_empty() || facts.equal(product, size), Invalid, "the factors make {product}, not {size}");
             used.extend(parts.iter().flat_map(|part| &part.axes));
@@ -139,7 +158,7 @@ impl Layout {
                 DimLayout::Open => format!("{}@?", size.enclosed()),
                 DimLayout::Parts(parts) => match &parts[..] {
                     [] => size.to_string(),
-                    [only] => part(&Part { size: *size, ..only.clone() }),
+                    [only] => part(only),
                     _ => format!("{{{}}}", parts.iter().map(part).collect::<Vec<_>>().join(", ")),
                 },
             });

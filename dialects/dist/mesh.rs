@@ -25,7 +25,7 @@ struct Grid {
 impl Mesh {
     /// The most meshes that a function may have.
     pub const MAX_COUNT: usize = 64;
-    pub const MAX_AXES: usize = 8;
+    const MAX_AXES: usize = 8;
     pub const MAX_RANKS: i64 = 1 << 20;
 
     /// The mesh at `position` among its function's. Coordinates of all but the first are written `coord(mesh.axis)`.
@@ -33,7 +33,11 @@ impl Mesh {
         static GRIDS: LazyLock<Mutex<FxHashSet<&'static Grid>>> = LazyLock::new(Mutex::default);
         ensure!((1..=Self::MAX_AXES).contains(&axes.len()), Unsupported, "a mesh has 1 to {} axes", Self::MAX_AXES);
         for word in axes.iter().map(|axis| axis.0).chain([name]) {
-            ensure!(crate::text::is_symbol_name(word), Invalid, "`{word}` cannot name a mesh or an axis");
+            ensure!(
+                crate::text::is_symbol_name(word) && word != "_",
+                Invalid,
+                "`{word}` cannot name a mesh or an axis"
+            );
         }
         for (at, &(axis, size)) in axes.iter().enumerate() {
             ensure!(size >= 1, Invalid, "the mesh axis `{axis}` must have a size of 1 or more, not {size}");

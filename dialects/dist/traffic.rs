@@ -52,10 +52,8 @@ impl Transfer {
     /// Every symbol that the transfer mentions, at its nominal size.
     fn symbols(&self) -> Bindings {
         let mut bindings = Bindings::default();
-        let _ = self.attrs().map_dims(|dim| {
-            dim.symbols().into_iter().for_each(|symbol| bindings.set_symbol(symbol, NOMINAL_SIZE));
-            dim
-        });
+        self.attrs()
+            .for_each_dim(|dim| dim.symbols().into_iter().for_each(|symbol| bindings.set_symbol(symbol, NOMINAL_SIZE)));
         bindings
     }
 
@@ -120,7 +118,7 @@ impl Transfer {
     }
 }
 
-/// The first and the last position of a rank's block along a dim that has one factor.
+/// The start and the end, exclusive, of a rank's block along a dim that has one factor.
 fn span(ty: &Type, dim: usize, rank: usize) -> Option<(Dim, Dim)> {
     let mesh = ty.layout().mesh;
     let [part] = &spelled_out(ty.layout().dims[dim].parts(), ty.shape[dim])[..] else { return None };

@@ -1,7 +1,7 @@
 //! What a collective moves: which global tensors, in which layouts, to which places of its result.
 
 use super::{Axes, Axis, Mesh};
-use crate::ir::{Attr, Attrs, Scalar, Type};
+use crate::ir::{Attr, Attrs, Reducer, Scalar, Type};
 use crate::shape::{Dim, Facts};
 use crate::{Result, attrs, bail, ensure};
 
@@ -66,10 +66,15 @@ impl Transfer {
         self.halos.iter().find(|halo| halo.dim == dim)
     }
 
-    /// The axes along which a source is partial and the result is not.
-    pub fn reduced_axes(&self) -> Axes {
+    /// The reductions that are pending in a source and not in the result.
+    pub(super) fn reductions(&self) -> Vec<(Reducer, Axis)> {
         let (from, to) = (self.sources[0].ty.layout(), self.to.layout());
-        from.partial.iter().filter(|entry| !to.partial.contains(entry)).map(|entry| entry.1).collect()
+        from.partial.iter().filter(|entry| !to.partial.contains(entry)).copied().collect()
+    }
+
+    /// The axes of those reductions.
+    pub fn reduced_axes(&self) -> Axes {
+        self.reductions().iter().map(|entry| entry.1).collect()
     }
 
     /// The axes along which ranks exchange data.

@@ -45,23 +45,11 @@ pub fn filled(value: &Tensor, shape: &[usize]) -> Result<Tensor> {
     Tensor::from_bytes(value.element(), shape, bytes)
 }
 
-/// An array of elements of `x`: `source` gives the row-major number of the one for each index, or None for 0.
-pub fn from_positions(x: &Tensor, shape: &[usize], source: impl FnMut(&[usize]) -> Option<usize>) -> Result<Tensor> {
-    from_positions_or(x, &Tensor::from_i64(x.element(), &[], [0])?, shape, source)
-}
-
-/// As [`from_positions`], where None stands for the only element of `fill`.
-pub fn from_positions_or(
-    x: &Tensor,
-    fill: &Tensor,
-    shape: &[usize],
-    mut source: impl FnMut(&[usize]) -> Option<usize>,
-) -> Result<Tensor> {
-    let (width, data, fill) = (x.element().bytes(), x.bytes(), fill.bytes());
+/// The array of the elements of `x` that have these row-major numbers.
+pub fn from_positions(x: &Tensor, shape: &[usize], positions: &[usize]) -> Result<Tensor> {
+    let (width, data) = (x.element().bytes(), x.bytes());
     let mut bytes = reserved(byte_size(x.element(), shape)?)?;
-    for_each_index(shape, |index| {
-        bytes.extend_from_slice(source(index).map_or(fill, |at| &data[at * width..][..width]))
-    });
+    positions.iter().for_each(|at| bytes.extend_from_slice(&data[at * width..][..width]));
     Tensor::from_bytes(x.element(), shape, bytes)
 }
 

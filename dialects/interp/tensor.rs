@@ -17,6 +17,11 @@ pub trait Storage: Send + Sync {
 
     /// A hint that this range will not be read soon, so that a mapped file can give its pages back.
     fn release(&self, _range: Range<usize>) {}
+
+    /// Whether a kernel may write to the bytes, once no other tensor shares them.
+    fn is_writable(&self) -> bool {
+        false
+    }
 }
 
 impl<T: bytemuck::NoUninit + Send + Sync> Storage for Vec<T> {
@@ -148,6 +153,12 @@ impl Tensor {
     #[doc(hidden)]
     pub fn storage(&self) -> (&Arc<dyn Storage>, usize) {
         (&self.storage, self.range.start)
+    }
+
+    /// Whether a kernel may write over the elements: they are all of a writable storage that nothing else shares.
+    #[doc(hidden)]
+    pub fn can_be_overwritten(&mut self) -> bool {
+        Arc::get_mut(&mut self.storage).is_some_and(|all| all.is_writable() && all.bytes().len() == self.range.len())
     }
 
     /// The same elements in another shape.

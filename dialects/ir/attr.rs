@@ -44,6 +44,12 @@ impl Scalar {
         Ok(Self::Int(whole))
     }
 
+    /// The expression that an integer is.
+    #[doc(hidden)]
+    pub fn dim(self) -> Option<Dim> {
+        if let Self::Int(dim) = self { Some(dim) } else { None }
+    }
+
     #[doc(hidden)]
     #[must_use]
     pub fn map_dims(self, change: impl FnOnce(Dim) -> Dim) -> Self {
@@ -175,6 +181,15 @@ impl Attr {
         }
     }
 
+    fn for_each_dim(&self, visit: &mut impl FnMut(Dim)) {
+        match self {
+            Self::Number(number) => number.dim().into_iter().for_each(visit),
+            Self::List(items) => items.iter().for_each(|item| item.for_each_dim(visit)),
+            Self::Type(ty) => ty.dims().for_each(visit),
+            _ => {}
+        }
+    }
+
     fn map_dims(&self, change: &mut impl FnMut(Dim) -> Dim) -> Self {
         match self {
             Self::Number(number) => Self::Number(number.map_dims(change)),
@@ -200,7 +215,7 @@ impl fmt::Display for Attr {
 
 /// An operation's attributes. Each accessor gives `default` for an absent one, or an error if that is None.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Attrs(Vec<(&'static str, Attr)>);
+pub struct Attrs(Option<Arc<Vec<(&'static str, Attr)>>>);
 
 /// Makes [`Attrs`]: `attrs![axis = 1, keepdims = true]`.
 #[macro_export]
@@ -214,27 +229,39 @@ impl Attrs {
     /// Sets an attribute, in place of any with the same key.
     #[must_use]
     pub fn with(mut self, key: &'static str, value: impl Into<Attr>) -> Self {
-        match self.0.iter_mut().find(|entry| entry.0 == key) {
+        let entries = Arc::make_mut(self.0.get_or_insert_default());
+        match entries.iter_mut().find(|entry| entry.0 == key) {
             Some(entry) => entry.1 = value.into(),
-            None => self.0.push((key, value.into())),
+            None => entries.push((key, value.into())),
         }
         self
     }
 
     /// The attribute as it was written.
     pub fn get(&self, key: &str) -> Option<&Attr> {
-        self.0.iter().find(|entry| entry.0 == key).map(|entry| &entry.1)
+        self.iter().find(|entry| entry.0 == key).map(|entry| entry.1)
     }
 
     /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, &Attr)> {
-        self.0.iter().map(|(key, value)| (*key, value))
+        self.0.as_deref().into_iter().flatten().map(|(key, value)| (*key, value))
     }
 
     #[doc(hidden)]
+    pub fn for_each_dim(&self, mut visit: impl FnMut(Dim)) {
+        self.iter().for_each(|(_, value)| value.for_each_dim(&mut visit));
+    }
+
+    /// Attributes that stay the same stay shared.
+    #[doc(hidden)]
     #[must_use]
     pub fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
-        Self(self.iter().map(|(key, value)| (key, value.map_dims(&mut change))).collect())
+        let mut is_same = true;
+        self.for_each_dim(|dim| is_same &= change(dim) == dim);
+        if is_same {
+            return self.clone();
+        }
+        Self(Some(Arc::new(self.iter().map(|(key, value)| (key, value.map_dims(&mut change))).collect())))
     }
 
     fn read<T>(&self, key: &str, default: Option<T>, kind: &str, convert: impl Fn(&Attr) -> Option<T>) -> Result<T> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::function::{describe, expand};
@@ -35,7 +35,8 @@ impl From<Scalar> for Operand {
 }
 
 /// All that the result types of an operation without regions depend on.
-type Signature = (&'static OpDef, Vec<(ElementType, Shape)>, Attrs);
+type Signature = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
+type Types = SmallVec<[Arc<Type>; 2]>;
 
 /// Builds a function. Each operation is checked and typed as it is added.
 pub struct Builder {
@@ -45,13 +46,14 @@ pub struct Builder {
     origin: Origin,
     expands_composites: bool,
     /// Models repeat their layers, so most operations have been typed before.
-    inferred: FxHashMap<Signature, Vec<Type>>,
+    inferred: FxHashMap<Signature, Types>,
+    types: FxHashSet<Arc<Type>>,
     fresh_symbols: usize,
 }
 
 impl Builder {
     /// How deep regions may nest.
-    pub const MAX_DEPTH: usize = 64;
+    const MAX_DEPTH: usize = 64;
 
     /// Starts a function with this name.
     pub fn new(name: &str) -> Self {
@@ -68,6 +70,7 @@ impl Builder {
             origin,
             expands_composites: false,
             inferred: FxHashMap::default(),
+            types: FxHashSet::default(),
             fresh_symbols: 0,
         }
     }
@@ -185,13 +188,28 @@ impl Builder {
         Ok(ty)
     }
 
-    fn fresh(&mut self, ty: Type, literal: Option<Scalar>) -> Value {
+    /// The one copy of a type that values share.
+    #[doc(hidden)]
+    pub fn shared(&mut self, ty: Type) -> Arc<Type> {
+        self.types.get(&ty).cloned().unwrap_or_else(|| {
+            let ty = Arc::new(ty);
+            self.types.insert(ty.clone());
+            ty
+        })
+    }
+
+    fn declared(&mut self, ty: &Type) -> Result<Value> {
+        let ty = self.shared(self.checked(ty)?);
+        Ok(self.fresh(ty, None))
+    }
+
+    fn fresh(&mut self, ty: Arc<Type>, literal: Option<Scalar>) -> Value {
         self.function.add_value(ValueData { ty, name: self.origin.value.clone(), derived: true, literal })
     }
 
     /// Adds an argument. [`Self::parse_type`] makes a type with a layout.
     pub fn argument(&mut self, name: &str, ty: Type) -> Result<Value> {
-        let value = self.fresh(self.checked(&ty)?, None);
+        let value = self.declared(&ty)?;
         self.set_name(value, name);
         self.function.params.push(Param { value, global: None, weight: None });
         Ok(value)
@@ -219,12 +237,9 @@ impl Builder {
     /// A number of a given element type, for use as an operand.
     pub fn literal(&mut self, number: impl Into<Scalar>, element: ElementType) -> Result<Value> {
         let number = number.into().map_dims(|dim| self.simplify(dim)).fitted(element)?;
-        ensure!(
-            !matches!(number, Scalar::Int(dim) if !dim.is_valid()),
-            Invalid,
-            "a number overflows or divides by zero"
-        );
-        Ok(self.fresh(Type::scalar(element), Some(number)))
+        ensure!(number.dim().is_none_or(Dim::is_valid), Invalid, "a number overflows or divides by zero");
+        let ty = self.shared(Type::scalar(element));
+        Ok(self.fresh(ty, Some(number)))
     }
 
     /// The value, or for a literal an operation that makes it: a literal cannot be returned or yielded.
@@ -243,7 +258,7 @@ impl Builder {
     #[doc(hidden)]
     pub fn begin_region(&mut self, params: &[Type]) -> Result<Values> {
         ensure!(self.open.len() < Self::MAX_DEPTH, Unsupported, "regions nest more than {} deep", Self::MAX_DEPTH);
-        let params: Values = params.iter().map(|ty| Ok(self.fresh(self.checked(ty)?, None))).collect::<Result<_>>()?;
+        let params: Values = params.iter().map(|ty| self.declared(ty)).collect::<Result<_>>()?;
         self.open.push(Block { params: params.clone(), ..Block::default() });
         Ok(params)
     }
@@ -344,26 +359,24 @@ impl Builder {
         attrs: &Attrs,
         regions: &[Block],
         declared: &[Type],
-    ) -> Result<Vec<Type>> {
+    ) -> Result<Types> {
         let types: SmallVec<[&Type; 4]> = operands.iter().map(|&operand| self.function.ty(operand)).collect();
         let facts = &self.function.facts;
         if let Semantics::Opaque { infer, .. } = def.semantics {
             let types_of = |values: &Values| values.iter().map(|&value| self.ty(value).clone()).collect();
             let regions: Vec<_> = regions.iter().map(|r| (types_of(&r.params), types_of(&r.results))).collect();
             let results = infer(&OpView { operands: &types, attrs, facts, regions: &regions, declared })?;
-            return results.iter().map(|ty| self.checked(&ty.with_dist(None))).collect();
+            drop(types);
+            return results.iter().map(|ty| Ok(self.shared(self.checked(&ty.with_dist(None))?))).collect();
         }
         let signature = (def, types.iter().map(|ty| (ty.element, ty.shape.clone())).collect(), attrs.clone());
         if let Some(known) = self.inferred.get(&signature) {
             return Ok(known.clone());
         }
         let mut valid = true;
-        let _ = attrs.map_dims(|dim| {
-            valid &= dim.is_valid();
-            dim
-        });
+        attrs.for_each_dim(|dim| valid &= dim.is_valid());
         ensure!(valid, Invalid, "an attribute overflows, divides by zero or is too long an expression");
-        let results = match describe(def, &types, attrs, facts)? {
+        let results: Types = match describe(def, &types, attrs, facts)? {
             Some(description) => {
                 let result = self.checked(&description.ty)?;
                 for need in description.requires {
@@ -377,12 +390,12 @@ impl Builder {
                         }))?;
                     }
                 }
-                vec![result]
+                [Arc::new(result)][..].into()
             }
             None => {
                 let operands = operands.iter().map(|&operand| self.function.value(operand));
                 let insides = expand(def, operands, attrs, facts, &self.origin)?;
-                insides.outputs.iter().map(|output| insides.ty(output.value).clone()).collect()
+                insides.outputs.iter().map(|output| insides.value(output.value).ty.clone()).collect()
             }
         };
         drop(types);
@@ -394,7 +407,11 @@ impl Builder {
 fn check_form(def: &OpDef, operands: usize, attrs: &Attrs, regions: usize) -> Result<()> {
     let (name, least) = (def.name, def.arity.start());
     if !def.arity.contains(&operands) {
-        let or_more = if def.arity.end() > least { " or more" } else { "" };
+        let or_more = match *def.arity.end() {
+            usize::MAX => " or more".to_owned(),
+            most if most > *least => format!(" to {most}"),
+            _ => String::new(),
+        };
         bail!(Invalid, "`{name}` takes {least}{or_more} operands, not {operands}");
     }
     ensure!(regions == def.regions, Invalid, "`{name}` takes {} regions, not {regions}", def.regions);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
-use super::{Attrs, Builder, Description, ElementType, Type, Value, Values};
+use super::{Attrs, Builder, Description, ElementType, Op, Type, Value, Values};
 use crate::Result;
 use crate::interp::{Evaluation, Tensor};
 use crate::shape::Facts;
@@ -26,6 +26,7 @@ pub struct OpView<'a> {
 }
 
 /// A use of a composite, to be replaced by its insides.
+#[non_exhaustive]
 pub struct Call<'a> {
     /// The operation's operands.
     pub operands: &'a [Value],
@@ -34,6 +35,7 @@ pub struct Call<'a> {
 }
 
 /// A request for the gradient of one floating-point operand of an operation with one result.
+#[non_exhaustive]
 pub struct Backward<'a> {
     /// The operation's operands.
     pub operands: &'a [Value],
@@ -45,6 +47,20 @@ pub struct Backward<'a> {
     pub cotangent: Value,
     /// The operand whose gradient is wanted.
     pub position: usize,
+}
+
+impl<'a> Call<'a> {
+    #[doc(hidden)]
+    pub fn of(op: &'a Op) -> Self {
+        Self { operands: &op.operands, attrs: &op.attrs }
+    }
+}
+
+impl<'a> Backward<'a> {
+    #[doc(hidden)]
+    pub fn of(op: &'a Op, cotangent: Value, position: usize) -> Self {
+        Self { operands: &op.operands, attrs: &op.attrs, result: op.result(), cotangent, position }
+    }
 }
 
 /// Plain array code for the reference interpreter.

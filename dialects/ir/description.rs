@@ -46,6 +46,7 @@ pub enum Index {
     Data(usize),
     /// The position is `mod(flat // stride, size of the dim)`, where `flat` is the row-major number of the
     /// factors: the part of a reshape whose two sides have no factors in common.
+    #[doc(hidden)]
     Digit { factors: SmallVec<[FactorId; 4]>, stride: Dim },
 }
 
@@ -265,6 +266,7 @@ pub enum Combine {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Description {
     /// The loop indices.
+    #[doc(hidden)]
     pub factors: SmallVec<[Factor; 6]>,
     /// Where each operand is read.
     pub operands: Vec<Access>,

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Attrs, Builder, Call, Description, OpDef, OpView, Scalar, Semantics, Type};
-use crate::dist::Mesh;
+use crate::dist::{Layout, Mesh};
 use crate::interp::Tensor;
-use crate::shape::{Constraint, Facts};
+use crate::shape::{Constraint, Dim, Facts};
 use crate::{Error, Name, Quoted, Result, bail};
 
 /// A value of one function.
@@ -28,13 +28,25 @@ impl Value {
 
 #[derive(Clone, Debug)]
 pub struct ValueData {
-    pub ty: Type,
+    /// Shared, since a model has millions of values but few types.
+    pub ty: Arc<Type>,
     /// Not unique: the printer tells equal names apart.
     pub name: Arc<str>,
     /// Whether the name is borrowed from the value that this one helps to compute.
     pub derived: bool,
     /// A number written in place of an operand. No operation defines it, and every region sees it.
     pub literal: Option<Scalar>,
+}
+
+impl ValueData {
+    pub fn set_layout(&mut self, layout: Option<Arc<Layout>>) {
+        self.ty = self.ty.with_dist(layout).into();
+    }
+
+    /// The sizes in its type, and in the number that it may be.
+    pub fn dims(&self) -> impl Iterator<Item = Dim> {
+        self.ty.dims().chain(self.literal.and_then(Scalar::dim))
+    }
 }
 
 /// The operation of the user's program that an operation stands for.
@@ -185,6 +197,15 @@ impl Function {
         Value(self.values.len() as u32 - 1)
     }
 
+    /// A copy of all but the operations.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_operations(&self) -> Self {
+        let Self { name, meshes, params, facts, ops: _, outputs, values } = self;
+        let (name, meshes, params, facts) = (name.clone(), meshes.clone(), params.clone(), facts.clone());
+        Self { name, meshes, params, facts, ops: Vec::new(), outputs: outputs.clone(), values: values.clone() }
+    }
+
     /// The parameters that a caller supplies, which weights are not.
     #[doc(hidden)]
     pub fn arguments(&self) -> impl Iterator<Item = &Param> {
@@ -195,6 +216,12 @@ impl Function {
     #[doc(hidden)]
     pub fn global_type<'a>(&'a self, param: &'a Param) -> &'a Type {
         param.global.as_ref().unwrap_or_else(|| self.ty(param.value))
+    }
+
+    /// A result's type as callers see it.
+    #[doc(hidden)]
+    pub fn output_type<'a>(&'a self, output: &'a Output) -> &'a Type {
+        output.global.as_ref().unwrap_or_else(|| self.ty(output.value))
     }
 
     /// Whether this is the program of one rank, with local shapes.
@@ -213,17 +240,18 @@ impl Function {
         op.operands.iter().map(|&operand| self.ty(operand)).collect()
     }
 
-    /// The symbols in an operation's attributes, numbers and result types, some more than once.
+    /// Calls `visit` on the sizes in an operation's attributes, numbers and types.
+    #[doc(hidden)]
+    pub fn for_each_dim_of(&self, op: &Op, mut visit: impl FnMut(Dim)) {
+        op.attrs.for_each_dim(&mut visit);
+        op.operands.iter().chain(&op.results).flat_map(|&value| self.value(value).dims()).for_each(visit);
+    }
+
+    /// The symbols in an operation's attributes, numbers and types, some more than once.
+    #[doc(hidden)]
     pub fn symbols_used_by(&self, op: &Op) -> Vec<Name> {
         let mut symbols = Vec::new();
-        let mut note = |dim: crate::shape::Dim| {
-            symbols.extend(dim.symbols());
-            dim
-        };
-        let _ = op.attrs.map_dims(&mut note);
-        for data in op.operands.iter().chain(&op.results).map(|&value| self.value(value)) {
-            let _ = (data.ty.map_dims(&mut note), data.literal.map(|number| number.map_dims(&mut note)));
-        }
+        self.for_each_dim_of(op, |dim| symbols.extend(dim.symbols()));
         symbols
     }
 

@@ -34,7 +34,9 @@ impl<'a> Rewriter<'a> {
     #[doc(hidden)]
     pub fn without_params(source: &'a Function) -> Self {
         let (name, meshes, facts) = (source.name.clone(), source.meshes.clone(), source.facts.clone());
-        let builder = Builder::resume(Function { name, meshes, facts, ..Function::default() });
+        // Room that is never used costs nothing, while growing would copy it all.
+        let (ops, values) = (Vec::with_capacity(2 * source.ops.len()), Vec::with_capacity(2 * source.values.len()));
+        let builder = Builder::resume(Function { name, meshes, facts, ops, values, ..Function::default() });
         Self { source, builder, map: vec![None; source.values.len()] }
     }
 
@@ -42,10 +44,9 @@ impl<'a> Rewriter<'a> {
         self.source.params.iter().try_for_each(|param| self.copy_param(param).map(drop))
     }
 
-    #[doc(hidden)]
-    pub fn copy_param(&mut self, param: &Param) -> Result<Value> {
+    fn copy_param(&mut self, param: &Param) -> Result<Value> {
         let old = self.source.value(param.value);
-        let value = self.builder.argument(&old.name, old.ty.clone())?;
+        let value = self.builder.argument(&old.name, Type::clone(&old.ty))?;
         let global = self.checked(param.global.as_ref())?;
         *self.builder.function_mut().params.last_mut().expect("just added") = Param { value, global, ..param.clone() };
         self.set(param.value, value);
@@ -83,7 +84,10 @@ impl<'a> Rewriter<'a> {
         let target = self.builder.function_mut().value_mut(new);
         if target.derived && target.literal.is_none() {
             (target.name, target.derived) = (data.name.clone(), data.derived);
-            target.ty.dist = target.ty.dist.take().or(dist);
+            if target.ty.dist.is_none() && dist.is_some() {
+                let ty = target.ty.with_dist(dist);
+                target.ty = if ty == *data.ty { data.ty.clone() } else { ty.into() };
+            }
         }
         self.set(old, new);
     }
@@ -123,8 +127,7 @@ impl<'a> Rewriter<'a> {
         old.iter().map(|&value| self.builder.checked(self.source.ty(value))).collect()
     }
 
-    #[doc(hidden)]
-    pub fn copy_region(
+    fn copy_region(
         &mut self,
         region: &'a Block,
         visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ElementType;
-use crate::dist::Layout;
+use crate::dist::{DimLayout, Layout};
 use crate::shape::{Dim, List, Shape};
 
 /// An element type, symbolic dims and, optionally, a layout over a mesh.
@@ -48,18 +48,27 @@ impl Type {
         self.count() * self.element.bytes()
     }
 
+    /// The type with another layout, or with none.
     #[doc(hidden)]
     #[must_use]
     pub fn with_dist(&self, dist: Option<Arc<Layout>>) -> Self {
-        Self { element: self.element, shape: self.shape.clone(), dist }
+        Self { element: self.element, shape: self.shape.clone(), dist: dist.map(|layout| layout.over(&self.shape)) }
+    }
+
+    /// Every size, those in its layout too.
+    #[doc(hidden)]
+    pub fn dims(&self) -> impl Iterator<Item = Dim> {
+        let parts = self.dist.iter().flat_map(|layout| &layout.dims).flat_map(DimLayout::parts);
+        self.shape.iter().copied().chain(parts.map(|part| part.size))
     }
 
     /// The type with every size changed, those in its layout too.
     #[doc(hidden)]
     #[must_use]
     pub fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
-        let shape = self.shape.iter().map(|&dim| change(dim)).collect();
-        Self { element: self.element, shape, dist: self.dist.as_ref().map(|layout| layout.map_dims(change)) }
+        let shape: Shape = self.shape.iter().map(|&dim| change(dim)).collect();
+        let dist = self.dist.as_ref().map(|layout| layout.map_dims(change).over(&shape));
+        Self { element: self.element, shape, dist }
     }
 }
 

@@ -4,6 +4,7 @@
 //! - each result has the type that its operation infers;
 //! - each layout fits its shape and a mesh of the function;
 //! - parameters have distinct names, and so do outputs of different values;
+//! - a result has the element type and rank of its global type;
 //! - a weight's data have its type.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -44,7 +45,10 @@ impl Function {
         for output in &self.outputs {
             let first = *outputs.entry(&output.name).or_insert(output.value);
             ensure!(first == output.value, Invalid, "two different results are named {}", Quoted(&output.name));
-            output.global.iter().try_for_each(|ty| self.verify_layout(ty))?;
+            let (ty, global) = (self.ty(output.value), self.output_type(output));
+            let fits = ty.element == global.element && ty.rank() == global.rank();
+            ensure!(fits, Invalid, "the result {} is {ty}, which is no part of {global}", Quoted(&output.name));
+            self.verify_layout(global)?;
         }
         Ok(())
     }

@@ -98,7 +98,7 @@ impl Facts {
         if self.decide(constraint) == Some(false) { Err(self.contradiction(constraint)) } else { Ok(()) }
     }
 
-    /// Names the fewest facts that the constraint clashes with.
+    /// Names the facts that the constraint clashes with; of up to 32, only those that the clash needs.
     fn contradiction(&self, constraint: &Constraint) -> Error {
         let mut causes = self.connected_to(constraint.symbols());
         if causes.len() <= 32 {
@@ -202,7 +202,7 @@ impl Facts {
         dim.exact_div(divisor).is_some() || self.multiples.iter().any(through)
     }
 
-    /// The shortest form of `dim` that these facts allow.
+    /// `dim`, rewritten by these facts for as long as that shortens it.
     pub fn simplify(&self, dim: Dim) -> Dim {
         if self.constraints.is_empty() || dim.terms().is_empty() {
             return dim;

@@ -80,6 +80,7 @@ fn split(b: &mut Builder, call: &Call<'_>) -> Result<Values> {
         call.attrs.dims("sizes")?
     };
     ensure!(!sizes.is_empty(), Invalid, "`sizes` is empty");
+    ensure!(sizes.len() as i64 <= MAX_PARTS, Unsupported, "more than {MAX_PARTS} results");
     shape[axis] = b.simplify(sizes.iter().copied().sum());
     if sizes.len() > 1 && sizes.iter().all(|&size| size == sizes[0]) {
         // With the parts as a dim of their own, a layout such as `{3, 768@tp}` carries over to each.

@@ -53,7 +53,8 @@ pub(super) fn contraction(equation: &Equation, op: &OpView<'_>, lenient: bool) -
     for (written, ty) in equation.operands.iter().zip(op.operands) {
         let index = |(label, &size): (&u8, &Dim)| -> Index {
             let factor = position(&labels, *label);
-            let broadcasts = equation.broadcast.contains(label) || (lenient && size == Dim::ONE);
+            let is_unit = written.iter().zip(&ty.shape).all(|(other, &dim)| other != label || dim == Dim::ONE);
+            let broadcasts = equation.broadcast.contains(label) || (lenient && is_unit);
             if broadcasts { nest.broadcasting(size, factor, op.facts) } else { nest.matching(size, factor) }
         };
         let access = written.iter().zip(&ty.shape).map(index).collect();

@@ -51,11 +51,7 @@ fn infer_constant(op: &OpView<'_>) -> Result<Vec<Type>> {
     let values = op.attrs.scalars("values")?;
     ensure!(ty.count() == Dim::from(values.len()), Invalid, "{} values do not make {ty}", values.len());
     for value in values {
-        let mut valid = true;
-        let _ = value.fitted(ty.element)?.map_dims(|dim| {
-            valid = dim.is_valid();
-            dim
-        });
+        let valid = value.fitted(ty.element)?.dim().is_none_or(Dim::is_valid);
         ensure!(valid, Invalid, "a value overflows or divides by zero");
     }
     Ok(vec![ty])

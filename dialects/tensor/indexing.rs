@@ -120,8 +120,7 @@ fn places(unit: Unit, run: &Evaluation<'_>) -> Result<(Sizes, Vec<usize>)> {
 
 fn evaluate_gather(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (shape, places) = places(unit, run)?;
-    let mut places = places.into_iter();
-    Ok(vec![array::from_positions(&run.operands[0], &shape, |_| places.next())?])
+    Ok(vec![array::from_positions(&run.operands[0], &shape, &places)?])
 }
 
 fn evaluate_scatter<N: Number>(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {

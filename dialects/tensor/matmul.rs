@@ -71,7 +71,11 @@ pub(super) fn batched_product(a: &Tensor, b: &Tensor, element: ElementType) -> R
         let (batch, rows, inner, columns) = (a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]);
         let (a, b, mut sums) = (N::load(a), N::load(b), reserved(batch * rows * columns)?);
         sums.resize(batch * rows * columns, N::ZERO);
-        for (matrix, first) in (0..batch).flat_map(|matrix| (0..rows).step_by(BAND).map(move |first| (matrix, first))) {
+        // An empty result may still have very many rows.
+        let matrices = if sums.is_empty() { 0 } else { batch };
+        for (matrix, first) in
+            (0..matrices).flat_map(|matrix| (0..rows).step_by(BAND).map(move |first| (matrix, first)))
+        {
             for k in 0..inner {
                 let row_of_b = &b[(matrix * inner + k) * columns..][..columns];
                 for row in (first..rows.min(first + BAND)).map(|row| matrix * rows + row) {

@@ -53,7 +53,7 @@ pub(super) fn broadcast_shape<'a>(shapes: impl IntoIterator<Item = &'a [Dim]>, f
 }
 
 /// Reads `shape` at the last of the first `rank` factors.
-pub(super) fn broadcasting_access(nest: &mut Description, shape: &[Dim], rank: usize, facts: &Facts) -> Access {
+fn broadcasting_access(nest: &mut Description, shape: &[Dim], rank: usize, facts: &Facts) -> Access {
     shape.iter().zip(rank - shape.len()..).map(|(&size, factor)| nest.broadcasting(size, factor, facts)).collect()
 }
 

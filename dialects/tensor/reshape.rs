@@ -85,18 +85,25 @@ fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, 
 fn describe(op: &OpView<'_>) -> Result<Description> {
     let (x, facts) = (op.operands[0], op.facts);
     let shape = target(x, op.attrs, facts)?;
-    let mut nest = Description::new(x.element);
-    let (mut from, mut to) = (pending(&x.shape), pending(&shape));
+    // Facts can make two dims equal by making both 0, and then the rest of the two sides need not agree.
+    factored(op, shape.clone(), facts).or_else(|error| factored(op, shape, &Facts::default()).map_err(|_| error))
+}
+
+/// The description of a reshape to `shape`, where two dims are one factor if `known` shows them to be equal.
+fn factored(op: &OpView<'_>, shape: Shape, known: &Facts) -> Result<Description> {
+    let (x, facts) = (op.operands[0], op.facts);
     // Any empty tensor reshapes to any other, whatever their other dims.
     let empty = x.shape != shape && (x.shape.contains(&Dim::ZERO) || shape.contains(&Dim::ZERO));
+    let mut nest = Description::new(x.element);
+    let (mut from, mut to) = (pending(&x.shape), pending(&shape));
     let (mut pieces, mut tangles) = (Vec::new(), Vec::new());
     while !from.is_empty() || !to.is_empty() {
         if !empty {
-            pieces.extend(peel(&mut from, &mut to, false, facts));
+            pieces.extend(peel(&mut from, &mut to, false, known));
         }
         let (mut left, mut right) =
-            if empty { (from.split_off(0), to.split_off(0)) } else { take_group(&mut from, &mut to, facts) };
-        let minor = if empty { Vec::new() } else { peel(&mut left, &mut right, true, facts) };
+            if empty { (from.split_off(0), to.split_off(0)) } else { take_group(&mut from, &mut to, known) };
+        let minor = if empty { Vec::new() } else { peel(&mut left, &mut right, true, known) };
         if count(&left) != count(&right) {
             let need = Constraint::equal(count(&left), count(&right));
             let possible = facts.decide(&need) != Some(false);

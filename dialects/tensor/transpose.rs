@@ -35,7 +35,7 @@ pub fn permutation(attrs: &Attrs, rank: usize) -> Result<Sizes> {
     Ok(perm)
 }
 
-pub(super) fn inverse(perm: &[usize]) -> Sizes {
+fn inverse(perm: &[usize]) -> Sizes {
     let mut inverse: Sizes = (0..perm.len()).collect();
     inverse.sort_by_key(|&axis| perm[axis]);
     inverse

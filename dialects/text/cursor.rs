@@ -79,7 +79,9 @@ impl<'a> Cursor<'a> {
 
     /// What follows the word here.
     pub fn after_word(&self) -> &'a str {
-        self.rest()[self.peek_word().len()..].trim_start()
+        let mut ahead = Self::new(self.rest(), &[]);
+        ahead.advance(self.peek_word().len());
+        ahead.rest()
     }
 
     pub fn eat_keyword(&mut self, keyword: &str) -> bool {

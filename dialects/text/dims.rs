@@ -9,7 +9,7 @@ impl Cursor<'_> {
     /// A float, or an integer expression.
     pub(super) fn scalar(&mut self) -> Result<Scalar> {
         let token = number_token(self.rest());
-        if token.parse::<i64>().is_err()
+        if !token.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
             && let Ok(value) = token.parse()
         {
             self.advance(token.len());

@@ -278,9 +278,8 @@ impl<'a> Reader<'a> {
         }
         let actual = |dim: Dim| pairs().find(|pair| pair.0 == dim).map_or(dim, |pair| pair.1);
         let dist = stated.dist.as_ref().map(|layout| layout.map_dims(|dim| self.builder.simplify(actual(dim))));
-        let function = self.builder.function_mut();
-        dist.iter().try_for_each(|layout| layout.validate(&inferred, &function.facts))?;
-        function.value_mut(result).ty.dist = dist;
+        dist.iter().try_for_each(|layout| layout.validate(&inferred, &self.builder.function().facts))?;
+        self.builder.function_mut().value_mut(result).ty = self.builder.shared(inferred.with_dist(dist));
         Ok(())
     }
 }
@@ -311,7 +310,7 @@ fn read_weight(cursor: &mut Cursor<'_>, ty: &Type) -> Result<Weight> {
         constant.and_then(|_| number.fitted(ty.element)).map_err(|error| error.at(start))
     })?;
     ensure!(ty.count() == numbers.len().into(), Invalid, "{ty} has {} elements, not {}", ty.count(), numbers.len());
-    let whole = |number: &Scalar| if let Scalar::Int(dim) = number { dim.as_constant() } else { None };
+    let whole = |number: &Scalar| number.dim()?.as_constant();
     let data = match ty.element.is_float() {
         true => Tensor::from_f64(ty.element, &shape, numbers.iter().filter_map(|number| number.as_f64()))?,
         false => Tensor::from_i64(ty.element, &shape, numbers.iter().filter_map(whole))?,

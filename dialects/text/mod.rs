@@ -35,7 +35,7 @@ impl Builder {
     pub fn pin(&mut self, value: Value, text: &str) -> Result<()> {
         let (pinned, actual) = (self.checked(&self.parse_type(text)?)?, self.ty(value).with_dist(None));
         ensure!(pinned.with_dist(None) == actual, Invalid, "a value of type {actual} cannot be pinned as {pinned}");
-        self.function_mut().value_mut(value).ty = pinned;
+        self.function_mut().value_mut(value).ty = pinned.into();
         Ok(())
     }
 }

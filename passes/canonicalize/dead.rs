@@ -38,7 +38,7 @@ impl Live<'_> {
         if !is_read && !op.defined_symbols().iter().any(|symbol| self.symbols.contains(symbol)) {
             return false;
         }
-        if op.def == &cf::IF || op.def == &cf::WHILE {
+        if cf::is_control_flow(op.def) {
             for region in &mut op.regions {
                 region.results.iter().for_each(|&result| self.mark(result));
                 self.sweep(&mut region.ops);

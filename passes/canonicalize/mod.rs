@@ -8,9 +8,12 @@ mod fold;
 mod identities;
 mod known;
 
+use std::sync::Arc;
+
 use irc_dialects::ir::{Attrs, ElementType, Function, Op, OpDef, Rewriter, Scalar, Type, Value, ValueData, Values};
 use irc_dialects::{Result, cf, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use crate::Context;
 use known::Known;
@@ -20,6 +23,7 @@ pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
     let returned = function.outputs.iter().filter(|_| !function.meshes.is_empty()).map(|output| output.value);
     let mut pass =
         Pass { kept: returned.collect(), known: Known::default(), seen: Default::default(), log: Vec::new() };
+    pass.seen.reserve(function.ops.len());
     let mut rewriter = Rewriter::new(function)?;
     function.ops.iter().try_for_each(|op| pass.visit(&mut rewriter, op))?;
     let mut result = rewriter.finish()?;
@@ -47,7 +51,9 @@ enum Input {
 }
 
 /// What two operations must share to be one. The types carry the pins.
-type Key = (&'static OpDef, Vec<Input>, Attrs, Vec<Type>);
+type Key = (&'static OpDef, Inputs, Attrs, Types);
+type Inputs = SmallVec<[Input; 2]>;
+type Types = SmallVec<[Arc<Type>; 2]>;
 
 struct Pass {
     /// Values of the source that keep an operation of their own, though they have no pin.
@@ -60,7 +66,7 @@ struct Pass {
 
 impl Pass {
     fn visit<'a>(&mut self, rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
-        if op.def == &cf::IF || op.def == &cf::WHILE {
+        if cf::is_control_flow(op.def) {
             return self.control_flow(rewriter, op);
         }
         if !op.regions.is_empty() || !op.defined_symbols().is_empty() {
@@ -79,7 +85,7 @@ impl Pass {
     fn simplified(&mut self, rewriter: &mut Rewriter<'_>, op: &Op) -> Result<Values> {
         let (source, must_stay) = (rewriter.source, self.must_stay(rewriter.source, op));
         let mut draft = Draft { def: op.def, operands: rewriter.get_all(&op.operands)?, attrs: op.attrs.clone() };
-        let types: Vec<Type> = op.results.iter().map(|&result| source.ty(result).clone()).collect();
+        let types: Types = op.results.iter().map(|&result| source.value(result).ty.clone()).collect();
         let builder = &mut rewriter.builder;
         while let [ty] = &types[..] {
             let folded = || fold::fold(builder.function(), &self.known, &draft, ty).map(Rewrite::Simpler);
@@ -93,8 +99,9 @@ impl Pass {
         if let Some(results) = self.seen.get(&key).filter(|_| !must_stay) {
             return Ok(results.clone());
         }
-        let results = builder.emit_with(draft.def, &draft.operands, draft.attrs.clone(), Vec::new(), &types)?;
-        if let ([result], [Type { dist: None, .. }]) = (&results[..], &types[..]) {
+        let declared: SmallVec<[Type; 1]> = types.iter().map(|ty| Type::clone(ty)).collect();
+        let results = builder.emit_with(draft.def, &draft.operands, draft.attrs.clone(), Vec::new(), &declared)?;
+        if let ([result], true) = (&results[..], types.iter().all(|ty| ty.dist.is_none())) {
             self.known.record(*result, draft);
         }
         if !self.seen.contains_key(&key) {
@@ -143,14 +150,14 @@ impl Pass {
     }
 }
 
-fn key_of(function: &Function, draft: &Draft, types: &[Type]) -> Key {
+fn key_of(function: &Function, draft: &Draft, types: &[Arc<Type>]) -> Key {
     let input = |&value: &Value| match function.value(value) {
         ValueData { literal: Some(number), ty, .. } => Input::Number(*number, ty.element),
         _ => Input::Value(value),
     };
-    let mut inputs: Vec<Input> = draft.operands.iter().map(input).collect();
+    let mut inputs: Inputs = draft.operands.iter().map(input).collect();
     if draft.def == &tensor::ADD || draft.def == &tensor::MUL {
         inputs.sort_by_key(|input| if let Input::Value(value) = input { Some(*value) } else { None });
     }
-    (draft.def, inputs, draft.attrs.clone(), types.to_vec())
+    (draft.def, inputs, draft.attrs.clone(), types.into())
 }

@@ -49,7 +49,7 @@ pub struct Graph {
     /// Inputs come before their users, except around a loop or from a gradient to its parameter.
     pub nodes: Vec<Node>,
     pub meshes: Vec<Mesh>,
-    pub rules: Vec<Rc<Rule>>,
+    pub rules: Vec<Arc<Rule>>,
     pub pins: IndexSet<Arc<Layout>, FxBuildHasher>,
     /// For each value, the node that computes it and the node that has its stated layout.
     pub values: Vec<(NodeId, NodeId)>,
@@ -129,7 +129,7 @@ impl Graph {
         Ok(reader.graph)
     }
 
-    pub fn rule(&self, node: NodeId) -> &Rc<Rule> {
+    pub fn rule(&self, node: NodeId) -> &Arc<Rule> {
         &self.rules[self.nodes[node as usize].rule as usize]
     }
 
@@ -238,7 +238,7 @@ impl<'a> Reader<'a> {
 
     /// Each result of a branch or a loop has one layout, in which it enters and leaves every region.
     fn control_flow(&mut self, op: &'a Op) -> Result<()> {
-        let known = op.def == &cf::IF || op.def == &cf::WHILE;
+        let known = cf::is_control_flow(op.def);
         ensure!(known, Unsupported, "{}: its regions cannot be sharded", op.origin);
         self.replicate(op.operands[0]);
         let mut joins = Vec::new();

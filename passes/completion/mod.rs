@@ -19,7 +19,7 @@ pub(crate) mod strategy;
 
 use irc_dialects::Result;
 use irc_dialects::ir::Function;
-pub(crate) use search::{Plan, TypeId};
+pub(crate) use search::{Plan, StrategyId, TypeId};
 
 use self::graph::{NO_NODE, Role};
 use crate::Context;
@@ -32,7 +32,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let plan = Plan::find(function)?;
     let ty = |node| plan.catalogue.ty(plan.result(node));
     for (data, &(_, holder)) in completed.values.iter_mut().zip(&plan.graph.values).filter(|each| each.1.1 != NO_NODE) {
-        data.ty.dist = ty(holder).dist.clone();
+        data.ty = plan.catalogue.shared(plan.result(holder));
     }
     for (output, &exit) in completed.outputs.iter_mut().zip(&plan.graph.exits) {
         let (computed, node) = (ty(plan.graph.values[output.value.index()].1), &plan.graph.nodes[exit as usize]);

@@ -9,7 +9,7 @@ use irc_dialects::shape::{Dim, Facts};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
-use super::graph::{Graph, NO_NODE, NodeId, Role};
+use super::graph::{Graph, NO_NODE, NodeId, Role, is_closed};
 use super::linear::carriers;
 use super::rule::{Effect, Rule, View};
 use super::strategy::Strategy;
@@ -88,8 +88,11 @@ struct Spread<'a> {
 
 impl Reach {
     pub fn new(graph: &Graph, users: &Users, facts: &Facts, (mesh, axis): (Mesh, Axis)) -> Self {
-        let reach =
-            Self { spots: IndexSet::default(), claims: vec![Claims::new(); graph.nodes.len()], arrivals: Vec::new() };
+        let reach = Self {
+            spots: IndexSet::default(),
+            claims: vec![Claims::new(); graph.nodes.len()],
+            arrivals: Vec::with_capacity(graph.nodes.len()),
+        };
         let mut spread =
             Spread { graph, facts, mesh, axis, reach, crossings: FxHashMap::default(), queue: VecDeque::new() };
         let pinned: Vec<Option<u32>> = graph.pins.iter().map(|pin| spread.pinned_spot(pin)).collect();
@@ -132,7 +135,7 @@ impl Spread<'_> {
     fn cross(&mut self, (from, exit): (NodeId, u32), (to, entry): (NodeId, u32), claim: Claim) {
         let (graph, node) = (self.graph, &self.graph.nodes[to as usize]);
         let pin = graph.pin(to);
-        let closed = pin.is_some_and(|pin| !pin.dims.contains(&DimLayout::Open) || pin.uses(self.axis));
+        let closed = pin.is_some_and(|pin| is_closed(pin) || pin.uses(self.axis));
         if closed || node.role == Role::Replicated || graph.meshes[to as usize] != self.mesh {
             return;
         }

@@ -129,10 +129,10 @@ impl Factors {
 
 impl Route {
     fn push(&mut self, mut how: Move, to: Layout) {
-        if *layout(&self.at) == to {
+        let to = self.at.with_dist(Some(to.into()));
+        if self.at == to {
             return;
         }
-        let to = self.at.with_dist(Some(to.into()));
         if let Move::Collective(mut kind) = how {
             let transfer = Transfer::between(&self.at, &to);
             // A slice that the two types alone do not show to be one goes as a permute, which finds nothing to send.

@@ -117,6 +117,8 @@ impl Rule {
             let effect = match (factor.kind, nest.combine) {
                 (FactorKind::Parallel, _) => Effect::Block,
                 (FactorKind::Scanned, Combine::Fold(Reducer::Sum)) => Effect::Scan,
+                // The product of one rank's share easily overflows so short a range, where the whole does not.
+                (_, Combine::Fold(Reducer::Prod)) if nest.ty.element == ElementType::F16 => Effect::Whole,
                 (FactorKind::Reduced, Combine::Fold(reducer) | Combine::Update(Some(reducer))) => Effect::Term(reducer),
                 // The ranks that hold the extreme offer its position, and the first wins.
                 (FactorKind::Reduced, Combine::Locate(_)) => Effect::Term(Reducer::Min),
@@ -126,6 +128,7 @@ impl Rule {
         };
         let factors = nest.factors.iter().map(factor).collect();
         let mut rule = Self { factors, ports: Vec::new(), description: None, lookup: None, units: Vec::new() };
+        // Partition rewrites the padding of `unfold`, so no other window can have a halo.
         let slides = def == &tensor::UNFOLD || is_piecewise(&nest);
         for (port, (access, ty)) in nest.operands.iter().zip(operands).chain([(&nest.result, &&nest.ty)]).enumerate() {
             let views = access.iter().enumerate().map(|(dim, index)| rule.views(&nest, slides, (port, dim), index, ty));

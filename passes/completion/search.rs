@@ -1,10 +1,13 @@
 //! Finds the cheapest plan, one mesh axis at a time with the others held still.
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
 use irc_dialects::Result;
 use irc_dialects::dist::{Axis, Mesh};
 use irc_dialects::ir::{Function, Reducer, Type};
 use irc_dialects::shape::Facts;
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::choices::{Ground, Offer};
@@ -18,9 +21,11 @@ use super::strategy::Strategy;
 
 /// How often an axis is planned at most: again only while it shares a collective's fate with another that changed.
 const ROUNDS: usize = 3;
+/// From so many nodes on, following the annotations of each axis repays a thread of its own.
+const LARGE_GRAPH: usize = 1 << 14;
 
 pub type TypeId = u32;
-type StrategyId = u32;
+pub type StrategyId = u32;
 type Set<T> = IndexSet<T, FxBuildHasher>;
 
 /// The types that a strategy leads to, and what it costs by itself.
@@ -41,7 +46,7 @@ pub struct Plan<'a> {
 /// Types, strategies and routes, each worked out once.
 pub struct Catalogue<'a> {
     facts: &'a Facts,
-    types: Set<Type>,
+    types: Set<Arc<Type>>,
     strategies: Set<(u32, Strategy)>,
     outcomes: Vec<Outcome>,
     routes: FxHashMap<(TypeId, TypeId), Route>,
@@ -52,8 +57,12 @@ impl Catalogue<'_> {
         &self.types[id as usize]
     }
 
+    pub fn shared(&self, id: TypeId) -> Arc<Type> {
+        self.types[id as usize].clone()
+    }
+
     pub fn type_id(&mut self, ty: Type) -> TypeId {
-        self.types.insert_full(ty).0 as TypeId
+        self.types.insert_full(ty.map_dims(|dim| self.facts.simplify(dim)).into()).0 as TypeId
     }
 
     pub fn route(&mut self, from: TypeId, to: TypeId) -> &Route {
@@ -130,10 +139,20 @@ impl<'a> Plan<'a> {
         let users = Users::new(&graph);
         let axes = function.meshes.iter().flat_map(|&mesh| (0..mesh.axes().len()).map(move |axis| (mesh, axis)));
         let annotated = axes.filter(|&(mesh, axis)| graph.pins.iter().any(|pin| pin.mesh == mesh && pin.uses(axis)));
-        let reaches = annotated.map(|axis| (axis, Reach::new(&graph, &users, &function.facts, axis))).collect();
+        let reaches = annotated.collect::<Vec<_>>().into_par_iter().with_min_len(if graph.nodes.len() < LARGE_GRAPH {
+            usize::MAX
+        } else {
+            1
+        });
+        let reaches = reaches.map(|axis| (axis, Reach::new(&graph, &users, &function.facts, axis))).collect();
         let mut plan = Self { graph, reaches, catalogue, chosen };
         plan.settle();
         Ok(plan)
+    }
+
+    /// The same for nodes that have the same rule and strategy.
+    pub fn strategy_id(&self, node: NodeId) -> StrategyId {
+        self.chosen[node as usize]
     }
 
     pub fn strategy(&self, node: NodeId) -> &Strategy {

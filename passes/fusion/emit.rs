@@ -4,9 +4,14 @@ use indexmap::IndexMap;
 use irc_dialects::attrs;
 use irc_dialects::fusion::GROUP;
 use irc_dialects::ir::{Attrs, Block, Function, Op, Value, ValueData, Values};
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::graph::{Graph, Id, Members};
+use super::graph::{Graph, Id};
+use super::segment::Members;
+
+/// Fewer pieces than this do not repay another thread.
+const LEAST_SHARED_PIECES: usize = 1024;
 
 /// What one operation of the fused block is made of.
 pub enum Piece {
@@ -29,7 +34,7 @@ impl Graph<'_> {
             let (members, anchor) = (pattern.members.clone(), pattern.members[verdict.anchor]);
             Piece::Group { members, outputs: self.outputs(&[id]), anchor, attrs }
         };
-        self.in_order().into_iter().map(piece).collect()
+        self.in_order().into_par_iter().with_min_len(LEAST_SHARED_PIECES).map(piece).collect()
     }
 }
 

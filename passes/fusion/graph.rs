@@ -4,117 +4,18 @@
 //! ends are alive and its target still reads its value.
 
 use irc_dialects::fusion::Kind;
-use irc_dialects::ir::{Function, Op, Value};
+use irc_dialects::ir::Value;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-use super::catalog::{Catalog, Entry, Verdict, node};
-use super::cost::kernel_cost;
-use super::group::{Group, Node};
+use super::catalog::{Catalog, Verdict};
 use super::order::Ordering;
 use super::plan::Refusal;
+use super::segment::{Members, Segment};
 use super::stage::{Stage, Step};
-use crate::constants::Constants;
 
 pub type Id = NodeIndex;
-/// Positions of operations in the block, in order.
-pub type Members = Vec<usize>;
-
-/// A run of operations of one block, with what the pass knows of each.
-pub struct Segment<'a> {
-    pub function: &'a Function,
-    pub ops: &'a [Op],
-    /// None for an operation that is no loop nest.
-    pub entries: Vec<Option<Entry>>,
-    /// By value: the position of the operation that defines it, in whichever segment that is.
-    pub positions: &'a [u32],
-    /// Whether a value is needed after the segment.
-    pub escapes: &'a dyn Fn(Value) -> bool,
-    pub constants: &'a Constants,
-}
-
-impl Segment<'_> {
-    pub fn entry(&self, op: usize) -> &Entry {
-        self.entries[op].as_ref().expect("only primitives are fused")
-    }
-
-    pub fn node(&self, op: usize) -> Node {
-        node(&self.ops[op], self.entry(op).description.clone())
-    }
-
-    /// A value's name. One from inside a composite has only a borrowed name, so its operation is added.
-    pub fn label(&self, value: Value) -> String {
-        match (self.function.value(value), self.producer(value)) {
-            (data, Some(op)) if data.derived => format!("{}:{}", data.name, self.ops[op].def.name),
-            (data, _) => data.name.to_string(),
-        }
-    }
-
-    pub fn producer(&self, value: Value) -> Option<usize> {
-        let position = *self.positions.get(value.index())? as usize;
-        self.ops.get(position).is_some_and(|op| op.results.contains(&value)).then_some(position)
-    }
-
-    pub fn is_literal(&self, value: Value) -> bool {
-        self.function.value(value).literal.is_some()
-    }
-
-    /// The position among `members` of the one that computes a value.
-    pub fn member(&self, members: &[usize], value: Value) -> Option<usize> {
-        members.binary_search(&self.producer(value)?).ok()
-    }
-
-    /// What the members read and do not compute, sorted.
-    pub fn inputs(&self, members: &[usize]) -> Vec<Value> {
-        let mut inputs = Vec::new();
-        members.iter().for_each(|&op| self.ops[op].for_each_use(|value| inputs.push(value)));
-        inputs.retain(|&value| !self.is_literal(value) && self.member(members, value).is_none());
-        inputs.sort_unstable();
-        inputs.dedup();
-        inputs
-    }
-
-    /// The members that some values depend on.
-    pub fn cone(&self, members: &[usize], values: &[Value]) -> Members {
-        let mut needed = vec![false; members.len()];
-        let mark = |needed: &mut [bool], values: &[Value]| {
-            values.iter().filter_map(|&value| self.member(members, value)).for_each(|at| needed[at] = true);
-        };
-        mark(&mut needed, values);
-        for (at, &op) in members.iter().enumerate().rev() {
-            if needed[at] {
-                mark(&mut needed, &self.ops[op].operands);
-            }
-        }
-        members.iter().zip(needed).filter_map(|(&op, is_needed)| is_needed.then_some(op)).collect()
-    }
-
-    /// Plans a group, unless one of the same structure has been planned before.
-    pub fn verdict(&self, catalog: &mut Catalog, members: &[usize], outputs: &[Value]) -> Result<Verdict, Refusal> {
-        let mut inputs = Vec::new();
-        let mut key = Vec::with_capacity(3 * members.len());
-        for &op in members {
-            key.push(2 * self.entry(op).number + u32::from(outputs.contains(&self.ops[op].result())));
-            key.extend(self.ops[op].operands.iter().map(|&value| match self.member(members, value) {
-                Some(at) => 2 * at as u32 + 1,
-                None if self.is_literal(value) => 0,
-                None => {
-                    let number = inputs.iter().position(|&input| input == value).unwrap_or(inputs.len());
-                    inputs.extend((number == inputs.len()).then_some(value));
-                    2 * number as u32 + 2
-                }
-            }));
-        }
-        *catalog.verdicts.entry(key).or_insert_with(|| {
-            let nodes = members.iter().map(|&op| self.node(op)).collect();
-            let group = Group::of(self.function, nodes, inputs, outputs.to_vec());
-            let plan = group.plan()?;
-            let anchor = plan.nests.first().and_then(|nest| group.position(nest.anchor)).ok_or(Refusal::NoRoute)?;
-            Ok(Verdict { kind: plan.kind, anchor, nests: plan.nests.len(), cost: kernel_cost(&group, &plan.nests) })
-        })
-    }
-}
 
 #[derive(Default)]
 pub struct Pattern {
@@ -143,7 +44,8 @@ pub struct Graph<'a> {
 impl<'a> Graph<'a> {
     /// From patterns that each own their last member.
     pub fn new(segment: &'a Segment<'a>, catalog: &'a mut Catalog, patterns: Vec<(Members, bool)>) -> Self {
-        let mut graph = Self { segment, catalog, patterns: DiGraph::new(), owners: vec![None; segment.ops.len()] };
+        let empty = DiGraph::with_capacity(patterns.len(), 2 * segment.ops.len());
+        let mut graph = Self { segment, catalog, patterns: empty, owners: vec![None; segment.ops.len()] };
         for (members, is_kernel) in patterns {
             let root = members[members.len() - 1];
             let results = &segment.ops[root].results;
@@ -212,7 +114,7 @@ impl<'a> Graph<'a> {
     /// The living patterns, each before those that read it.
     pub fn in_order(&self) -> Vec<Id> {
         let mut ids: Vec<Id> = self.patterns.node_indices().filter(|&id| self.is_alive(id)).collect();
-        ids.sort_unstable_by_key(|&id| self.patterns[id].order);
+        ids.sort_by_cached_key(|&id| self.patterns[id].order);
         ids
     }
 

@@ -132,11 +132,11 @@ impl<'a> Group<'a> {
         flatten(&index, &shape)
     }
 
-    /// The numbers of the inputs that a value depends on.
-    pub fn cone(&self, value: Value) -> Vec<usize> {
+    /// The numbers of the inputs that a value depends on, by way of the nodes that pass the test.
+    pub fn cone(&self, value: Value, through: impl Fn(&Node) -> bool) -> Vec<usize> {
         let mut needed = FxHashSet::from_iter([value]);
         for node in self.nodes.iter().rev() {
-            if needed.contains(&node.result) {
+            if needed.contains(&node.result) && through(node) {
                 needed.extend(&node.operands);
             }
         }

@@ -141,3 +141,8 @@ pub fn is_conditional(access: &[Index]) -> bool {
         other => matches!(other, Index::Data(_)),
     })
 }
+
+/// Whether a dim is read through windows that overlap.
+pub fn slides(dim: &Index) -> bool {
+    matches!(dim, Index::Window(window) if window.steps.len() > 1)
+}

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod cost;
+mod count;
 mod emit;
 mod graph;
 mod group;
@@ -16,9 +17,12 @@ mod products;
 mod reads;
 mod recompute;
 mod route;
+mod segment;
 mod sink;
 mod stage;
 mod vertical;
+
+use std::borrow::Cow;
 
 use irc_dialects::Result;
 use irc_dialects::fusion::GROUP;
@@ -27,12 +31,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::catalog::Catalog;
 pub use self::cost::body_cost;
-use self::graph::{Graph, Segment};
+pub use self::count::kernel_count;
+use self::graph::Graph;
 pub use self::group::{Group, Node};
-pub use self::index::{digits, typical};
 pub use self::plan::{Nest, Plan, Refusal, Role, Root};
 pub use self::reads::Use;
 pub use self::route::{Level, Space, mentions};
+use self::segment::Segment;
 pub use self::stage::STAGES;
 use self::stage::{Stage, Stages};
 use crate::constants::Constants;
@@ -40,28 +45,22 @@ use crate::{Context, Topic};
 
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let stages = Stages::without(&context.disabled_stages)?;
-    let mut function = primitives(function)?;
-    let (constants, positions) = (Constants::of(&function), vec![u32::MAX; function.values.len()]);
+    let mut is_plain = true;
+    function.walk(|op| is_plain &= !op.def.is_composite() && op.def != &GROUP);
+    let (mut function, ops) = if is_plain {
+        (function.without_operations(), Cow::Borrowed(&function.ops[..]))
+    } else {
+        let mut function = primitives(function)?;
+        let ops = std::mem::take(&mut function.ops);
+        (function, Cow::Owned(ops))
+    };
+    // Each group has its own values for what it reads and yields.
+    function.values.reserve(2 * ops.len());
+    let (constants, positions) = (Constants::among(&function, &ops), vec![u32::MAX; function.values.len()]);
     let mut pass = Pass { stages, context, catalog: Catalog::default(), constants, positions };
-    let (ops, results) = (std::mem::take(&mut function.ops), function.outputs.iter().map(|output| output.value));
-    let results: Vec<Value> = results.collect();
+    let results: Vec<Value> = function.outputs.iter().map(|output| output.value).collect();
     function.ops = pass.block(&mut function, ops, &results)?;
     Ok(function)
-}
-
-/// The launches in one run, with the regions of control flow counted once. Views take none, and neither does what is
-/// computed when the weights are loaded. A program that is not fused yet counts a launch for each operation.
-pub fn kernel_count(function: &Function) -> usize {
-    fn count(function: &Function, constants: &Constants, catalog: &mut Catalog, ops: &[Op]) -> usize {
-        let mut launches = |op: &Op| match catalog.entry(function, op) {
-            _ if op.results.first().is_some_and(|&result| constants.contains(result)) => 0,
-            Ok(Some(entry)) => usize::from(!entry.is_view),
-            _ if op.def == &GROUP || op.def.is_composite() => 1,
-            _ => op.regions.iter().map(|region| count(function, constants, catalog, &region.ops)).sum(),
-        };
-        ops.iter().map(&mut launches).sum()
-    }
-    count(function, &Constants::of(function), &mut Catalog::default(), &function.ops)
 }
 
 /// The function with its composites taken apart. A group that it has already is kept if it makes one kernel.
@@ -94,9 +93,11 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn block(&mut self, function: &mut Function, mut ops: Vec<Op>, results: &[Value]) -> Result<Vec<Op>> {
-        for region in ops.iter_mut().filter(|op| op.def != &GROUP).flat_map(|op| &mut op.regions) {
-            region.ops = self.block(function, std::mem::take(&mut region.ops), &region.results)?;
+    fn block(&mut self, function: &mut Function, mut ops: Cow<[Op]>, results: &[Value]) -> Result<Vec<Op>> {
+        if ops.iter().any(|op| !op.regions.is_empty()) {
+            for region in ops.to_mut().iter_mut().filter(|op| op.def != &GROUP).flat_map(|op| &mut op.regions) {
+                region.ops = self.block(function, std::mem::take(&mut region.ops).into(), &region.results)?;
+            }
         }
         // Nothing moves past an operation that binds symbols, since others can need them without reading its results.
         let segments: Vec<&[Op]> = ops.split_inclusive(|op| !op.defined_symbols().is_empty()).collect();
@@ -118,7 +119,7 @@ impl Pass<'_> {
         &mut self,
         function: &Function,
         ops: &[Op],
-        escapes: &dyn Fn(Value) -> bool,
+        escapes: &(dyn Fn(Value) -> bool + Sync),
     ) -> Result<Vec<emit::Piece>> {
         let entries = ops.iter().map(|op| self.catalog.entry(function, op)).collect::<Result<_>>()?;
         for (position, op) in ops.iter().enumerate() {

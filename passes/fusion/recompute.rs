@@ -4,9 +4,10 @@ use irc_dialects::fusion::Kind;
 use irc_dialects::ir::{Combine, Value};
 
 use super::catalog::Verdict;
-use super::graph::{Graph, Id, Members};
+use super::graph::{Graph, Id};
 use super::index::typical;
 use super::plan::MOST_OPERATIONS;
+use super::segment::Members;
 use super::stage::Step;
 
 const MOST_COPIED: usize = 32;

@@ -4,16 +4,18 @@
 //! only rearranges or makes up data is copied into each reader; any other sinks if it has one reader, which does not
 //! read its elements many times over.
 
+use std::rc::Rc;
+
 use irc_dialects::ir::{Combine, FactorKind, Index, Value};
 use irc_dialects::shape::Dim;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::graph::{Members, Segment};
 use super::group::Node;
-use super::index::{factors_at, flatten, stride, variables};
+use super::index::{factors_at, flatten, slides, stride, variables};
 use super::plan::{DEEPEST, MOST_OPERATIONS};
 use super::reads::{MOST_INDICES, Read, is_manageable};
+use super::segment::{Members, Segment};
 
 /// The dearest operation that is computed at several indices rather than stored.
 const CHEAP: u32 = 4;
@@ -29,7 +31,6 @@ struct Demand {
 }
 
 /// What reading a node's result means for its operands.
-#[derive(Clone)]
 struct Passage {
     reads: SmallVec<[(Read, bool); 2]>,
     is_manageable: bool,
@@ -39,18 +40,16 @@ struct Sinking<'a> {
     segment: &'a Segment<'a>,
     /// Members from last to first, and whether they make a kernel.
     patterns: Vec<(Members, bool)>,
-    roots: Vec<Option<Node>>,
     demands: FxHashMap<Value, SmallVec<[Demand; 1]>>,
     /// By operation: whether something that is no kernel reads its result.
     is_pinned: Vec<bool>,
-    passages: FxHashMap<(u32, Option<Read>), Passage>,
+    passages: FxHashMap<(u32, Option<Read>), Rc<Passage>>,
 }
 
 /// The first patterns, in the order of their roots. Operations that nothing needs are in none.
 pub fn patterns(segment: &Segment, sinks: bool) -> Vec<(Members, bool)> {
-    let (patterns, roots, demands, passages) = Default::default();
-    let mut sinking =
-        Sinking { segment, patterns, roots, demands, is_pinned: vec![false; segment.ops.len()], passages };
+    let (patterns, demands, passages) = Default::default();
+    let mut sinking = Sinking { segment, patterns, demands, is_pinned: vec![false; segment.ops.len()], passages };
     (0..segment.ops.len()).rev().for_each(|op| sinking.visit(op, sinks));
     sinking.patterns.reverse();
     sinking.patterns.iter_mut().for_each(|(members, _)| members.reverse());
@@ -75,7 +74,7 @@ impl Sinking<'_> {
         }
         match is_stored {
             true if entry.is_view => self.leave_outside(op),
-            true => self.start_nest(op, node),
+            true => self.start_nest(op, &node),
             false => {}
         }
     }
@@ -85,15 +84,13 @@ impl Sinking<'_> {
             self.segment.producer(value).into_iter().for_each(|producer| self.is_pinned[producer] = true);
         });
         self.patterns.push((vec![op], false));
-        self.roots.push(None);
     }
 
-    fn start_nest(&mut self, op: usize, node: Node) {
+    fn start_nest(&mut self, op: usize, node: &Node) {
         let pattern = self.patterns.len();
-        let passage = self.passage(op, &node, None);
-        self.demand_operands(&node, passage, pattern, false, 1);
+        let passage = self.passage(op, node, None);
+        self.demand_operands(node, &passage, pattern, false, 1);
         self.patterns.push((vec![op], true));
-        self.roots.push(Some(node));
     }
 
     /// Adds an operation to the pattern that makes these demands, if the policy allows it.
@@ -116,8 +113,9 @@ impl Sinking<'_> {
         if !has_room || reads.len() > most_reads || node.is_indirect() && !reads.iter().any(|read| read.is_whole) {
             return false;
         }
-        let passages: SmallVec<[Passage; 1]> = reads.iter().map(|read| self.passage(op, node, Some(read))).collect();
-        let Some(root) = &self.roots[pattern] else { return false };
+        let passages: SmallVec<[Rc<Passage>; 1]> =
+            reads.iter().map(|read| self.passage(op, node, Some(read))).collect();
+        let root = &segment.node(self.patterns[pattern].0[0]);
         let is_constant = |value: Value| segment.constants.has_data(value);
         let is_wanted = match root.is_product() {
             true => is_free && passages.iter().all(|passage| self.suits_product(op, root, node, passage)),
@@ -126,7 +124,7 @@ impl Sinking<'_> {
         if !is_wanted || root.is_empty() || node.is_empty() || passages.iter().any(|passage| !passage.is_manageable) {
             return false;
         }
-        passages.into_iter().for_each(|passage| self.demand_operands(node, passage, pattern, repeats, depth));
+        passages.into_iter().for_each(|passage| self.demand_operands(node, &passage, pattern, repeats, depth));
         self.patterns[pattern].0.push(op);
         true
     }
@@ -145,13 +143,13 @@ impl Sinking<'_> {
         factors.all(|(id, factor)| factor.kind == FactorKind::Parallel || stride(offset, id).is_some())
     }
 
-    fn demand_operands(&mut self, node: &Node, passage: Passage, pattern: usize, repeats: bool, depth: usize) {
-        for (operand, (read, again)) in node.operands.iter().zip(passage.reads) {
+    fn demand_operands(&mut self, node: &Node, passage: &Passage, pattern: usize, repeats: bool, depth: usize) {
+        for (operand, (read, again)) in node.operands.iter().zip(&passage.reads) {
             if self.segment.producer(*operand).is_some() {
                 self.demands.entry(*operand).or_default().push(Demand {
                     pattern,
-                    read,
-                    repeats: repeats || again,
+                    read: read.clone(),
+                    repeats: repeats || *again,
                     depth,
                 });
             }
@@ -159,7 +157,7 @@ impl Sinking<'_> {
     }
 
     /// With no read, the node is the root of a nest whose axes are its factors.
-    fn passage(&mut self, op: usize, node: &Node, read: Option<&Read>) -> Passage {
+    fn passage(&mut self, op: usize, node: &Node, read: Option<&Read>) -> Rc<Passage> {
         let (function, description) = (self.segment.function, &node.description);
         let work_out = || {
             let at = read.map_or_else(|| variables(&description.sizes()), |read| factors_at(description, &read.index));
@@ -170,7 +168,7 @@ impl Sinking<'_> {
                 reads[0] = (Read::whole(variables(&description.ty.shape)), false);
             }
             let is_manageable = reads.iter().flat_map(|(read, _)| &read.index).all(|&position| is_manageable(position));
-            Passage { reads, is_manageable }
+            Rc::new(Passage { reads, is_manageable })
         };
         self.passages.entry((self.segment.entry(op).number, read.cloned())).or_insert_with(work_out).clone()
     }
@@ -179,10 +177,6 @@ impl Sinking<'_> {
 /// Whether the node only puts the elements of one operand in other places, perhaps with padding.
 fn is_layout(node: &Node) -> bool {
     node.description.only_moves_data() && node.operands.len() == 1 && !node.is_indirect()
-}
-
-fn slides(dim: &Index) -> bool {
-    matches!(dim, Index::Window(window) if window.steps.len() > 1)
 }
 
 /// Whether a node may read one element of an operand for several positions of its factors.

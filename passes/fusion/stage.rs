@@ -3,7 +3,7 @@
 use irc_dialects::ir::Value;
 use irc_dialects::{Result, did_you_mean, error};
 
-use super::graph::Segment;
+use super::segment::Segment;
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,9 +24,11 @@ impl Graph<'_> {
     pub fn grow(&mut self, stages: Stages, last: Stage) {
         let entry = |graph: &Self, id: Id| (graph.patterns[id].order, id);
         let is_open = |&id: &Id| self.kind(id).is_some() && self.patterns[id].tried < Some(last);
-        let mut worklist: BinaryHeap<_> =
-            self.patterns.node_indices().filter(is_open).map(|id| entry(self, id)).collect();
-        while let Some((_, consumer)) = worklist.pop() {
+        // The last pattern goes first. Only those that a merge reopens are in a heap, which so stays small.
+        let mut open: Vec<_> = self.patterns.node_indices().filter(is_open).map(|id| entry(self, id)).collect();
+        open.sort();
+        let mut reopened = BinaryHeap::new();
+        while let Some((_, consumer)) = if reopened.peek() > open.last() { reopened.pop() } else { open.pop() } {
             let tried = self.patterns[consumer].tried.replace(last);
             if self.kind(consumer).is_none() || tried == Some(last) {
                 continue;
@@ -39,7 +41,7 @@ impl Graph<'_> {
                 candidates.into_iter().find_map(|(stage, producer)| self.try_vertical(stage, producer, consumer))
             {
                 let changed = self.reopen(merged);
-                worklist.extend(changed.into_iter().map(|id| entry(self, id)));
+                reopened.extend(changed.into_iter().map(|id| entry(self, id)));
             }
         }
     }

@@ -6,13 +6,13 @@
 mod branch;
 mod sweep;
 
-use globset::GlobBuilder;
 use irc_dialects::ir::{Builder, Function, Op, Origin, Value};
 use irc_dialects::{Quoted, Result, ensure, error, nearest_names};
 use rustc_hash::FxHashSet;
 
 use self::sweep::Sweep;
 use crate::Context;
+use crate::patterns::matcher;
 
 /// A result named with one of these and a parameter's name is its gradient, or its value for the next step.
 pub const GRADIENT_PREFIX: &str = "grad_";
@@ -60,8 +60,7 @@ fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
         // A name is taken as it stands first, since it may hold characters that a pattern gives a meaning to.
         let mut matches: Vec<_> = params().filter(|param| param.1 == pattern).collect();
         if matches.is_empty() {
-            let glob = GlobBuilder::new(pattern).backslash_escape(true).build();
-            let glob = glob.map_err(|error| error!(Invalid, "`--wrt`: {error}"))?.compile_matcher();
+            let glob = matcher(pattern).map_err(|error| error.context("`--wrt`"))?;
             matches.extend(params().filter(|param| glob.is_match(param.1)));
         }
         let nearest = || nearest_names(pattern, params().map(|param| param.1), 5).join(", ");

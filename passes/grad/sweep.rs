@@ -78,8 +78,7 @@ impl Sweep {
         for (position, &operand) in op.operands.iter().enumerate() {
             if self.varied.contains(&operand) {
                 self.work_for(op, operand);
-                let request =
-                    Backward { operands: &op.operands, attrs: &op.attrs, result: op.result(), cotangent, position };
+                let request = Backward::of(op, cotangent, position);
                 if let Some(gradient) = gradient(&mut self.builder, &request)? {
                     self.accumulate(operand, gradient)?;
                 }
@@ -92,7 +91,7 @@ impl Sweep {
     fn look_inside(&mut self, op: &Op, decompose: Decompose, arriving: &[Option<Value>]) -> Result<()> {
         self.builder.set_origin(op.origin.clone());
         self.builder.begin_region(&[])?;
-        let results = decompose(&mut self.builder, &Call { operands: &op.operands, attrs: &op.attrs })?;
+        let results = decompose(&mut self.builder, &Call::of(op))?;
         let insides = self.builder.end_region(&[])?.ops;
         insides.iter().for_each(|inner| self.builder.push(inner.clone()));
         let seeds: Vec<_> = results.into_iter().zip(arriving).filter_map(|(result, g)| Some((result, (*g)?))).collect();

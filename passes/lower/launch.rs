@@ -5,8 +5,11 @@ use irc_dialects::shape::Dim;
 
 use super::kernel::Kernel;
 
-/// A dense row-major array that a launch reads or writes. Those it writes are aligned to 64 bytes, and start out with
-/// arbitrary contents.
+/// A smaller result is likely to stay in the last cache until it is read. A larger one is written past the caches.
+pub const LEAST_STREAMED_BYTES: usize = 8 << 20;
+
+/// A dense row-major array that a launch reads or writes. Those it writes start out with arbitrary contents, and from
+/// [`LEAST_STREAMED_BYTES`] on they must be aligned to 64 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Buffer {
     /// The group's operand of this number.
@@ -51,6 +54,14 @@ pub struct Launch {
     pub phases: Vec<Phase>,
     /// Element type and length of each [`Buffer::Temporary`].
     pub temporaries: Vec<(ElementType, Dim)>,
+    pub in_place: Vec<InPlace>,
+}
+
+/// An output that may have the same memory as an input: by their numbers in a [`Launch`], and as registers in a program.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct InPlace {
+    pub output: usize,
+    pub input: usize,
 }
 
 impl Launch {

@@ -5,6 +5,7 @@
 
 mod code;
 mod contraction;
+mod in_place;
 #[cfg(feature = "mlir")]
 pub mod jit;
 pub mod kernel;
@@ -14,6 +15,7 @@ pub mod loops;
 mod mlir;
 pub mod program;
 mod signature;
+mod state;
 mod steps;
 mod storage;
 pub mod stored;

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::code::is_group;
 use super::kernel::Kernel;
+use super::launch::InPlace;
 use super::stored;
 
 /// A place for one tensor. It holds a value of the function, or a temporary.
@@ -26,7 +27,7 @@ pub struct Program {
     pub types: Vec<Type>,
     /// Runs once. It takes the weights, and its results are the registers that stay filled for `main`.
     pub setup: Sequence,
-    /// Takes the arguments and gives the outputs.
+    /// Takes the arguments and gives the outputs. It frees no argument, so that a run can hand them back.
     pub main: Sequence,
 }
 
@@ -65,6 +66,9 @@ pub enum Action {
 #[derive(Serialize, Deserialize)]
 pub struct Calls {
     pub calls: Vec<Call>,
+    /// Registers that the step defines, each with one that it reads for the last time and may write over.
+    /// The first that nothing else holds is taken.
+    pub in_place: Vec<InPlace>,
     /// The operations of the user's program that the kernels compute.
     pub sources: Vec<String>,
     /// The floating-point operations of its contractions.
@@ -147,6 +151,9 @@ impl Sequence {
         for step in self.steps.iter_mut().rev() {
             let touched = step.reads.iter().chain(&step.defines).copied();
             step.frees = touched.filter(|register| needed.insert(*register) && owned.contains(register)).collect();
+            if let Action::Launch(launch) = &mut step.action {
+                launch.in_place.retain(|pair| step.frees.contains(&pair.input));
+            }
         }
         needed.into_iter().filter(|register| !owned.contains(register)).collect()
     }

@@ -6,11 +6,11 @@ use irc_dialects::ir::{Function, Op, Origin, Type, Value};
 use irc_dialects::shape::{Constraint, Dim, Relation};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::Target;
 use super::code::{Code, GroupCode, is_group};
 use super::kernel::Kernel;
-use super::launch::{Buffer, Launch, Phase, Slot};
+use super::launch::{Buffer, InPlace, Launch, Phase, Slot};
 use super::program::{Action, Call, Calls, HostOperation, Program, Register, Registers, Sequence, Step, Word};
+use super::{Target, state};
 use crate::constants::{Constants, is_fixed};
 
 /// Stands for the destination while a preparing call is compared with earlier ones.
@@ -28,6 +28,7 @@ pub fn plan(function: &Function, target: Target) -> Result<Program> {
         registers: vec![None; function.values.len()],
         setup: Sequence::default(),
         prepared: FxHashMap::default(),
+        successors: state::successors(function),
         hosts: 0,
         kernels: IndexSet::default(),
         kernel_numbers: FxHashMap::default(),
@@ -38,7 +39,9 @@ pub fn plan(function: &Function, target: Target) -> Result<Program> {
         if param.weight.is_some() { &mut planner.setup } else { &mut main.sequence }.params.push(register);
     }
     let outputs: Vec<Value> = function.outputs.iter().map(|output| output.value).collect();
-    let (main, kept) = planner.finish(main, &function.ops, &outputs);
+    let (mut main, kept) = planner.finish(main, &function.ops, &outputs);
+    let arguments: FxHashSet<Register> = main.params.iter().copied().collect();
+    main.steps.iter_mut().for_each(|step| step.frees.retain(|register| !arguments.contains(register)));
     let Planner { types, mut setup, kernels, .. } = planner;
     setup.results = kept;
     setup.plan_frees();
@@ -62,6 +65,7 @@ struct Planner<'a> {
     setup: Sequence,
     /// The weights that have been packed, by the call that packs them.
     prepared: FxHashMap<Call, Register>,
+    successors: FxHashMap<Value, Value>,
     /// How many host operations have been met.
     hosts: usize,
     kernels: IndexSet<&'a Kernel, FxBuildHasher>,
@@ -94,6 +98,9 @@ impl<'a> Planner<'a> {
         }
         let origin = Origin { operation: "return", value: "".into(), offset: None };
         body.sequence.results = results.iter().map(|&result| self.read(&mut body, result, &origin)).collect();
+        let state: FxHashSet<Register> =
+            self.successors.keys().filter_map(|value| self.registers[value.index()]).collect();
+        state::update_last(&mut body.sequence.steps, |register| state.contains(&register));
         let borrowed = body.sequence.plan_frees();
         (body.sequence, borrowed)
     }
@@ -122,6 +129,10 @@ impl<'a> Planner<'a> {
     fn push(&mut self, body: &mut Body, mut step: Step, requires: &[Constraint]) {
         if step.defines.first().is_some_and(|&register| self.is_constant[register]) {
             step.requires = requires.to_vec();
+            // These steps may run out of order, so none is sure to be the last to read a weight.
+            if let Action::Launch(launch) = &mut step.action {
+                launch.in_place.clear();
+            }
             self.setup.steps.push(step);
         } else {
             let is_new = |need: &&Constraint| body.checked.insert((need.left, need.relation, need.right));
@@ -175,7 +186,24 @@ impl<'a> Planner<'a> {
                 })
             }));
         }
-        launch_step(Calls { calls, sources: sources(op), flops: code.flops }, defines, &op.origin)
+        let in_registers = |pair: InPlace| {
+            Some(InPlace { output: defines[pair.output], input: *places.get(&Buffer::Input(pair.input))? })
+        };
+        let in_place = self.in_place(op, launch).into_iter().filter_map(in_registers).collect();
+        launch_step(Calls { calls, in_place, sources: sources(op), flops: code.flops }, defines, &op.origin)
+    }
+
+    /// Those of the launch's pairs that suit this operation, the best first. State goes only to its own next value.
+    fn in_place(&self, op: &Op, launch: &Launch) -> Vec<InPlace> {
+        let successor = |pair: &InPlace| self.successors.get(&op.operands[pair.input]);
+        let is_passed_once = |value: Value| op.operands.iter().filter(|&&operand| operand == value).count() == 1;
+        let mut pairs = launch.in_place.clone();
+        pairs.retain(|pair| {
+            is_passed_once(op.operands[pair.input])
+                && successor(pair).is_none_or(|&next| next == op.results[pair.output])
+        });
+        pairs.sort_by_key(|pair| successor(pair).is_none());
+        pairs
     }
 
     fn kernel_number(&mut self, kernel: &'a Kernel) -> usize {
@@ -201,7 +229,8 @@ impl<'a> Planner<'a> {
         self.prepared.insert(call.clone(), register);
         let destinations = call.frame.iter_mut().filter(|word| **word == Word::Address(DESTINATION));
         destinations.for_each(|word| *word = Word::Address(register));
-        let calls = Calls { calls: vec![call], sources: vec![origin.operation.into()], flops: Dim::ZERO };
+        let sources = vec![origin.operation.into()];
+        let calls = Calls { calls: vec![call], in_place: Vec::new(), sources, flops: Dim::ZERO };
         self.setup.steps.push(launch_step(calls, vec![register], origin));
         register
     }

@@ -89,10 +89,6 @@ impl Target {
         }
     }
 
-    pub fn vector_registers(self) -> usize {
-        if self.cpu == Cpu::Avx512 { 32 } else { 16 }
-    }
-
     /// Whether one instruction converts between `f16` and `f32`.
     pub fn converts_f16(self) -> bool {
         self.cpu != Cpu::Portable

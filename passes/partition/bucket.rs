@@ -35,7 +35,7 @@ struct Schedule {
 }
 
 pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
-    let mut schedule = Schedule::default();
+    let mut schedule = Schedule { done: Vec::with_capacity(ops.len()), ..Schedule::default() };
     for mut op in std::mem::take(ops) {
         op.regions.iter_mut().try_for_each(|region| join_small_all_reduces(&mut region.ops))?;
         schedule.add(op)?;

@@ -1,5 +1,8 @@
 //! One rank's share of a primitive.
 
+use std::rc::Rc;
+use std::sync::Arc;
+
 use irc_dialects::dist::{Collective, DimLayout, Layout, Mesh, Part, Parts, Transfer};
 use irc_dialects::ir::{Builder, Combine, Description, ElementType, Index, Op, Reducer, Type, Value, Values};
 use irc_dialects::shape::{Dim, Shape};
@@ -8,9 +11,20 @@ use smallvec::smallvec;
 
 use super::moves::Need;
 use super::{Partitioner, indexed, windows};
+use crate::completion::TypeId;
+use crate::completion::graph::NodeId;
 use crate::completion::route::layout;
 use crate::completion::rule::{Effect, Rule, View, counted_factor, is_piecewise};
 use crate::completion::strategy::{Strategy, axes_of};
+
+/// What the operations that are split in the same way have in common.
+pub struct Split {
+    rule: Arc<Rule>,
+    strategy: Strategy,
+    /// Of the operands, and last of the result.
+    ids: Vec<TypeId>,
+    types: Vec<Type>,
+}
 
 /// An operation with the way in which it is split.
 pub struct Share<'a> {
@@ -19,7 +33,7 @@ pub struct Share<'a> {
     pub nest: &'a Description,
     pub strategy: &'a Strategy,
     /// The global types of the operands, and last of the result.
-    pub types: Vec<Type>,
+    pub types: &'a [Type],
     /// This rank's blocks of the operands.
     pub blocks: Values,
     /// The shape of this rank's block of the result.
@@ -56,11 +70,21 @@ impl Share<'_> {
 }
 
 impl<'a> Partitioner<'a> {
+    fn split(&mut self, node: NodeId) -> Rc<Split> {
+        let plan = &self.plan;
+        let work_out = || {
+            let (rule, strategy, ids) =
+                (plan.graph.rule(node).clone(), plan.strategy(node).clone(), plan.types(node).to_vec());
+            Rc::new(Split { rule, strategy, types: ids.iter().map(|&id| plan.catalogue.ty(id).clone()).collect(), ids })
+        };
+        self.splits.entry(plan.strategy_id(node)).or_insert_with(work_out).clone()
+    }
+
     pub(super) fn primitive(&mut self, op: &'a Op) -> Result<Value> {
         let node = self.plan.graph.values[op.result().index()].0;
-        let (rule, strategy) = (self.plan.graph.rule(node).clone(), self.plan.strategy(node).clone());
-        let (ids, mut blocks) = (self.plan.types(node).to_vec(), Values::new());
-        for ((&operand, &id), port) in op.operands.iter().zip(&ids).zip(&rule.ports) {
+        let (split, mut blocks) = (self.split(node), Values::new());
+        let Split { rule, strategy, ids, types } = &*split;
+        for ((&operand, &id), port) in op.operands.iter().zip(ids).zip(&rule.ports) {
             let splits = |view: &View| match view {
                 View::Product(factors) => {
                     factors.is_empty() || factors.iter().any(|&at| rule.factors[at].effect != Effect::Whole)
@@ -72,16 +96,15 @@ impl<'a> Partitioner<'a> {
         }
         let result = ids[op.operands.len()];
         let nest = rule.description.as_ref().ok_or_else(|| error!(Internal, "a primitive has no description"))?;
-        let (types, shape) =
-            (ids.iter().map(|&id| self.global(id).clone()).collect(), self.local_type(result).shape.clone());
-        let block = self.share(Share { op, rule: &rule, nest, strategy: &strategy, types, blocks, shape })?;
+        let shape = self.local_type(result).shape.clone();
+        let block = self.share(Share { op, rule, nest, strategy, types, blocks, shape })?;
         let block = self.builder.materialised(block)?;
         self.conformed(block, result)
     }
 
     fn share(&mut self, mut share: Share<'_>) -> Result<Value> {
         let (nest, strategy, b) = (share.nest, share.strategy, &mut self.builder);
-        if let Some(transfer) = strategy.transfer(share.rule, &share.types) {
+        if let Some(transfer) = strategy.transfer(share.rule, share.types) {
             return self.shift(&share, transfer);
         }
         if nest.operands.len() == 1 && is_piecewise(nest) {

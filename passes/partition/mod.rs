@@ -10,6 +10,7 @@ mod local;
 mod moves;
 mod windows;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use costs::{CollectiveCost, Costs, costs};
@@ -19,10 +20,11 @@ use irc_dialects::{Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use self::local::Split;
 use self::moves::Need;
 use crate::Context;
 use crate::completion::route::layout;
-use crate::completion::{Plan, TypeId};
+use crate::completion::{Plan, StrategyId, TypeId};
 
 struct Partitioner<'a> {
     source: &'a Function,
@@ -34,6 +36,7 @@ struct Partitioner<'a> {
     /// The values that got a copy, in order, so that those made in a region can be forgotten after it.
     copied: Vec<Value>,
     local_types: FxHashMap<TypeId, Type>,
+    splits: FxHashMap<StrategyId, Rc<Split>>,
     /// The results of permutes that shift, with what they read.
     shifted: FxHashMap<Value, (Transfer, Values)>,
     /// The halos fetched so far in the open block, which other windows over the same rows share.
@@ -56,6 +59,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
         copies: vec![SmallVec::new(); source.values.len()],
         copied: Vec::new(),
         local_types: FxHashMap::default(),
+        splits: FxHashMap::default(),
         shifted: FxHashMap::default(),
         halos: FxHashMap::default(),
         names: FxHashMap::default(),
@@ -63,7 +67,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     source.params.iter().try_for_each(|param| partitioner.param(param))?;
     partitioner.block(&source.ops)?;
     source.outputs.iter().enumerate().try_for_each(|(at, output)| partitioner.output(at, output))?;
-    let mut partitioned = partitioner.builder.finish();
+    let mut partitioned = partitioner.finish();
     windows::drop_unread_permutes(&mut partitioned);
     bucket::join_small_all_reduces(&mut partitioned.ops)?;
     bucket::share_reasons(&partitioned, context);
@@ -71,6 +75,10 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
 }
 
 impl<'a> Partitioner<'a> {
+    fn finish(self) -> Function {
+        self.builder.finish()
+    }
+
     fn global(&self, id: TypeId) -> &Type {
         self.plan.catalogue.ty(id)
     }

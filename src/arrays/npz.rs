@@ -16,6 +16,8 @@ use crate::files::write_whole;
 use crate::pages::settled;
 
 pub fn read(path: &Path) -> Result<Arrays> {
+    let is_npy = path.extension().is_some_and(|extension| extension == "npy");
+    ensure!(!is_npy, Input, "{} holds one array with no name; save the inputs with numpy.savez", path.display());
     let file = File::open(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))?;
     let malformed = |cause| error!(Syntax, "{} is not a readable .npz file: {cause}", path.display());
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(malformed)?;
@@ -31,6 +33,11 @@ pub fn read(path: &Path) -> Result<Arrays> {
 
 fn read_entry(mut entry: impl Read) -> Result<Tensor> {
     let malformed = |cause: io::Error| error!(Syntax, "{cause}");
+    // From version 2 the header's length has 32 bits, and npyz allocates whatever it says.
+    let mut start = [0u8; 12];
+    entry.read_exact(&mut start).map_err(malformed)?;
+    ensure!(start[6] < 2 || start[10..] == [0, 0], Syntax, "it is not an array, or its header is over 64 KiB");
+    let mut entry = start.as_slice().chain(entry);
     let header = NpyFile::new(&mut entry).map_err(malformed)?;
     let (order, mut shape) = (header.order(), header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>());
     let DType::Plain(kind) = header.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };

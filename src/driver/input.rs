@@ -3,11 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use irc_dialects::{Result, error};
+use irc_dialects::{Result, ensure, error};
 
 use super::arguments::{Execution, Input, Step};
 use super::console::Console;
-use crate::{Arrays, Options, Pass, Program};
+use crate::executable::is_artefact;
+use crate::{Arrays, Executable, Options, Pass, Program};
 
 impl Input {
     pub fn options(&self) -> Options {
@@ -85,6 +86,26 @@ impl Execution {
             guard_pages: self.guard_pages,
             ..self.input.options()
         }
+    }
+
+    /// Opens an artefact, or reads and compiles a program; with `whole`, after all passes. Also gives the program as it
+    /// was read, to make inputs for.
+    pub fn executable(&self, given: &Arrays, whole: bool, console: &Console) -> Result<(Executable, Program)> {
+        let (input, options) = (&self.input, self.options());
+        if !is_artefact(&self.file) {
+            let program = input.read(&self.file, given, console)?;
+            let transformed = input.transform(program.clone(), whole, console)?;
+            console.expect(1);
+            return Ok((console.step("compiling", || transformed.load(&options))?, program));
+        }
+        let is_unchanged = input.passes(false).is_empty() && input.plan.is_none() && input.disabled_stages.is_empty();
+        ensure!(is_unchanged, Input, "an artefact is compiled already; give plans and passes to `irc build`");
+        let sizes_inputs = self.inputs.is_none() || input.dims.is_empty();
+        ensure!(sizes_inputs, Input, "for an artefact, --dim only sizes random inputs; give it to `irc build`");
+        console.expect(1);
+        let executable = console.step("loading", || Executable::open(&self.file, &options))?;
+        let program = input.bound(&executable.program())?;
+        Ok((executable, program))
     }
 
     /// The arrays of `--inputs`, or none.

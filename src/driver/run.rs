@@ -5,7 +5,7 @@ use irc_dialects::{Quoted, Result, bail};
 
 use super::arguments::{Execution, RunArguments};
 use super::console::Console;
-use crate::{EngineKind, Tensor, ranks};
+use crate::{ElementType, EngineKind, Tensor, ranks};
 
 /// Elements of each result that are shown when there is no output file.
 const SHOWN: usize = 6;
@@ -19,21 +19,25 @@ pub fn run(arguments: &RunArguments, console: &Console) -> Result<()> {
     console.expect(1);
     let outputs = console.step("running", || executable.run(&inputs))?;
     match &arguments.output {
+        Some(path) if ranks::is_leader() && path.as_os_str() == "-" => outputs.write_npz("/dev/stdout"),
         Some(path) if ranks::is_leader() => outputs.write_npz(path),
         Some(_) => Ok(()),
         None => outputs.iter().try_for_each(|(name, tensor)| {
-            console.print(format_args!("{}: {} = {}\n", Quoted(name), tensor.ty(), first_elements(tensor)))
+            console.print(format_args!("{}: {} = {}\n", Quoted(name), tensor.ty(), first_elements(tensor)?))
         }),
     }
 }
 
-fn first_elements(tensor: &Tensor) -> String {
-    let mut shown: Vec<String> = match tensor.element().is_float() {
-        true => tensor.to_f64().iter().take(SHOWN).map(|&x| format!("{:?}", x as f32)).collect(),
-        false => tensor.to_i64().iter().take(SHOWN).map(i64::to_string).collect(),
+fn first_elements(tensor: &Tensor) -> Result<String> {
+    let (element, count) = (tensor.element(), tensor.count().min(SHOWN));
+    let head = Tensor::from_bytes(element, &[count], tensor.bytes()[..count * element.bytes()].to_vec())?;
+    let mut shown: Vec<String> = match element {
+        ElementType::F64 => head.to_f64().iter().map(|x| format!("{x:?}")).collect(),
+        _ if element.is_float() => head.to_f64().iter().map(|&x| format!("{:?}", x as f32)).collect(),
+        _ => head.to_i64().iter().map(i64::to_string).collect(),
     };
     shown.extend((tensor.count() > SHOWN).then(|| "...".to_owned()));
-    List(&shown).to_string()
+    Ok(List(&shown).to_string())
 }
 
 pub fn check(execution: &Execution, console: &Console) -> Result<()> {

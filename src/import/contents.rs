@@ -165,15 +165,17 @@ impl Nest<'_> {
             Combine::Update(reducer) => (self.operands[0].0.clone(), reducer),
             _ => return None,
         };
+        // The identity of a float extreme is infinite, and so unknown here; the first term takes its place.
+        let mut is_blank = vec![matches!(combine, Combine::Fold(_)); elements.len()];
         let mut at = vec![Dim::ZERO; steps.len()];
         for mut step in 0..steps.iter().product() {
             for (position, &size) in at.iter_mut().zip(steps).rev() {
                 (*position, step) = ((step % size).into(), step / size);
             }
-            let (slot, value) = (&mut elements[self.locate(result, &sizes, &at)??], self.compute(body, &at)?);
-            *slot = match reducer {
-                Some(reducer) if *slot != reducer.identity(ty.element).into() => {
-                    self.binary(reducer.step(), *slot, value)
+            let (slot, value) = (self.locate(result, &sizes, &at)??, self.compute(body, &at)?);
+            elements[slot] = match reducer {
+                Some(reducer) if !std::mem::take(&mut is_blank[slot]) => {
+                    self.binary(reducer.step(), elements[slot], value)
                 }
                 _ => value,
             };

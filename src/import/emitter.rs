@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Block, Builder, ElementType, Function, Op, Origin, Scalar, Type, Value, Values, Weight};
 use irc_dialects::shape::{Atom, Constraint, Dim, Facts, Relation};
-use irc_dialects::{Result, attrs, error, tensor};
+use irc_dialects::{Result, attrs, ensure, error, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contents::{self, Contents};
@@ -336,6 +336,9 @@ impl Emitter {
         initial: &[Value],
         mut body: impl FnMut(&mut Self, &[Value]) -> Result<Values>,
     ) -> Result<Values> {
+        /// A loop's body is read more than once, so the work doubles with each level.
+        const MAX_DEPTH: usize = 8;
+        ensure!(self.depth < MAX_DEPTH, Unsupported, "a loop lies within {MAX_DEPTH} or more regions");
         self.settle();
         // The builder is lent to the loop, which lends it back for each try at the body.
         let mut builder = std::mem::replace(&mut self.builder, Builder::new(""));

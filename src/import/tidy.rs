@@ -40,7 +40,7 @@ fn inline_numbers(function: &mut Function, ops: &mut [Op], numbers: &mut FxHashM
                 Scalar::Float(value) if ty.element == ElementType::F32 => shortest(value).into(),
                 _ => number,
             });
-            *operand = function.add_value(ValueData { ty, name: "".into(), derived: true, literal });
+            *operand = function.add_value(ValueData { ty: ty.into(), name: "".into(), derived: true, literal });
         }
     }
     Ok(())
@@ -55,20 +55,15 @@ struct Live {
 }
 
 impl Live {
-    fn read_dim(&mut self, dim: Dim) -> Dim {
+    fn read_dim(&mut self, dim: Dim) {
         if self.dims.insert(dim) {
             self.symbols.extend(dim.symbols());
         }
-        dim
     }
 
     fn read(&mut self, function: &Function, value: Value) {
-        let data = function.value(value);
         self.values.insert(value);
-        data.ty.shape.iter().for_each(|&dim| _ = self.read_dim(dim));
-        if let Some(Scalar::Int(dim)) = data.literal {
-            self.read_dim(dim);
-        }
+        function.value(value).dims().for_each(|dim| self.read_dim(dim));
     }
 
     fn sweep(&mut self, function: &Function, ops: &mut Vec<Op>) {
@@ -83,7 +78,7 @@ impl Live {
                 self.sweep(function, &mut region.ops);
             }
             op.operands.iter().for_each(|&operand| self.read(function, operand));
-            _ = op.attrs.map_dims(|dim| self.read_dim(dim));
+            op.attrs.for_each_dim(|dim| self.read_dim(dim));
             true
         });
         ops.reverse();

@@ -1,11 +1,11 @@
 //! Applies a plan to a program.
 
-use globset::Glob;
 use indexmap::IndexMap;
 use irc_dialects::dist::{DimLayout, Layout, Mesh, Part, Parts};
 use irc_dialects::ir::{Builder, Function, Reducer, Rewriter, Type, Value};
 use irc_dialects::shape::{Atom, Dim, Facts};
 use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure, error, nearest_names, text};
+use irc_passes::patterns::matcher;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use toml::Spanned;
@@ -28,7 +28,10 @@ struct Plan {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a list with one entry a dim, or a table with `dims` and `partial` or `mesh`")]
+#[serde(
+    untagged,
+    expecting = "expected a list with one entry a dim, or a table with `dims` and `partial` or `mesh`; a key with dots needs quotes"
+)]
 enum Entry {
     Dims(Vec<Cut>),
     Full(Full),
@@ -82,7 +85,7 @@ fn annotated(function: Function, plan: &Plan) -> Result<Function> {
             error.context(format_args!("%{}", Quoted(&function.value(value).name))).at(entry.span().start)
         };
         let layout = layout(entry.get_ref(), function.ty(value), mesh, &function).map_err(in_value)?;
-        function.value_mut(value).ty.dist = Some(layout.into());
+        function.value_mut(value).set_layout(Some(layout.into()));
         function.outputs.iter_mut().filter(|output| output.value == value).for_each(|output| output.global = None);
     }
     Ok(function)
@@ -116,7 +119,7 @@ fn matches<'a>(function: &Function, plan: &'a Plan) -> Result<IndexMap<Value, &'
         let (pattern, at) = (key.get_ref().as_str(), key.span().start);
         let mut values = by_name.get(pattern).cloned().unwrap_or_default();
         if values.is_empty() {
-            let glob = Glob::new(pattern).map_err(|cause| error!(Syntax, "{cause}").at(at))?.compile_matcher();
+            let glob = matcher(pattern).map_err(|error| error.at(at))?;
             values.extend(named.iter().filter(|each| glob.is_match(each.0)).map(|each| each.1));
         }
         if values.is_empty() {

@@ -27,10 +27,10 @@ pub fn write(function: &Function) -> Result<String> {
     let (named, mut counts) = (named_values(function), FxHashMap::<&str, usize>::default());
     named.iter().for_each(|each| *counts.entry(each.0).or_default() += 1);
     // A pin would return such a value as it is computed. A gradient does not exist yet when a plan is applied.
-    let moved = function
-        .outputs
-        .iter()
-        .filter(|output| output.global.as_ref() != Some(function.ty(output.value)) || output.name.starts_with("grad_"));
+    let moved = function.outputs.iter().filter(|output| {
+        output.global.as_ref() != Some(function.ty(output.value))
+            || output.name.starts_with(irc_passes::grad::GRADIENT_PREFIX)
+    });
     let left_out: FxHashSet<Value> = moved.map(|output| output.value).collect();
     for (name, value) in named.into_iter().filter(|each| counts[each.0] == 1 && !left_out.contains(&each.1)) {
         if let Some(layout) = &function.ty(value).dist {

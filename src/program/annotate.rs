@@ -59,7 +59,7 @@ impl Program {
         let mut function = Function::clone(&self.function);
         if !function.is_partitioned() {
             function.meshes.clear();
-            function.values.iter_mut().for_each(|data| data.ty.dist = None);
+            function.values.iter_mut().filter(|data| data.ty.dist.is_some()).for_each(|data| data.set_layout(None));
         }
         self.changed_to(function)
     }
@@ -72,16 +72,10 @@ impl Program {
 /// The symbols in a function's types, attributes, numbers and facts.
 fn symbols(function: &Function) -> Vec<&'static str> {
     let mut symbols = indexmap::IndexSet::new();
-    let mut note = |dim: Dim| {
-        symbols.extend(dim.symbols().into_iter().map(|symbol| symbol.as_str()));
-        dim
-    };
-    let globals = function.params.iter().filter_map(|param| param.global.as_ref());
-    function.values.iter().map(|data| &data.ty).chain(globals).for_each(|ty| drop(ty.map_dims(&mut note)));
-    function.facts.constraints().for_each(|fact| drop(fact.map_dims(&mut note)));
-    function.walk(|op| drop(op.attrs.map_dims(&mut note)));
-    for number in function.values.iter().filter_map(|data| data.literal) {
-        let _ = number.map_dims(&mut note);
-    }
+    let mut note = |dim: Dim| symbols.extend(dim.symbols().into_iter().map(|symbol| symbol.as_str()));
+    function.values.iter().flat_map(|data| data.dims()).for_each(&mut note);
+    function.params.iter().flat_map(|param| &param.global).flat_map(|ty| ty.dims()).for_each(&mut note);
+    function.facts.constraints().flat_map(|fact| [fact.left, fact.right]).for_each(&mut note);
+    function.walk(|op| op.attrs.for_each_dim(&mut note));
     symbols.into_iter().collect()
 }

@@ -129,10 +129,7 @@ impl Program {
     /// The name and global type of each result.
     pub fn results(&self) -> impl Iterator<Item = (&str, &Type)> {
         let function = &*self.function;
-        function
-            .outputs
-            .iter()
-            .map(|output| (&*output.name, output.global.as_ref().unwrap_or(function.ty(output.value))))
+        function.outputs.iter().map(|output| (&*output.name, function.output_type(output)))
     }
 
     /// The type of the value that prints with this name. After `partition` that is one rank's.

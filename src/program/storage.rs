@@ -13,13 +13,12 @@ use rustc_hash::FxHashMap;
 
 use super::{Program, Source};
 use crate::executable::is_artefact;
-use crate::files::{folder_of, read_text, write_whole};
-use crate::mapped::MappedFile;
+use crate::files::{folder_of, is_stream, read_text, write_whole};
+use crate::mapped::{MappedFile, place_weights, stored_tensor, write_padded};
 use crate::{Arrays, import};
 
 /// A weight of at most this many elements, with no file of its own, is saved in the text.
 const INLINE_ELEMENTS: usize = 64;
-const WEIGHT_ALIGNMENT: usize = 64;
 
 impl Program {
     /// Reads a program in the text format. Relative paths of weight files start from the working directory.
@@ -66,7 +65,6 @@ impl Program {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let stays = self.source.folder.is_some() && folder_of(path).canonicalize().ok() == self.source.folder;
-        let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
         let moves = |weight: &Weight| match &weight.file {
             Some((file, _)) => !stays || Path::new(&**file).is_absolute(),
             None => weight.data.as_ref().is_some_and(|data| data.count() > INLINE_ELEMENTS),
@@ -74,31 +72,22 @@ impl Program {
         let mut function = Function::clone(&self.function);
         let mut weights: Vec<&mut Weight> =
             function.params.iter_mut().filter_map(|param| param.weight.as_mut()).collect();
-        if !is_stream && weights.iter().any(|weight| moves(weight)) {
-            // All of them, since those that could stay may lie in the very file that is replaced.
-            weights.retain(|weight| weight.file.is_some() || moves(weight));
-            write_weights(weights, &path.with_added_extension("weights"))?;
+        if is_stream(path) || !weights.iter().any(|weight| moves(weight)) {
+            return write_whole(path, |file| write!(file, "{function}"));
         }
-        write_whole(path, |file| write!(file, "{function}"))
+        // All of them, since those that could stay may lie in the very file that is replaced.
+        weights.retain(|weight| weight.file.is_some() || moves(weight));
+        let beside = path.with_added_extension("weights");
+        let name = beside.file_name().and_then(|name| name.to_str());
+        let name = name.ok_or_else(|| error!(Io, "cannot write {}: its name is not UTF-8", path.display()))?;
+        let data = place_weights(weights, name)?;
+        // The old text must not be left beside new weights, so these take their place only once the text is written.
+        write_whole(path, |file| {
+            write!(file, "{function}").and_then(|()| file.flush())?;
+            write_whole(&beside, |file| write_padded(file, data.iter().map(Tensor::bytes)))
+                .map_err(std::io::Error::other)
+        })
     }
-}
-
-fn write_weights(weights: Vec<&mut Weight>, path: &Path) -> Result<()> {
-    let name = path.file_name().and_then(|name| name.to_str());
-    let name: Arc<str> =
-        name.ok_or_else(|| error!(Io, "cannot write {}: its name is not UTF-8", path.display()))?.into();
-    write_whole(path, |file| {
-        let mut offset = 0;
-        for weight in weights {
-            let bytes = weight.data.as_ref().map_or(&[][..], Tensor::bytes);
-            let padded = bytes.len().next_multiple_of(WEIGHT_ALIGNMENT);
-            file.write_all(bytes)?;
-            file.write_all(&[0; WEIGHT_ALIGNMENT][..padded - bytes.len()])?;
-            weight.file = Some((name.clone(), offset as u64));
-            offset += padded;
-        }
-        Ok(())
-    })
 }
 
 fn map_weights(function: &mut Function, folder: &Path) -> Result<()> {
@@ -115,7 +104,7 @@ fn map_weights(function: &mut Function, folder: &Path) -> Result<()> {
                     entry.insert(mapped).clone()
                 }
             };
-            Tensor::from_storage(ty.element, &Bindings::default().sizes(&ty.shape)?, storage, *offset as usize)
+            stored_tensor(ty.element, &Bindings::default().sizes(&ty.shape)?, storage, *offset as usize)
         };
         let name = Quoted(&function.value(param.value).name);
         let data = map().map_err(|error| error.context(format_args!("the weight %{name}")))?;

@@ -7,7 +7,7 @@ mod tests;
 mod threads;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use irc_dialects::dist::{self, Alone, Communicator, Mesh};
 use irc_dialects::interp::Tensor;
@@ -114,11 +114,12 @@ impl Ranks {
     /// The outputs for some arguments, all of them global arrays.
     pub fn run(&self, bindings: &Bindings, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         if self.world == 1 {
-            return self.instances[0].run(&self.on(0, bindings), arguments, &Alone);
+            let mut arguments: Vec<Option<Tensor>> = arguments.iter().cloned().map(Some).collect();
+            return self.instances[0].run(&self.on(0, bindings), &mut arguments, &Alone);
         }
         let types = self.function.arguments().map(|param| self.function.global_type(param).clone());
-        let arguments = types.zip(arguments).map(|(ty, array)| self.cut(ty, array, bindings));
-        self.gather_all(&self.run_sharded(bindings, &arguments.collect::<Result<Vec<_>>>()?)?, bindings)
+        let arguments = types.zip(arguments).map(|(ty, array)| self.cut(ty, array, bindings).map(Some));
+        self.gather_all(&self.run_sharded(bindings, &mut arguments.collect::<Result<Vec<_>>>()?)?, bindings)
     }
 
     /// Puts a global array on the ranks, in the layout of the argument at `position`.
@@ -131,20 +132,31 @@ impl Ranks {
         Ok(Sharded { blocks: blocks.collect::<Result<_>>()?, ty })
     }
 
-    /// As [`Self::run`], where arguments and outputs stay on their ranks.
-    pub fn run_sharded(&self, bindings: &Bindings, arguments: &[Sharded]) -> Result<Vec<Sharded>> {
+    /// As [`Self::run`], where arguments and outputs stay on their ranks. An argument is taken if some rank has
+    /// written over its block, which happens only to blocks that nothing else shares.
+    pub fn run_sharded(&self, bindings: &Bindings, arguments: &mut [Option<Sharded>]) -> Result<Vec<Sharded>> {
         let function = &*self.function;
-        for (param, argument) in function.arguments().zip(arguments).filter(|_| self.world > 1) {
+        for (param, argument) in function.arguments().zip(arguments.iter().flatten()).filter(|_| self.world > 1) {
             let (name, ty) = (Quoted(&function.value(param.value).name), function.global_type(param));
             ensure!(argument.ty.dist == ty.dist, Input, "%{name} is {ty}, but its array is {}", argument.ty);
         }
+        let mut lent: Vec<Vec<Option<Tensor>>> = self.own.clone().map(|_| Vec::new()).collect();
+        for argument in arguments.iter_mut().flatten() {
+            lent.iter_mut().zip(argument.blocks.drain(..)).for_each(|(of_rank, block)| of_rank.push(Some(block)));
+        }
+        let shared: Vec<_> = lent.iter_mut().map(Mutex::new).collect();
         let blocks = self.on_each(|link| {
             let at = link.rank() - self.own.start;
-            let blocks: Vec<Tensor> = arguments.iter().map(|argument| argument.blocks[at].clone()).collect();
-            self.instances[at].run(&self.on(link.rank(), bindings), &blocks, link)
-        })?;
+            let mut blocks = shared[at].lock().expect("only this rank locks it");
+            self.instances[at].run(&self.on(link.rank(), bindings), &mut blocks, link)
+        });
+        for (position, argument) in arguments.iter_mut().enumerate() {
+            let left: Option<Vec<Tensor>> = lent.iter_mut().map(|of_rank| of_rank[position].take()).collect();
+            *argument = argument.take().zip(left).map(|(argument, blocks)| Sharded { blocks, ..argument });
+        }
+        let blocks = blocks?;
         let outputs = function.outputs.iter().enumerate().map(|(at, output)| Sharded {
-            ty: self.spread_as(output.global.as_ref().unwrap_or(function.ty(output.value))),
+            ty: self.spread_as(function.output_type(output)),
             blocks: blocks.iter().map(|of_rank| of_rank[at].clone()).collect(),
         });
         Ok(outputs.collect())

@@ -38,7 +38,11 @@ fn the_reported_bytes_are_those_that_the_busiest_rank_receives() {
         let argument = ranks.scatter(0, &array, &bindings).unwrap();
         let received = ranks.on_each(|link| {
             let (rank, meter) = (link.rank(), Meter(link, Cell::new(0)));
-            ranks.instances[rank].run(&ranks.on(rank, &bindings), &argument.blocks[rank..=rank], &meter)?;
+            ranks.instances[rank].run(
+                &ranks.on(rank, &bindings),
+                &mut [Some(argument.blocks[rank].clone())],
+                &meter,
+            )?;
             Ok(meter.1.get() as i64)
         });
         assert_eq!(
@@ -52,10 +56,10 @@ fn the_reported_bytes_are_those_that_the_busiest_rank_receives() {
 #[test]
 fn an_output_goes_back_in_without_leaving_its_ranks() {
     let ((_, ranks, array), bindings) = (loaded("[16@y, 8] on m", "%next_a = add(%a, 1)"), Bindings::default());
-    let mut state = vec![ranks.scatter(0, &array, &bindings).unwrap()];
+    let mut state = ranks.scatter(0, &array, &bindings).unwrap();
     for _ in 0..3 {
-        state = ranks.run_sharded(&bindings, &state).unwrap();
-        assert!(state[0].blocks.iter().all(|block| block.shape() == [4, 8]));
+        state = ranks.run_sharded(&bindings, &mut [Some(state)]).unwrap().remove(0);
+        assert!(state.blocks.iter().all(|block| block.shape() == [4, 8]));
     }
-    assert!(ranks.gather(&state[0], &bindings).unwrap().to_f64().into_iter().eq((3..131).map(f64::from)));
+    assert!(ranks.gather(&state, &bindings).unwrap().to_f64().into_iter().eq((3..131).map(f64::from)));
 }

@@ -50,7 +50,7 @@ impl Program {
     pub fn stats(&self) -> Result<Stats> {
         let function = &*self.function;
         let mut ops = 0;
-        function.walk(|op| ops += usize::from(!op.def.name.starts_with("fusion.")));
+        function.walk(|op| ops += usize::from(op.def != &irc_dialects::fusion::GROUP));
         let costs = irc_passes::partition::costs(function)?;
         let collectives = costs.collectives.into_iter().map(|cost| Collective {
             kind: cost.kind,

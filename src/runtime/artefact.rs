@@ -3,7 +3,6 @@
 //! The file is a fixed prefix, then the [`Contents`], then the weights. It holds machine code, so it must be trusted as
 //! a shared library is; the checksum guards against accidents only.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,13 +14,12 @@ use irc_passes::lower::jit::MachineCode;
 use irc_passes::lower::program::{HostOperation, Program};
 use serde::{Deserialize, Serialize};
 
-use super::heap::ALIGNMENT;
 use super::{Settings, generate, link};
 use crate::Options;
 use crate::engine::Engine;
 use crate::executable::ARTEFACT_MAGIC;
 use crate::files::write_whole;
-use crate::mapped::MappedFile;
+use crate::mapped::{MappedFile, WEIGHT_ALIGNMENT, place_weights, write_padded};
 
 /// Changes whenever [`Contents`] or the way kernels are called does. Every released format must then still load.
 const FORMAT: u32 = 1;
@@ -39,25 +37,14 @@ struct Contents {
 
 pub fn write(function: &Function, path: &Path, options: &Options) -> Result<()> {
     let mut stored = function.clone();
-    let (mut weights, mut offset) = (Vec::new(), 0);
-    for weight in stored.params.iter_mut().filter_map(|param| param.weight.as_mut()) {
-        let data = weight.data.clone().ok_or_else(|| error!(Internal, "a weight has no data"))?;
-        weight.file = Some(("weights".into(), offset as u64));
-        offset += data.bytes().len().next_multiple_of(ALIGNMENT);
-        weights.push(data);
-    }
+    let weights = place_weights(stored.params.iter_mut().filter_map(|param| param.weight.as_mut()), "weights")?;
     let (program, code) = generate(function, Settings::new(function, options)?.target)?;
     let contents = Contents { architecture: std::env::consts::ARCH.into(), text: stored.to_string(), program, code };
     let contents = postcard::to_stdvec(&contents).map_err(|cause| error!(Internal, "{cause}"))?;
     let (checksum, length) = (crc32fast::hash(&contents), contents.len() as u64);
     let head = [&ARTEFACT_MAGIC[..], &FORMAT.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes(), &contents]
         .concat();
-    write_whole(path, |file| {
-        std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes)).try_for_each(|part| {
-            file.write_all(part)?;
-            file.write_all(&[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()])
-        })
-    })
+    write_whole(path, |file| write_padded(file, std::iter::once(&head[..]).chain(weights.iter().map(Tensor::bytes))))
 }
 
 /// Gives the function too, whose weights stay in the file.
@@ -67,7 +54,7 @@ pub fn read(path: &Path, options: &Options) -> Result<(Function, Box<dyn Engine>
 
 fn load(file: Arc<dyn Storage>, options: &Options) -> Result<(Function, Box<dyn Engine>)> {
     let contents = checked_contents(file.bytes())?;
-    let weights_start = (PREFIX + contents.len()).next_multiple_of(ALIGNMENT);
+    let weights_start = (PREFIX + contents.len()).next_multiple_of(WEIGHT_ALIGNMENT);
     let Contents { architecture, text, mut program, code } =
         postcard::from_bytes(contents).map_err(|cause| error!(Syntax, "the artefact is damaged: {cause}"))?;
     let host = std::env::consts::ARCH;

@@ -59,7 +59,7 @@ impl<'a> Executor<'a> {
         let setup = &self.program.setup;
         self.accept(&setup.params, weights, &[])?;
         // A weight is held twice while it is packed, so the largest goes first, when little else is.
-        let reads_only_weights = |step: &&Step| step.reads.iter().all(|register| setup.params.contains(register));
+        let reads_only_weights = |step: &&Step| step.reads.iter().all(|&register| self.registers[register].is_some());
         let bytes_read = |step: &&Step| step.reads.iter().map(|&each| self.read(each).bytes().len()).sum::<usize>();
         let launches = setup.steps.iter().filter(|step| matches!(step.action, Action::Launch(_)));
         let largest = launches.filter(reads_only_weights).max_by_key(bytes_read);
@@ -68,7 +68,7 @@ impl<'a> Executor<'a> {
             if !largest.is_some_and(|largest| std::ptr::eq(largest, step)) {
                 self.perform_and_release(step)?;
             }
-            self.free_after(step);
+            self.free(&step.frees);
         }
         Ok(())
     }
@@ -82,12 +82,20 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    /// `symbols` are those that the shapes of the arguments bind.
-    pub fn run(&mut self, sequence: &Sequence, arguments: &[Tensor], symbols: &[Name]) -> Result<Vec<Tensor>> {
-        self.accept(&sequence.params, arguments.to_vec(), symbols)?;
+    /// Runs the program's `main`. Whatever the outcome, each argument that was not written over is handed back.
+    pub fn run_main(&mut self, arguments: &mut [Option<Tensor>]) -> Result<Vec<Tensor>> {
+        let main = &self.program.main;
+        self.accept(&main.params, arguments.iter().flatten().cloned().collect(), &[])?;
+        arguments.fill(None);
+        let outputs = self.run(main);
+        arguments.iter_mut().zip(&main.params).for_each(|(argument, &param)| *argument = self.registers[param].take());
+        outputs
+    }
+
+    fn run(&mut self, sequence: &Sequence) -> Result<Vec<Tensor>> {
         for step in &sequence.steps {
             self.perform(step)?;
-            self.free_after(step);
+            self.free(&step.frees);
         }
         Ok(self.read_all(&sequence.results))
     }
@@ -96,6 +104,7 @@ impl<'a> Executor<'a> {
         step.requires.iter().try_for_each(|need| self.bindings.check(need))?;
         let start = self.is_timed.then(Instant::now);
         let blame = |error| step.origin.blame(error);
+        let mut overwritten: SmallVec<[Register; 4]> = SmallVec::new();
         match &step.action {
             Action::Launch(launch) => {
                 if self.code.settings.guard_pages {
@@ -103,8 +112,19 @@ impl<'a> Executor<'a> {
                         self.registers[register] = Some(Guarded::copy_of(self.read(register))?);
                     }
                 }
-                step.defines.iter().try_for_each(|&register| self.fill(register)).map_err(blame)?;
-                launch.calls.chunk_by(|_, next| next.joins_previous).try_for_each(|calls| self.launch(calls))?;
+                for &register in &step.defines {
+                    let mut inputs =
+                        launch.in_place.iter().filter(|pair| pair.output == register).map(|pair| pair.input);
+                    let input =
+                        inputs.find(|&input| self.registers[input].as_mut().is_some_and(Tensor::can_be_overwritten));
+                    self.fill(register, input).map_err(blame)?;
+                    overwritten.extend(input);
+                }
+                let mut together = launch.calls.chunk_by(|_, next| next.joins_previous);
+                if let Err(error) = together.try_for_each(|calls| self.launch(calls)) {
+                    self.free(&overwritten);
+                    return Err(error);
+                }
                 self.guarded.drain(..).try_for_each(|buffer| buffer.check_margins()).map_err(blame)?;
             }
             Action::Alias => {
@@ -129,11 +149,12 @@ impl<'a> Executor<'a> {
         {
             recorder.record(self.program, step, time, self.registers, &self.bindings);
         }
+        self.free(&overwritten);
         Ok(())
     }
 
-    fn free_after(&mut self, step: &Step) {
-        step.frees.iter().for_each(|&register| self.registers[register] = None);
+    fn free(&mut self, registers: &[Register]) {
+        registers.iter().for_each(|&register| self.registers[register] = None);
     }
 
     /// Takes in tensors that no kernel made. Kernels trust their shapes, so these are checked.
@@ -173,11 +194,14 @@ impl<'a> Executor<'a> {
         Ok(buffer)
     }
 
-    /// Gives the register a buffer for a kernel to write.
-    fn fill(&mut self, register: Register) -> Result<()> {
+    /// Gives the register a buffer for a kernel to write: that of `input`, or a new one.
+    fn fill(&mut self, register: Register, input: Option<Register>) -> Result<()> {
         let ty = &self.program.types[register];
         let shape = self.bindings.sizes(&ty.shape)?;
-        let storage = self.allocate(byte_size(ty.element, &shape)?)?;
+        let storage = match input {
+            Some(input) => self.read(input).storage().0.clone(),
+            None => self.allocate(byte_size(ty.element, &shape)?)?,
+        };
         self.registers[register] = Some(Tensor::from_storage(ty.element, &shape, storage, 0)?);
         Ok(())
     }
@@ -219,7 +243,8 @@ impl<'a> Executor<'a> {
                 let ([begin, end], mut status) =
                     ([start, end].map(|task| (task - tasks.start) as i64), Status::default());
                 // SAFETY: the kernel was generated for this frame. Its buffers have the sizes that their types give
-                // under the same bindings as its sizes, and different tasks write different elements.
+                // under the same bindings as its sizes. Different tasks write different elements, and an input that is
+                // written over is read only where it is stored.
                 unsafe { kernel(frame.as_ptr(), begin, end, scratch, &mut status) };
                 if let Some(message) = faults.get((status.fault as usize).wrapping_sub(1)) {
                     // A kernel reports its last fault, so taking the last range's gives the same message on every run.
@@ -245,7 +270,10 @@ impl<'a> Executor<'a> {
             result_types: &host.result_types,
             bindings: &bindings,
             communicator,
-            regions: &mut |number, arguments| self.run(&regions[number], arguments, &host.symbols),
+            regions: &mut |number, arguments| {
+                self.accept(&regions[number].params, arguments.to_vec(), &host.symbols)?;
+                self.run(&regions[number])
+            },
         })
     }
 }

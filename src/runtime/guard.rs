@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use irc_dialects::interp::{Storage, Tensor};
 use irc_dialects::{Result, ensure, error};
+use irc_passes::lower::launch::LEAST_STREAMED_BYTES;
 use memmap2::{MmapMut, MmapRaw};
+
+use super::heap::ALIGNMENT;
 
 /// At least a page on every system, and more than a kernel steps over.
 const GUARD: usize = 64 << 10;
@@ -61,6 +64,10 @@ impl Guarded {
 impl Storage for Guarded {
     fn bytes(&self) -> &[u8] {
         self.range(self.start..self.start + self.length)
+    }
+
+    fn is_writable(&self) -> bool {
+        self.length < LEAST_STREAMED_BYTES || self.start.is_multiple_of(ALIGNMENT)
     }
 }
 

@@ -120,9 +120,13 @@ impl Mapping {
 
 impl Storage for Lease {
     fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is mapped while the lease lasts, and only the kernel that fills it writes to it, before
-        // anything reads it this way.
+        // SAFETY: the range is mapped while the lease lasts, and a kernel writes to it only while no other tensor
+        // holds it, so while nothing reads it this way.
         unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.length) }
+    }
+
+    fn is_writable(&self) -> bool {
+        true
     }
 }
 

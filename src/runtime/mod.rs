@@ -120,13 +120,18 @@ impl Engine for Compiled {
 }
 
 impl Instance for Loaded {
-    fn run(&self, bindings: &Bindings, arguments: &[Tensor], communicator: &dyn Communicator) -> Result<Vec<Tensor>> {
+    fn run(
+        &self,
+        bindings: &Bindings,
+        arguments: &mut [Option<Tensor>],
+        communicator: &dyn Communicator,
+    ) -> Result<Vec<Tensor>> {
         let code = &*self.code;
         let idle = lock(&self.idle_pools).pop();
         let mut pool = idle.unwrap_or_else(|| Pool::new(code.settings.target.threads));
         let mut registers = self.constants.clone();
         let mut executor = Executor::new(code, &mut registers, &self.heap, &mut pool, bindings, communicator);
-        let outputs = executor.run(&code.program.main, arguments, &[]);
+        let outputs = executor.run_main(arguments);
         lock(&self.idle_pools).push(pool);
         self.heap.trim();
         outputs

@@ -13,22 +13,23 @@ use crate::{Arrays, Executable};
 
 /// Runs a program step after step, with each result `next_NAME` as the next step's argument `NAME`.
 ///
-/// That state is cut into blocks once, and then stays on its ranks.
+/// That state is cut into blocks once, and then stays on its ranks, where compiled code updates it in place.
 pub struct Trainer {
     executable: Executable,
     /// The state until the first step, whose sizes say how to cut it.
     initial: Arrays,
     /// For each argument that is state, the position of its next value among the results.
     successors: Vec<Option<usize>>,
-    /// After the first step, its sizes and the state.
-    kept: Option<Kept>,
+    /// After the first step, the blocks of each argument that is state.
+    blocks: Vec<Option<Sharded>>,
+    /// The global shape of each argument.
+    shapes: Vec<Sizes>,
+    /// The sizes in the last step.
+    bindings: Bindings,
+    is_lost: bool,
 }
 
-struct Kept {
-    bindings: Bindings,
-    /// For each argument that is state, its global shape and its blocks.
-    arguments: Vec<Option<(Sizes, Sharded)>>,
-}
+const LOST: &str = "a step failed after it had begun to update the state; start a new trainer from a saved one";
 
 impl Trainer {
     /// Starts from `state`, which holds an array for some arguments that have a `next_` result.
@@ -41,17 +42,28 @@ impl Trainer {
             let next = format!("{NEXT_PREFIX}{name}");
             let found = function.outputs.iter().enumerate().find(|(_, output)| *output.name == next);
             let (successor, output) = found.ok_or_else(|| error!(Input, "the program has no result `{next}`"))?;
-            let (before, after) =
-                (function.global_type(param), output.global.as_ref().unwrap_or(function.ty(output.value)));
+            let (before, after) = (function.global_type(param), function.output_type(output));
             ensure!(before == after, Invalid, "%{} is {before}, but %{} is {after}", Quoted(name), Quoted(&next));
             successors[position] = Some(successor);
         }
-        Ok(Self { executable, initial: state, successors, kept: None })
+        let (blocks, shapes) = (vec![None; successors.len()], vec![Sizes::new(); successors.len()]);
+        Ok(Self {
+            executable,
+            initial: state,
+            successors,
+            blocks,
+            shapes,
+            bindings: Bindings::default(),
+            is_lost: false,
+        })
     }
 
     /// One step on the arguments that are not state. It gives the results that are not state.
-    /// A step that fails leaves the state as it was.
+    ///
+    /// A step that fails leaves the state as it was, unless it had begun to update it. Then the state is lost, and
+    /// every later call is an error.
     pub fn step(&mut self, inputs: &Arrays) -> Result<Arrays> {
+        ensure!(!self.is_lost, Run, "{LOST}");
         let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
         let mut all = self.initial.clone();
         all.0.extend(inputs.0.clone());
@@ -59,37 +71,39 @@ impl Trainer {
             let name = &function.value(param.value).name;
             ensure!(!inputs.0.contains_key(&**name), Input, "%{} is state, so a step does not take it", Quoted(name));
         }
-        let held = |position: usize| self.kept.as_ref()?.arguments[position].as_ref();
-        let given = self.executable.arguments(&all, |position| held(position).is_none())?;
-        let mut given_shapes = given.iter().map(|tensor| tensor.shape());
-        let shape = |position| held(position).map(|held| &held.0[..]).or_else(|| given_shapes.next());
-        let shapes: Vec<&[usize]> = (0..self.successors.len()).filter_map(shape).collect();
-        let bindings = self.executable.bindings(shapes.iter().copied())?;
-        let (mut given, mut arguments) = (given.iter(), Vec::new());
-        for position in 0..shapes.len() {
-            arguments.push(match held(position) {
-                Some(held) => held.1.clone(),
-                None => ranks.scatter(position, given.next().expect("one for each that is not held"), &bindings)?,
-            });
-        }
-        let outputs = ranks.run_sharded(&bindings, &arguments).map_err(|error| self.executable.source.locate(error))?;
+        let given = self.executable.arguments(&all, |position| self.blocks[position].is_none())?;
+        let positions = (0..self.blocks.len()).filter(|&position| self.blocks[position].is_none());
+        let given: Vec<_> = positions.zip(given).collect();
+        given.iter().for_each(|(position, array)| self.shapes[*position] = array.shape().into());
+        let bindings = self.executable.bindings(self.shapes.iter().map(|shape| &shape[..]))?;
+        let scattered = given.iter().map(|(position, array)| ranks.scatter(*position, array, &bindings));
+        let scattered = scattered.collect::<Result<Vec<_>>>()?;
+        given.iter().zip(scattered).for_each(|((position, _), blocks)| self.blocks[*position] = Some(blocks));
+
+        let outputs = ranks.run_sharded(&bindings, &mut self.blocks);
+        given.iter().for_each(|(position, _)| self.blocks[*position] = None);
+        self.is_lost = self.blocks.iter().flatten().count() + given.len() < self.blocks.len();
+        let outputs = outputs.map_err(|error| self.executable.source.locate(error))?;
         let reported =
             function.outputs.iter().enumerate().filter(|(position, _)| !self.successors.contains(&Some(*position)));
         let results =
             reported.map(|(position, output)| Ok((&*output.name, ranks.gather(&outputs[position], &bindings)?)));
         let results = results.collect::<Result<Arrays>>()?;
-        let next =
-            |(successor, &shape): (&Option<usize>, &&[usize])| Some((shape.into(), outputs[(*successor)?].clone()));
-        let arguments = self.successors.iter().zip(&shapes).map(next).collect();
-        (self.kept, self.initial) = (Some(Kept { bindings, arguments }), Arrays::default());
+        self.blocks = self.successors.iter().map(|successor| Some(outputs[(*successor)?].clone())).collect();
+        (self.bindings, self.initial, self.is_lost) = (bindings, Arrays::default(), false);
         Ok(results)
     }
 
-    /// The state as global arrays, to save or to start another trainer from.
+    /// The state as global arrays, to save or to start another trainer from. Later steps do not change them.
     pub fn state(&self) -> Result<Arrays> {
-        let Some(Kept { bindings, arguments }) = &self.kept else { return Ok(self.initial.clone()) };
+        ensure!(!self.is_lost, Run, "{LOST}");
         let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
-        let held = function.arguments().zip(arguments).filter_map(|(param, held)| Some((param, &held.as_ref()?.1)));
-        held.map(|(param, blocks)| Ok((&*function.value(param.value).name, ranks.gather(blocks, bindings)?))).collect()
+        let mut state = self.initial.clone();
+        for (param, blocks) in function.arguments().zip(&self.blocks) {
+            if let Some(blocks) = blocks {
+                state.insert(&*function.value(param.value).name, ranks.gather(blocks, &self.bindings)?);
+            }
+        }
+        Ok(state)
     }
 }

@@ -87,3 +87,18 @@ fn vectors_multiply_on_either_side() {
     );
     assert_compiles(&program, &["K"], &[&[0], &[1], &[35]]);
 }
+
+#[test]
+fn deep_products_are_summed_in_slabs() {
+    let program = parse(
+        r#"func f(%a: f32[M, 6147], %b: f32[6147, 20], %c: f32[M, 5, 1300], %d: f32[1300, 5, 20]) {
+             %first = matmul(%a, %b)
+             %part = slice(%c, axes = [2], starts = [0], ends = [1296])
+             %cut = slice(%d, axes = [0], starts = [0], ends = [1296])
+             %second = einsum(%part, %cut, equation = "mhk,khn->mn")
+             %y = add(%first, %second)
+             return %y
+           }"#,
+    );
+    assert_compiles(&program, &["M"], &[&[1], &[19]]);
+}

@@ -144,3 +144,50 @@ fn the_driver_lists_kernels_with_their_operations() {
     let table = irc_with(LAYERS, &["bench", "-", "--dim", "M=4", "--runs", "2", "--profile"]).output();
     assert!(table.contains("GFLOP/s") && table.contains("matmul tanh"), "{table}");
 }
+
+#[test]
+fn a_result_goes_over_an_operand_only_where_nothing_reads_that_later() {
+    // With guard pages each operand is a copy that the kernel may write over.
+    let bodies = [
+        "%y = add(%x, %z) %w = sub(%x, %z) return %y, %w",
+        "%t = transpose(%x, perm = [1, 0]) %y = add(%x, %t) return %y",
+        "%r = roll(%x, shifts = [1], axes = [1]) %y = add(%x, %r) return %y",
+        "%y = add(%x, 1.0) %w = softmax(%x, axis = 1) return %y, %w",
+        "%y = neg(%x) %w = sum(%x, axes = [0]) %v = roll(%x, shifts = [3], axes = [0]) return %y, %w, %v",
+        "%p = matmul(%x, %z) %y = add(%p, %x) %w = mul(%p, %z) return %y, %w",
+        "%p = matmul(%z, %z) %y = add(%p, %x) %w = mul(%p, %x) return %y, %w",
+    ];
+    for body in bodies {
+        let program = parse(&format!("func f(%x: f32[N, N], %z: f32[N, N]) {{ {body} }}"));
+        assert_compiles(&program, &["N"], &[&[5], &[70]]);
+    }
+}
+
+#[test]
+fn memory_that_a_view_or_a_loop_shares_is_not_written_over() {
+    let program = parse(
+        "func f(%x: f32[4, 6]) {
+           %c = cumsum(%x, axis = 1)
+           %view = reshape(%c, shape = [24])
+           %d = cumsum(%c, axis = 0)
+           %e = add(%c, %d)
+           %go = full(shape = [], value = 1, dtype = bool)
+           %y = cf.while(%go, %e) { |%carried: f32[4, 6]|
+             %half = mul(%carried, 0.5)
+             %top = max(%half)
+             %again = greater(%top, 1.0)
+             yield %again, %half
+           }
+           return %view, %y, %e
+         }",
+    );
+    let inputs = inputs(&program, &[]);
+    let outputs = program.compile(&Options::default()).unwrap().run(&inputs).unwrap();
+    assert_close(&outputs, &program.interpret(&inputs).unwrap(), "without guard pages");
+}
+
+#[test]
+fn a_weight_is_not_written_over_at_load() {
+    let program = with_weights("func f(%w1: f32[4], %w2: f32[4]) { %a = neg(%w1) %b = add(%w1, %w2) return %a, %b }");
+    assert_compiles(&program, &[], &[&[]]);
+}

@@ -72,3 +72,15 @@ fn wrong_inputs_name_the_argument_or_the_operation() {
         }
     }
 }
+
+#[test]
+fn a_header_that_claims_gigabytes_is_refused() {
+    use std::io::Write;
+
+    let scratch = Scratch::new();
+    let mut archive = zip::ZipWriter::new(std::fs::File::create(scratch.path("a.npz")).unwrap());
+    archive.start_file("x.npy", zip::write::SimpleFileOptions::default()).unwrap();
+    archive.write_all(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{").unwrap();
+    archive.finish().unwrap();
+    assert!(Arrays::read_npz(scratch.path("a.npz")).unwrap_err().message().contains("header is over"));
+}

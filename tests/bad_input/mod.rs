@@ -3,3 +3,4 @@
 mod arrays;
 mod limits;
 mod names;
+mod programs;

@@ -45,3 +45,38 @@ fn output_goes_through_a_link() {
     irc(&["examples/mlp.ir", "-o", &link]).output();
     assert!(fs::read_to_string(&target).unwrap().contains("func mlp("));
 }
+
+#[test]
+fn a_failed_save_keeps_the_old_text_with_its_weights() {
+    let scratch = Scratch::new();
+    let model = |weight: &str, steps: usize| {
+        let body: String = (0..steps).map(|step| format!("%v{} = neg(%v{step})\n", step + 1)).collect();
+        format!("func f(%v0: f32[100] = [{}]) {{ {body} return %v{steps} }}", [weight; 100].join(", "))
+    };
+    let (saved, longer) = (scratch.path("out/model.ir"), scratch.write("longer.ir", model("2.0", 200)));
+    fs::create_dir(scratch.path("out")).unwrap();
+    irc_with(&model("1.0", 1), &["-", "-o", &saved]).output();
+    let before = irc(&["run", &saved]).output();
+    // The new weights are within this limit on a file's size, and the new text is not.
+    let capped =
+        ["-c", r#"trap '' XFSZ; ulimit -f 2; exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc"), &longer, "-o", &saved];
+    assert_eq!(std::process::Command::new("sh").args(capped).output().unwrap().status.code(), Some(1));
+    assert_eq!(irc(&["run", &saved]).output(), before);
+}
+
+#[test]
+fn a_file_that_is_replaced_keeps_its_permissions() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let scratch = Scratch::new();
+    let private = scratch.write("private.ir", "");
+    fs::set_permissions(&private, fs::Permissions::from_mode(0o600)).unwrap();
+    irc(&["examples/mlp.ir", "-o", &private]).output();
+    assert_eq!(fs::metadata(&private).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn results_are_shown_in_their_own_precision() {
+    let shown = irc_with("func f(%w: f64[2] = [1e300, 0.1]) { return %w }", &["run", "-"]).output();
+    assert_eq!(shown, "w: f64[2] = [1e300, 0.1]\n");
+}

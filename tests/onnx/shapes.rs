@@ -107,3 +107,19 @@ fn a_rank_that_depends_on_a_size_is_fixed_and_checked() {
     assert_says(import(text).interpret(&arrays(&batch(1))), &["Squeeze %y", "B != 1"]);
     assert_gives(&import_for(text, &batch(1)).unwrap(), &batch(1), &[2], &[0.0, 1.0]);
 }
+
+#[test]
+fn an_extreme_of_known_and_unknown_elements_is_not_known() {
+    for (operator, x) in [("ReduceMax", 7.0), ("ReduceMin", -7.0)] {
+        let text = format!("input x f32[1]; const k f32[1] 3; c = Concat(x,k) axis=0; y = {operator}(c); output y");
+        assert_gives(&import(&text), &[("x", floats(&[1], &[x]))], &[1], &[x.into()]);
+    }
+}
+
+#[test]
+fn a_range_may_start_far_beyond_any_size() {
+    let program = import(
+        "input s i64[]; const n i64[] 3; const one i64[] 1; e = Add(s,n); r = Range(s,e,one); y = Sub(r,s); output y",
+    );
+    assert_gives(&program, &[("s", ints(&[], &[1_700_000_000_000]))], &[3], &[0.0, 1.0, 2.0]);
+}

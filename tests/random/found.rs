@@ -1,6 +1,6 @@
 //! The small programs to which faults shrank. The first line of each gives its sizes, and what is differentiated.
 
-use irc::{Options, Pass};
+use irc::{Arrays, ElementType, Options, Pass, Tensor};
 
 use crate::support::{assert_right, inputs, parse};
 
@@ -35,4 +35,12 @@ fn an_empty_operand_does_not_hide_a_wrong_size() {
         assert!(program.interpret(&inputs(&signature, &[("C", 4)])).is_ok());
         assert!(program.interpret(&inputs(&signature, &[("C", 5)])).is_err(), "{operation}");
     }
+}
+
+#[test]
+fn a_product_does_not_overflow_on_one_rank_alone() {
+    let program = parse("mesh m = [x = 2] func f(%x: f16[4@x] on m) { %y = prod(%x) return %y }");
+    let factors = Tensor::from_f64(ElementType::F16, &[4], [300.0, 300.0, 0.0, 1.0]).unwrap();
+    let outputs = program.compile(&Options::default()).unwrap().run(&Arrays::from_iter([("x", factors)])).unwrap();
+    assert_eq!(outputs.get("y").unwrap().to_f64(), [0.0]);
 }

@@ -62,3 +62,95 @@ fn a_refused_step_leaves_the_state_alone() {
     let stateless = Trainer::new(step.compile(&Options::default()).unwrap(), targets(2));
     assert!(stateless.err().unwrap().message().contains("no result `next_target`"));
 }
+
+/// The transformer of the example, with the inputs of a step.
+#[cfg(feature = "mlir")]
+fn transformer(is_sharded: bool) -> (Trainer, Arrays) {
+    let model = parse(include_str!("../../examples/train/transformer.ir"));
+    let model = if is_sharded { model } else { model.without_layouts() };
+    let initial = crate::support::inputs(&model, &[("B", 4), ("S", 5)]);
+    let backward = differentiated(&model, &["w_*", "gain*"]).unwrap();
+    let (step, state) = backward.with_adam(&Adam::default(), &initial).unwrap();
+    let batch = ["tokens", "targets", "step"].map(|name| (name, initial.get(name).unwrap().clone()));
+    (Trainer::new(step.compile(&Options::default()).unwrap(), state).unwrap(), Arrays::from_iter(batch))
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn weights_and_means_are_updated_in_place() {
+    // A gathered array is its block itself unless it is split, so on the mesh only those that are whole can be followed.
+    for (is_sharded, followed) in [(false, &["w_", "gain"][..]), (true, &["w_token", "w_head", "gain"])] {
+        let (mut trainer, batch) = transformer(is_sharded);
+        let mut addresses_after_a_step = || {
+            trainer.step(&batch).unwrap();
+            let state = trainer.state().unwrap();
+            let arrays = state.iter().filter(|(name, _)| followed.iter().any(|start| name.starts_with(start)));
+            arrays.map(|(name, array)| (name.to_owned(), array.bytes().as_ptr().addr())).collect::<Vec<_>>()
+        };
+        let first = addresses_after_a_step();
+        assert!(first.len() >= 12);
+        assert_eq!(addresses_after_a_step(), first);
+    }
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn a_saved_state_is_not_written_over() {
+    let (mut trainer, batch) = transformer(false);
+    trainer.step(&batch).unwrap();
+    let saved = trainer.state().unwrap();
+    let elements = |state: &Arrays| state.get("w_up").unwrap().to_f64();
+    let before = elements(&saved);
+    trainer.step(&batch).unwrap();
+    assert_eq!(elements(&saved), before);
+    assert_ne!(elements(&trainer.state().unwrap()), before);
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn a_bad_index_costs_the_state_only_once_the_update_has_begun() {
+    let (mut trainer, mut batch) = transformer(true);
+    trainer.step(&batch).unwrap();
+    batch.insert("tokens", Tensor::new(&[4, 5], vec![99i64; 20]).unwrap());
+    assert!(trainer.step(&batch).unwrap_err().message().contains("index 99 is out of range"));
+    assert_eq!(trainer.state().unwrap().get("adam.steps").unwrap().to_i64(), [1]);
+
+    let late = parse(
+        "func f(%w: f32[4], %i: i64[1]) {
+           %next_w = add(%w, 1.0)
+           %order = argsort(%next_w, axis = 0)
+           %seen = gather(%order, %i)
+           return %seen, %next_w
+         }",
+    );
+    let state = Arrays::from_iter([("w", Tensor::new(&[4], vec![0f32; 4]).unwrap())]);
+    let mut trainer = Trainer::new(late.compile(&Options::default()).unwrap(), state).unwrap();
+    let index = |index: i64| Arrays::from_iter([("i", Tensor::new(&[1], vec![index]).unwrap())]);
+    trainer.step(&index(0)).unwrap();
+    assert!(trainer.step(&index(4)).unwrap_err().message().contains("index 4 is out of range"));
+    assert!(trainer.state().unwrap_err().message().contains("begun to update"));
+    assert!(trainer.step(&index(0)).unwrap_err().message().contains("begun to update"));
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn an_update_waits_for_the_last_kernel_that_reads_the_old_value() {
+    let program = parse(
+        "func f(%w: f32[6, 6], %x: f32[6, 6]) {
+           %next_w = mul(%w, 2.0)
+           %first = matmul(%x, %x)
+           %y = matmul(%w, %first)
+           return %y, %next_w
+         }",
+    );
+    let ones = || Tensor::new(&[6, 6], vec![1f32; 36]).unwrap();
+    let mut options = Options::default();
+    options.disabled_stages = vec!["horizontal".into()];
+    let mut trainer = Trainer::new(program.compile(&options).unwrap(), Arrays::from_iter([("w", ones())])).unwrap();
+    let addresses = [36.0, 72.0, 144.0].map(|expected| {
+        let results = trainer.step(&Arrays::from_iter([("x", ones())])).unwrap();
+        assert_eq!(results.get("y").unwrap().to_f64(), [expected; 36]);
+        trainer.state().unwrap().get("w").unwrap().bytes().as_ptr()
+    });
+    assert_eq!(addresses, [addresses[0]; 3]);
+}

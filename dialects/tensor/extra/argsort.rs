@@ -63,6 +63,7 @@ fn sort_lanes<T>(
     Ok(positions)
 }
 
+#[doc(hidden)]
 impl Builder {
     pub fn argsort(&mut self, x: Value, axis: usize, descending: bool, count: Dim) -> Result<Value> {
         self.emit_one(&ARGSORT, &[x], attrs![axis = axis, descending = descending, count = count])

@@ -46,6 +46,7 @@ fn evaluate_extent(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     Ok(vec![Tensor::new::<bool>(&[size, 0], Vec::new())?])
 }
 
+#[doc(hidden)]
 impl Builder {
     pub fn nonzero(&mut self, x: Value) -> Result<Value> {
         let count = self.fresh_symbol();

@@ -5,7 +5,7 @@
 
 use irc_dialects::Result;
 use irc_dialects::ir::ElementType::F32;
-use irc_dialects::ir::{Index, Value};
+use irc_dialects::ir::Value;
 use irc_dialects::shape::Dim;
 
 use super::form::{Form, Point};
@@ -13,13 +13,13 @@ use super::staging::Staging;
 use super::tile::Depth;
 use super::trace::{Element, fixed_strides};
 use crate::fusion::Group;
-use crate::fusion::index::{placed_at, typical};
+use crate::fusion::index::{placed_at, slides, typical};
 use crate::lower::Target;
 use crate::lower::kernel::{Builder, Pointer};
 use crate::lower::launch::{Buffer, Launch};
 
 pub struct Left {
-    buffer: Buffer,
+    pub buffer: Buffer,
     /// Of an element, in terms of [`Form::placeholders`].
     offset: Dim,
     pub depth: Depth,
@@ -75,6 +75,5 @@ impl Left {
 
 /// Whether the value repeats its operand's elements in overlapping windows.
 pub fn is_window(group: &Group, value: Value) -> bool {
-    let slides = |dim: &Index| matches!(dim, Index::Window(window) if window.steps.len() > 1);
     group.node(value).is_some_and(|node| node.description.operands.iter().flatten().any(slides))
 }

@@ -1,7 +1,8 @@
 //! The kernel of contractions that share an epilogue.
 //!
 //! A task multiplies a block of rows by a few panels, over the whole depth. Each tile goes through the epilogue as soon as
-//! it is summed, so its stores drain while the next is computed.
+//! it is summed, so its stores drain while the next is computed. A panel that is too deep for the cache is taken in
+//! slabs, and the tiles' sums wait in between.
 
 use irc_dialects::Result;
 use irc_dialects::shape::Dim;
@@ -25,6 +26,9 @@ const TILES_IF_CACHED: usize = 4;
 const TILES_IF_STREAMED: usize = 64;
 /// A task takes as many panels as have this many elements, so that shallow products write long pieces of their rows.
 const BAND_ELEMENTS: i64 = 16 << 10;
+/// A panel beyond this size would not stay in the second-level cache beside the next, which is being fetched.
+const DEEP_ELEMENTS: i64 = 96 << 10;
+const SLAB_ELEMENTS: i64 = 48 << 10;
 
 /// A contraction whose operands are ready.
 pub struct Prepared<'a> {
@@ -50,6 +54,13 @@ pub fn phase(group: &Group, members: &[Prepared], tile: Tile, target: Target) ->
     let task = digits(k.new_index(k.begin_for(begin, end, 1, &[]).index, tasks), &[batches, blocks, bands]);
     let batch = task[0];
     let [top, bottom] = share(&k, strips.count, task[1], blocks);
+    // A single strip uses nothing twice.
+    let slabs = (typical(depth * tile.width()) > DEEP_ELEMENTS).then(|| {
+        let most = members.iter().fold(Dim::ONE, |most, member| most.max(member.left.depth.major()));
+        let slabs = (depth * tile.width()).ceil_div(SLAB_ELEMENTS).clamp(1, most);
+        let slabs = k.select(k.less(k.add(top, 1), bottom), k.dim(slabs), k.index(1));
+        (k.begin_for(0, slabs, 1, &[]).index, slabs)
+    });
     let strip = k.begin_for(top, bottom, 1, &[]).index;
     let strip_rows = strips.rows(&k, strip);
     let panel = if band == 1 {
@@ -63,17 +74,37 @@ pub fn phase(group: &Group, members: &[Prepared], tile: Tile, target: Target) ->
         let length = Packing::new(group, form, tile).panel_length();
         let element = group.function.ty(form.right_value()).element;
         let panel = k.offset(k.buffer(*right, element), k.mul(k.add(batch * panels, panel), length));
+        let (depth, [in_row, in_depth]) = match slabs {
+            Some((slab, slabs)) => left.depth.slab(&k, slab, slabs),
+            None => (left.depth.clone(), [k.index(0); 2]),
+        };
+        let panel = k.offset(panel, k.mul(in_depth, tile.width()));
+        let next = if slabs.is_some() { depth.extent() * tile.width() } else { length * band };
         let turn = [k.sub(strip, top), k.sub(bottom, top)];
-        let ahead = (!is_cached).then(|| Ahead::new(&k, k.offset(panel, length * band), tile, turn, &left.depth));
-        let product =
-            Product { depth: &left.depth, panel, ahead, sums: tile.sums(&k), sums_stride: tile.width().into() };
-        tile.multiply(&k, strips, strip_rows, |row| left.row(&k, form, batch, k.new_index(row, rows)), &product);
-        sums.push((form, product.sums));
+        let ahead = (!is_cached).then(|| Ahead::new(&k, k.offset(panel, next), tile, turn, &depth));
+        let product = Product { depth: &depth, panel, ahead, sums: tile.sums(&k), sums_stride: tile.width().into() };
+        let row = |row| k.offset(left.row(&k, form, batch, k.new_index(row, rows)), in_row);
+        tile.multiply(&k, strips, strip_rows, row, &product);
+        let so_far = |(slab, _)| running_sums(&k, tile, product.sums, [turn[0], slab], strip_rows);
+        sums.push((form, slabs.map_or(product.sums, so_far)));
     }
+    slabs.into_iter().for_each(|(slab, slabs)| k.begin_if(k.equal(k.add(slab, 1), slabs)));
     epilogue(&k, group, &sums, tile, batch, strip_rows, panel)?;
-    (0..2 + usize::from(band > 1)).for_each(|_| _ = k.end_for(&[]));
+    slabs.into_iter().for_each(|_| _ = k.end_if(&[]));
+    (0..2 + usize::from(band > 1) + usize::from(slabs.is_some())).for_each(|_| _ = k.end_for(&[]));
     // A row that is multiplied alone costs as much memory traffic as a whole tile.
     Ok(k.finish(tasks, batches * rows.ceil_div(tile.rows) * panels * (depth + tile.rows) * tile.width()))
+}
+
+/// Adds a slab's sums to those of the slabs before it, which are kept for each strip of the task.
+fn running_sums(k: &Builder, tile: Tile, sums: Pointer, [strip, slab]: [Val; 2], rows: Rows) -> Pointer {
+    let length = tile.rows * tile.width();
+    let running = k.offset(k.scratch(sums.element, (TILES_IF_STREAMED * length).into()), k.mul(strip, length));
+    k.for_each(0, k.mul(rows.count, tile.width()), tile.lanes, |at| {
+        let [new, before] = [sums, running].map(|from| k.load(from, at, tile.lanes, None));
+        k.store(running, at, k.select(k.equal(slab, 0), new, k.add(before, new)), None);
+    });
+    running
 }
 
 /// Where one of so many nearly equal parts of `0..count` starts and ends.

@@ -25,9 +25,9 @@ use self::matmul::Prepared;
 use self::pack::Packing;
 use self::tile::Tile;
 use self::trace::Element;
-use super::Target;
-use super::launch::{Launch, Phase};
+use super::launch::{Buffer, Launch, Phase};
 use super::storage::MinorDims;
+use super::{Target, in_place};
 use crate::fusion::index::{depends_on, typical};
 use crate::fusion::{Group, Node};
 
@@ -36,8 +36,7 @@ pub type IsConstant<'a> = &'a [bool];
 
 /// None for a group that plain loops do better, or that has no contraction.
 pub fn lower(group: &Group, is_constant: IsConstant, target: Target) -> Result<Option<Launch>> {
-    let is_empty = |node: &Node| node.description.factors.iter().any(|factor| factor.size == Dim::ZERO);
-    if group.nodes.iter().any(is_empty) {
+    if group.nodes.iter().any(Node::is_empty) {
         return Ok(None);
     }
     match group.kind {
@@ -114,7 +113,7 @@ fn orient<'a>(group: &'a Group, node: &'a Node, is_constant: IsConstant) -> Opti
 
 fn is_packed_once(group: &Group, form: &Form, is_constant: IsConstant) -> bool {
     let is_fixed = |axis| form.extent(axis).symbols().is_empty();
-    let is_weight = group.cone(form.right_value()).into_iter().all(|input| is_constant[input]);
+    let is_weight = group.cone(form.right_value(), |_| true).into_iter().all(|input| is_constant[input]);
     is_weight && [&form.batch, &form.columns, &form.depth].into_iter().all(is_fixed)
 }
 
@@ -137,6 +136,9 @@ fn products(group: &Group, meetings: Vec<Vec<Form>>, target: Target) -> Result<L
             .push(Phase { joins_previous: first > 0, ..matmul::phase(group, &prepared[first..], tile, target)? });
     }
     launch.phases.extend(multiplying);
+    launch.in_place = group.plan().map_or(Vec::new(), |plan| in_place::pairs(group, &plan.nests));
+    // Operands are packed in earlier phases, except a left one that is read where it lies.
+    launch.in_place.retain(|pair| prepared.iter().all(|each| each.left.buffer != Buffer::Input(pair.input)));
     Ok(launch)
 }
 

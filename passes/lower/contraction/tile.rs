@@ -103,6 +103,22 @@ impl Depth {
     pub fn extent(&self) -> Dim {
         self.0.iter().map(|factor| factor.0).product()
     }
+
+    pub fn major(&self) -> Dim {
+        self.0[0].0
+    }
+
+    /// One of so many nearly equal slabs of the major factor, with where it starts in a row and along the depth.
+    pub fn slab(&self, k: &Builder, slab: Val, slabs: Val) -> (Depth, [Val; 2]) {
+        let (size, stride) = self.0[0];
+        let unit = if self.0.len() == 1 && size.modulo(UNROLL) == Dim::ZERO { UNROLL } else { 1 };
+        let units = size.floor_div(unit);
+        let [first, end] = [slab, k.add(slab, 1)].map(|slab| k.div_index(k.mul(slab, units), slabs));
+        let mut depth = self.clone();
+        depth.0[0].0 = k.new_index(k.sub(end, first), units + 1) * unit;
+        let minor: Dim = self.0[1..].iter().map(|factor| factor.0).product();
+        (depth, [stride, minor].map(|step| k.mul(first, step * unit)))
+    }
 }
 
 impl Tile {

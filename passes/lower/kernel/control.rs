@@ -53,12 +53,6 @@ impl Builder {
         self.end_for(&[]);
     }
 
-    /// A loop over [`task_range`](Self::task_range).
-    pub fn for_each_task(&self, body: impl FnOnce(Val)) {
-        let (begin, end) = self.task_range();
-        self.for_each(begin, end, 1, body);
-    }
-
     pub fn begin_if(&self, condition: Val) {
         assert_eq!(condition.ty, Ty::new(ElementType::Bool, 1));
         self.state.borrow_mut().open(true, vec![condition]);

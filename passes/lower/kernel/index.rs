@@ -18,15 +18,10 @@ impl Builder {
     /// A new loop variable that stands for `value`, which must lie in `0..extent`. It may be a vector.
     pub fn new_index(&self, value: Val, extent: Dim) -> Dim {
         let index = Dim::index(FIRST_INDEX + self.state.borrow().indices.len() as u32, extent);
-        self.bind_index(index, value);
-        index
-    }
-
-    /// Gives a [`Dim::index`] the value that it has from here on.
-    pub fn bind_index(&self, index: Dim, value: Val) {
         if let Some(Atom::Index(id, _)) = index.as_atom() {
             self.state.borrow_mut().indices.insert(id, value);
         }
+        index
     }
 
     /// The `i64` value of an expression. Parts without a loop variable are worked out by the runtime, before the call.

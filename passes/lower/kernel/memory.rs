@@ -15,7 +15,7 @@ const CACHE_LINE: i64 = 64;
 pub struct Pointer {
     pub(super) address: Val,
     pub element: ElementType,
-    /// Loads of memory that the kernel does not write are shared.
+    /// Loads of an input are shared: if the kernel writes over an element, it has done with it.
     is_read_only: bool,
 }
 
@@ -23,9 +23,7 @@ impl Pointer {
     pub(super) fn writable(address: Val, element: ElementType) -> Pointer {
         Pointer { address, element, is_read_only: false }
     }
-}
 
-impl Pointer {
     /// The value that a loop can carry.
     pub fn address(self) -> Val {
         self.address

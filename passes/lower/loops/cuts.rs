@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schedule::{Schedule, extent, goes_by_parts};
 use super::tasks::FEW_ROWS;
-use crate::fusion::{Group, Node, Plan, Role, typical};
+use crate::fusion::index::typical;
+use crate::fusion::{Group, Node, Plan, Role};
 use crate::lower::Target;
 use crate::lower::launch::{Buffer, Launch, Slot};
 

@@ -24,6 +24,8 @@ pub struct Evaluator<'a> {
     /// The loop variables that stand for a vector of positions that were read from data.
     pub(super) scattered: Vec<Dim>,
     pub(super) traffic: Traffic,
+    /// Results that wait until all loads at their point are done, since they may be written over an input.
+    unstored: Vec<(Value, Dim, Val)>,
 }
 
 /// One point of a node's loop nest.
@@ -43,6 +45,7 @@ impl<'a> Evaluator<'a> {
             provided: FxHashMap::default(),
             scattered: Vec::new(),
             traffic: Traffic::default(),
+            unstored: Vec::new(),
         }
     }
 
@@ -66,14 +69,22 @@ impl<'a> Evaluator<'a> {
         let mut nests = self.group.plan().into_iter().flat_map(|plan| &plan.nests);
         let nest = nests.find(|nest| nest.products.contains(&product));
         for root in &nest.ok_or_else(|| error!(Internal, "a product has no epilogue"))?.roots {
-            self.store_output(root.value, &placed(&root.index, index), lanes)?;
+            self.compute_output(root.value, &placed(&root.index, index), lanes)?;
         }
+        self.store_outputs(lanes)
+    }
+
+    /// Leaves the elements for [`Self::store_outputs`].
+    pub(super) fn compute_output(&mut self, value: Value, index: &[Dim], lanes: Lanes) -> Result<()> {
+        let element = self.element(value, index, lanes.into())?;
+        self.unstored.push((value, self.offset(value, index)?, element));
         Ok(())
     }
 
-    pub(super) fn store_output(&mut self, value: Value, index: &[Dim], lanes: Lanes) -> Result<()> {
-        let element = self.element(value, index, lanes.into())?;
-        self.store_result(value, self.output(value)?, self.offset(value, index)?, element, lanes);
+    pub(super) fn store_outputs(&mut self, lanes: Lanes) -> Result<()> {
+        for (value, offset, element) in std::mem::take(&mut self.unstored) {
+            self.store_result(value, self.output(value)?, offset, element, lanes);
+        }
         Ok(())
     }
 

@@ -150,7 +150,7 @@ impl Evaluator<'_> {
         is_possible.then_some(dim)
     }
 
-    /// Reads memory that the kernel does not write.
+    /// Reads an input, whose elements stay as they are until their last read.
     pub(super) fn load(&self, pointer: Pointer, offset: Dim, active: Active) -> Val {
         match self.step(offset, active.lanes) {
             Some(Dim::ZERO) if active.guard().is_none() => self.k.load_invariant(pointer, offset, 1),

@@ -25,9 +25,9 @@ pub use self::lanes::Lanes;
 use self::schedule::Schedule;
 use self::sweep::{Buffered, Row};
 use self::tasks::Tasks;
-use super::Target;
 use super::kernel::{Builder, Pointer};
 use super::launch::{Launch, Phase};
+use super::{Target, in_place};
 use crate::fusion::{Group, Nest, Plan, Role};
 
 /// Well within the length that a [`Dim`] may have.
@@ -86,6 +86,7 @@ fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
         Share { tasks, work, run: Box::new(|k, task| each.finish(k, task)) }
     });
     launch.phases.extend(phases(finishing.collect(), target)?);
+    launch.in_place = in_place::pairs(group, &nests);
     Ok(launch)
 }
 

@@ -16,7 +16,6 @@ pub fn number(k: &Builder, number: Scalar, element: ElementType) -> Val {
 
 pub fn unary(k: &Builder, op: UnaryOp, x: Val) -> Val {
     match op {
-        UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round if !x.element().is_float() => x,
         UnaryOp::Neg => k.neg(x),
         UnaryOp::Abs => k.abs(x),
         UnaryOp::Exp => k.exp(x),

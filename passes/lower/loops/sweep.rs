@@ -110,6 +110,7 @@ impl<'a> Row<'a> {
                     next.extend(self.visit(&mut evaluator, root, column, state)?);
                 }
                 fresh.iter().try_for_each(|buffered| self.put(&mut evaluator, buffered, column))?;
+                evaluator.store_outputs(column.lanes)?;
                 Ok(next)
             })?;
             for (accumulator, state) in carried.iter().zip(states) {
@@ -124,7 +125,8 @@ impl<'a> Row<'a> {
     /// Stores the results that have one element for each row, or for each column.
     pub fn store(&self, evaluator: &mut Evaluator, level: Level, positions: &[Dim], lanes: Lanes) -> Result<()> {
         self.roots(Role::Store(level))
-            .try_for_each(|root| evaluator.store_output(root.value, &placed(&root.index, positions), lanes))
+            .try_for_each(|root| evaluator.compute_output(root.value, &placed(&root.index, positions), lanes))?;
+        evaluator.store_outputs(lanes)
     }
 
     fn fetch(&self, evaluator: &mut Evaluator, from: &Buffered, column: &Column) {
@@ -165,7 +167,7 @@ impl<'a> Row<'a> {
             }
             (Role::Scatter, _, Some(node)) => evaluator.update(point(node))?,
             (_, Some(target), _) => self.put(evaluator, target, column)?,
-            _ => evaluator.store_output(root.value, &index, lanes)?,
+            _ => evaluator.compute_output(root.value, &index, lanes)?,
         }
         Ok(State::new())
     }

@@ -7,12 +7,11 @@ use super::evaluator::Evaluator;
 use super::lanes::Lanes;
 use crate::fusion::index::typical;
 use crate::lower::kernel::{Pointer, Val};
+use crate::lower::launch::LEAST_STREAMED_BYTES;
 
 const LINE_BYTES: usize = 64;
 /// A smaller input is likely to be in a near cache already.
 const LEAST_FETCHED_BYTES: i64 = 1 << 20;
-/// A smaller result is likely to stay in the last cache until it is read.
-const LEAST_STREAMED_BYTES: i64 = 8 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {

@@ -21,13 +21,14 @@ use super::program::Program;
 
 /// The kernels, and the steps that call them.
 pub fn text(program: &Program) -> Result<String> {
-    let context = new_context();
-    let module = new_module(&context);
-    let functions = Functions::of(&program.kernels);
-    add_functions(&context, &module, &functions, &Vec::from_iter(functions.numbers()));
-    outline::add_outline(&context, &module, program);
-    diagnosed(&context, || module.as_operation().verify())?;
-    Ok(module.as_operation().to_string())
+    with_context(|context| {
+        let module = new_module(context);
+        let functions = Functions::of(&program.kernels);
+        add_functions(context, &module, &functions, &Vec::from_iter(functions.numbers()));
+        outline::add_outline(context, &module, program);
+        diagnosed(context, || module.as_operation().verify())?;
+        Ok(module.as_operation().to_string())
+    })
 }
 
 /// Lends this thread's context, which takes as long to make as a small kernel does.

@@ -120,6 +120,14 @@ impl Emitter {
         self.clamp(line, 0, 1)
     }
 
+    pub fn hard_swish(&mut self, x: Value) -> Result<Value> {
+        self.hard_sigmoid(x, 1.0 / 6.0, 0.5).and_then(|gate| self.mul(x, gate))
+    }
+
+    pub fn softsign(&mut self, x: Value) -> Result<Value> {
+        self.abs(x).and_then(|size| self.add(size, 1)).and_then(|divisor| self.div(x, divisor))
+    }
+
     /// `x * sigmoid(alpha * x)`.
     pub fn swish(&mut self, x: Value, alpha: f64) -> Result<Value> {
         if alpha == 1.0 {

@@ -110,7 +110,7 @@ impl Emitter {
     }
 
     /// The integers that some coordinates round to.
-    pub fn nearest(&mut self, coordinates: Value, rounding: Rounding) -> Result<Value> {
+    fn nearest(&mut self, coordinates: Value, rounding: Rounding) -> Result<Value> {
         let rounded = match rounding {
             Rounding::HalfDown => self.sub(coordinates, 0.5).and_then(|lowered| self.ceil(lowered))?,
             Rounding::HalfUp => self.add(coordinates, 0.5).and_then(|raised| self.floor(raised))?,

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::proto;
 use crate::files::folder_of;
-use crate::mapped::MappedFile;
+use crate::mapped::{MappedFile, stored_tensor};
 
 #[derive(Clone)]
 struct File {
@@ -30,15 +30,11 @@ impl AsRef<[u8]> for File {
 
 impl File {
     fn open(path: &Path) -> Result<Self> {
-        // Opening a pipe would wait for a writer.
-        ensure!(!path.exists() || path.is_file(), Io, "cannot read {}: it is not a regular file", path.display());
         Ok(Self { map: MappedFile::open(path)?, path: resolved(path)?.to_string_lossy().into() })
     }
 
     fn weight(&self, element: ElementType, shape: &[usize], offset: usize) -> Result<Weight> {
-        let data = Tensor::from_storage(element, shape, self.map.clone(), offset)?;
-        let is_sound = element != ElementType::Bool || data.bytes().iter().all(|&byte| byte <= 1);
-        ensure!(is_sound, Syntax, "a bool is stored as neither 0 nor 1");
+        let data = stored_tensor(element, shape, self.map.clone(), offset)?;
         Ok(Weight { data: Some(data), file: Some((self.path.clone(), offset as u64)) })
     }
 }

@@ -15,7 +15,7 @@ use super::{operators, proto};
 use crate::import::emitter::Emitter;
 
 /// The versions of the standard operator set whose meaning is known.
-pub const OPSETS: RangeInclusive<i64> = 1..=29;
+const OPSETS: RangeInclusive<i64> = 1..=29;
 /// How deep subgraphs and calls may nest.
 const MAX_DEPTH: usize = 32;
 /// How large a model may grow, in nodes and their operands and in values, as its functions are inlined.
@@ -202,7 +202,7 @@ impl<'a> Scope<'a> {
                 let Some(operator) = operators::find(&node.domain, &node.operator) else {
                     bail!(Unsupported, "the operator is not supported");
                 };
-                ensure!(self.opset > 0 || !is_standard(&node.domain), Invalid, "the model imports no standard opset");
+                ensure!(self.opset > 0, Invalid, "the model imports no standard opset");
                 b.stand_for(operator.name, name);
                 Node::new(self, &inputs, &attributes, &node.outputs).lower(b, operator)?
             }

@@ -20,8 +20,8 @@ use irc_dialects::{Result, error};
 use self::files::Files;
 use self::graph::{Model, Scope};
 use self::signature::Inputs;
-pub(super) use self::signature::identifier;
 use super::emitter::Emitter;
+use super::identifier;
 
 /// Reads a model. Where an operator needs at compile time a value that comes from graph inputs, those inputs
 /// are taken from `known_inputs` and become constants: the function then has no such arguments.

@@ -194,7 +194,7 @@ impl<'a> Node<'a> {
         only(&self.known(b, input)?.to_f64(), input)
     }
 
-    fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
+    pub fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
         ensure!(
             b.element(value).is_integer(),
             Invalid,
@@ -222,7 +222,7 @@ impl<'a> Node<'a> {
     }
 
     /// As [`Self::sizes`], for numbers that may turn out negative in the run.
-    pub fn offsets(&self, b: &mut Emitter, input: usize) -> Result<Vec<Dim>> {
+    fn offsets(&self, b: &mut Emitter, input: usize) -> Result<Vec<Dim>> {
         self.integers(b, self.input(input)?, true)
     }
 

@@ -13,6 +13,7 @@ use super::files::element_type;
 use super::proto;
 use crate::import::contents::followed_sizes;
 use crate::import::emitter::{Emitter, Sources, UNMARKED};
+use crate::import::identifier;
 
 struct Input<'a> {
     name: &'a str,
@@ -108,12 +109,6 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// The text with all that a name cannot hold replaced.
-pub fn identifier(text: &str) -> String {
-    let name: String = text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-    if text::is_symbol_name(&name) { name } else { format!("_{name}") }
-}
-
 /// The dims that the inputs' dim names stand for.
 struct Symbols<'a> {
     /// The names that are plain identifiers.
@@ -160,8 +155,11 @@ impl<'a> Symbols<'a> {
         if let Some(&dim) = self.made.get(name) {
             return dim;
         }
-        let is_of_dims =
-            |dim: &Dim| dim.is_valid() && dim.symbols().iter().all(|each| self.plain.contains(each.as_str()));
+        let is_of_dims = |dim: &Dim| {
+            dim.is_valid()
+                && dim.as_constant().is_none()
+                && dim.symbols().iter().all(|each| self.plain.contains(each.as_str()))
+        };
         let dim = text::parse_dim(name).ok().filter(is_of_dims).unwrap_or_else(|| self.fresh(name));
         self.made.insert(name, dim);
         dim

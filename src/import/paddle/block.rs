@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
 use irc_dialects::dist::RESHARD;
 use irc_dialects::ir::{ElementType, Type, Value, Values};
 use irc_dialects::shape::Dim;
@@ -13,41 +12,14 @@ use super::json::{Block, Defined, Operation};
 use super::layout::layout;
 use super::node::{Item, Node};
 use super::operators::{self, Translation};
+use super::support::YIELD;
 use super::weights::Weights;
 use crate::import::emitter::Emitter;
 use crate::import::identifier;
 
-const STRUCTURAL: [&str; 10] = [
-    "p",
-    "0.combine",
-    "0.split",
-    "0.slice",
-    "1.data",
-    "1.fetch",
-    "1.if",
-    "1.while",
-    "dist_op.shard_tensor",
-    "dist_op.reshard",
-];
-const YIELD: &str = "2.yield";
 /// Operations translated in all. A loop is read again when its sizes turn out to change, and loops nest.
 const MOST_STEPS: usize = 10_000_000;
-
-/// One error for all the operations that have no translation.
-pub fn check_support(program: &Block) -> Result<()> {
-    let mut missing: IndexMap<String, Vec<String>> = IndexMap::new();
-    program.walk(&mut |op| {
-        if !STRUCTURAL.contains(&op.kind.as_str()) && op.kind != YIELD && operators::find(&op.kind).is_none() {
-            missing.entry(op.name()).or_default().extend(op.results().first().map(|result| format!("%{}", result.id)));
-        }
-    });
-    let line = |(name, places): (&String, &Vec<String>)| {
-        let more = if places.len() > 3 { format!(" and {} more", places.len() - 3) } else { String::new() };
-        format!("\n  {name} {}{more}", places[..places.len().min(3)].join(", "))
-    };
-    ensure!(missing.is_empty(), Unsupported, "unsupported operations:{}", missing.iter().map(line).collect::<String>());
-    Ok(())
-}
+const MOST_VALUES: usize = 2_000_000;
 
 /// What an id stands for, or why it cannot be read.
 type Binding = Result<Item, &'static str>;
@@ -109,6 +81,11 @@ impl Reader {
     fn operation(&mut self, b: &mut Emitter, op: &Operation) -> Result<()> {
         self.steps += 1;
         ensure!(self.steps <= MOST_STEPS, Unsupported, "reading the program takes more than {MOST_STEPS} steps");
+        ensure!(
+            b.function().values.len() <= MOST_VALUES,
+            Unsupported,
+            "the program has more than {MOST_VALUES} values"
+        );
         let place = || op.results().first().map_or_else(|| op.name(), |result| format!("{} %{}", op.name(), result.id));
         let name = |result: &Defined| {
             format!("{}_{}", op.kind.rsplit('.').next().unwrap_or_default().trim_end_matches('_'), result.id)
@@ -119,7 +96,7 @@ impl Reader {
             (mut node, Some(operator)) => {
                 let first = match operator.translation {
                     Translation::Tensor(translate) => Item::Tensor(translate(b, &mut node)?),
-                    Translation::List(translate) => Item::List(translate(b, &mut node)?),
+                    Translation::List(translate) => Item::List(translate(b, &mut node)?.into()),
                 };
                 if operator.overwrites {
                     self.overwrite(op, &first)?;
@@ -159,7 +136,7 @@ impl Reader {
         let (op, at_top) = (node.op, self.scopes.len() == 1);
         let all = |from: usize| (from..node.operands.len()).map(|at| node.input(at)).collect::<Result<Vec<_>>>();
         let values = match (op.kind.as_str(), &op.regions[..]) {
-            ("0.combine", _) => return Ok(vec![Item::List(all(0)?)]),
+            ("0.combine", _) => return Ok(vec![Item::List(all(0)?.into())]),
             ("0.split", _) => node.inputs(0)?,
             ("0.slice", _) => node.inputs(0)?.into_iter().skip(node.int("index")? as usize).take(1).collect(),
             ("p", _) => vec![self.weight(b, op)?],
@@ -232,7 +209,7 @@ impl Reader {
     fn declare(&mut self, b: &mut Emitter, name: &str, value: Value, declared: &Defined) -> Result<Value> {
         self.declared.insert(name.to_owned(), value);
         let pin = declared.layout().map(|attribute| layout(b, value, attribute)).transpose()?;
-        b.function_mut().value_mut(value).ty.dist = pin;
+        b.function_mut().value_mut(value).set_layout(pin);
         Ok(value)
     }
 }
@@ -250,6 +227,6 @@ fn annotated(b: &mut Emitter, node: &Node<'_>) -> Result<Value> {
     let is_free = b.ty(x).dist.is_none() && b.function().params.iter().any(|param| param.value == x);
     let arrives_so = is_free && node.op.kind == "dist_op.shard_tensor" && pin.partial.is_empty();
     let value = if arrives_so { x } else { b.emit_one(&RESHARD, &[x], attrs![])? };
-    b.function_mut().value_mut(value).ty.dist = Some(pin);
+    b.function_mut().value_mut(value).set_layout(Some(pin));
     Ok(value)
 }

@@ -5,6 +5,7 @@ mod json;
 mod layout;
 mod node;
 mod operators;
+mod support;
 mod weights;
 
 use std::path::Path;
@@ -23,7 +24,7 @@ pub fn read(path: &Path) -> Result<Function> {
 
 fn translate(text: &[u8], path: &Path) -> Result<Function> {
     let program = json::decode(text)?;
-    block::check_support(&program)?;
+    support::check_support(&program)?;
     let weights = weights::read(&path.with_extension("pdiparams"), &program)?;
     let mut emitter = Emitter::new(&super::identifier(&path.file_stem().unwrap_or_default().to_string_lossy()));
     block::Reader::new(weights).main(&mut emitter, &program)?;

@@ -1,5 +1,7 @@
 //! One operation as its translation sees it. Many things that look like attributes are operands in Paddle.
 
+use std::rc::Rc;
+
 use irc_dialects::ir::{ElementType, Operand, Scalar, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, bail, ensure, error};
@@ -14,7 +16,7 @@ use crate::import::tidy::shortest;
 #[derive(Clone)]
 pub enum Item {
     Tensor(Value),
-    List(Vec<Value>),
+    List(Rc<[Value]>),
 }
 
 pub struct Node<'a> {
@@ -48,7 +50,7 @@ impl Node<'_> {
     /// The tensors of an operand that holds one or several.
     pub fn inputs(&self, at: usize) -> Result<Vec<Value>> {
         match self.operands.get(at) {
-            Some(Some(Item::List(values))) => Ok(values.clone()),
+            Some(Some(Item::List(values))) => Ok(values.to_vec()),
             _ => Ok(vec![self.input(at)?]),
         }
     }

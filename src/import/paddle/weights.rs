@@ -10,7 +10,7 @@ use irc_dialects::{Result, bail, ensure, error};
 use prost::Message;
 
 use super::json::{Block, Defined};
-use crate::mapped::MappedFile;
+use crate::mapped::{MappedFile, stored_tensor};
 
 pub type Weights = BTreeMap<String, Weight>;
 
@@ -80,7 +80,7 @@ impl Records {
         ensure!(description.dims.len() <= Type::MAX_RANK, Unsupported, "it has more than {} dims", Type::MAX_RANK);
         let size = |&dim: &i64| usize::try_from(dim).map_err(|_| error!(Syntax, "a dim cannot be {dim}"));
         let shape: Sizes = description.dims.iter().map(size).collect::<Result<_>>()?;
-        let data = Tensor::from_storage(element_type(description.element)?, &shape, self.file.clone(), self.offset)?;
+        let data = stored_tensor(element_type(description.element)?, &shape, self.file.clone(), self.offset)?;
         self.offset += data.bytes().len();
 
         let (element, sizes) = (declared.element()?, declared.sizes()?);
@@ -89,8 +89,6 @@ impl Records {
             let stated = Type::new(element, sizes.iter().map(|size| size.map_or(-1, |size| size as i64)));
             bail!(Invalid, "it is stored as {}, but the program says {stated}", data.ty());
         }
-        let is_sound = element != ElementType::Bool || data.bytes().iter().all(|&byte| byte <= 1);
-        ensure!(is_sound, Syntax, "a bool is stored as neither 0 nor 1");
         Ok(data)
     }
 }

@@ -15,7 +15,7 @@ const MARGIN: f64 = 8.0;
 static JITTER: OpDef = OpDef::new(
     "jitter",
     1,
-    &["inexact", "seed", "sign"],
+    &["inexact", "in_parts", "seed", "sign"],
     Semantics::Opaque { infer: |op| Ok(vec![op.operands[0].clone()]), evaluate: jitter },
 )
 .variadic();
@@ -43,7 +43,8 @@ fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let is_short = |value: f64| value.to_bits().trailing_zeros() >= 52 - bits;
     // The other operands make the terms of a sum. If those are rounded, the sum is off even where they cancel.
     let terms: Vec<Vec<f64>> = run.operands[1..].iter().map(Tensor::to_f64).collect();
-    let has_rounded_terms = terms.iter().flatten().any(|&value| value.is_finite() && !is_short(value));
+    let has_rounded_terms =
+        run.attrs.flag("in_parts")? || terms.iter().flatten().any(|&value| value.is_finite() && !is_short(value));
     let greatest = |all: &Vec<f64>| all.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
     let floor = if has_rounded_terms { 0.1 * terms.iter().map(greatest).product::<f64>() } else { 0.01 };
     // An infinity times a sum is not the sum of its products with the terms.
@@ -77,7 +78,10 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
             },
             _ => return Ok(()),
         };
-        let attrs = attrs![inexact = inexact, seed = 3 * op.result().index() + round, sign = sign];
+        // Each rank rounds its part of a split sum to the element type, which 16 bits feel.
+        let is_short = rewriter.source.ty(op.result()).element.bytes() == 2;
+        let in_parts = is_short && results.len() > 1 && !rewriter.source.meshes.is_empty();
+        let attrs = attrs![inexact = inexact, in_parts = in_parts, seed = 3 * op.result().index() + round, sign = sign];
         let noisy = rewriter.builder.emit_one(&JITTER, &results, attrs)?;
         rewriter.set(op.result(), noisy);
         Ok(())

@@ -69,12 +69,17 @@ fn range(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let operands: [Value; 3] = n.first()?;
     let element = b.element(operands[0]);
     if element.is_integer() {
-        let (start, limit, step) = (n.offset(b, 0)?, n.offset(b, 1)?, n.offset(b, 2)?);
+        // Only the distance becomes a size: the bounds may lie far beyond any.
+        let (start, limit, step) = (b.reshape(operands[0], &[])?, b.reshape(operands[1], &[])?, n.offset(b, 2)?);
         ensure!(step != Dim::ZERO, Invalid, "the step cannot be 0");
-        let count =
-            if step.is_non_negative() { (limit - start).ceil_div(step) } else { -(start - limit).floor_div(step) };
+        let (from, to) = (b.cast(start, ElementType::I64)?, b.cast(limit, ElementType::I64)?);
+        let distance = b.sub(to, from).and_then(|distance| n.integers(b, distance, true))?[0];
+        let count = if step.is_non_negative() { distance.ceil_div(step) } else { -(-distance).floor_div(step) };
         let steps = b.iota(&[count.max(0)], 0, element)?;
-        return b.affine(steps, step, start);
+        return match b.dims(start) {
+            Some(start) => b.affine(steps, step, start[0]),
+            None => b.affine(steps, step, 0).and_then(|offsets| b.add(offsets, start)),
+        };
     }
     let [start, limit, step] = operands.map(|x| b.reshape(x, &[]).and_then(|x| b.widened(x)));
     let (start, step) = (start?, step?);

@@ -79,14 +79,12 @@ pub const OPERATORS: &[Operator] = &[
     one("Celu", 1, "alpha", |b, n| b.wide(n.input(0)?, |b, x| b.elu(x, n.float("alpha", 1.0), n.float("alpha", 1.0)))),
     one("Selu", 1, "alpha gamma", selu),
     one("Softplus", 1, "", |b, n| b.wide(n.input(0)?, Emitter::softplus)),
-    one("Softsign", 1, "", |b, n| b.wide(n.input(0)?, softsign)),
+    one("Softsign", 1, "", |b, n| b.wide(n.input(0)?, Emitter::softsign)),
     one("Mish", 1, "", |b, n| b.wide(n.input(0)?, mish)),
     one("HardSigmoid", 1, "alpha beta", |b, n| {
         b.hard_sigmoid(n.input(0)?, n.float("alpha", 0.2), n.float("beta", 0.5))
     }),
-    one("HardSwish", 1, "", |b, n| {
-        b.wide(n.input(0)?, |b, x| b.hard_sigmoid(x, 1.0 / 6.0, 0.5).and_then(|gate| b.mul(x, gate)))
-    }),
+    one("HardSwish", 1, "", |b, n| b.wide(n.input(0)?, Emitter::hard_swish)),
     one("ThresholdedRelu", 1, "alpha", |b, n| thresholded(b, n.input(0)?, n.float("alpha", 1.0))),
     one("Shrink", 1, "bias lambd", shrink),
 ];
@@ -175,12 +173,6 @@ fn gated(b: &mut Emitter, n: &Node<'_>, activate: impl FnOnce(&mut Emitter, Valu
 fn selu(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (alpha, gamma) = (n.float("alpha", 1.673_263_192_176_818_8), n.float("gamma", 1.050_701_022_148_132_3));
     b.wide(n.input(0)?, |b, x| b.elu(x, alpha, 1.0).and_then(|elu| b.mul(elu, gamma)))
-}
-
-pub fn softsign(b: &mut Emitter, x: Value) -> Result<Value> {
-    let magnitude = b.abs(x)?;
-    let divisor = b.add(magnitude, 1)?;
-    b.div(x, divisor)
 }
 
 fn mish(b: &mut Emitter, x: Value) -> Result<Value> {

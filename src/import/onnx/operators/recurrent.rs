@@ -6,7 +6,7 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, bail, ensure, tensor};
 use smallvec::smallvec;
 
-use super::elementwise::{softsign, thresholded};
+use super::elementwise::thresholded;
 use super::indexing::reverse_prefixes;
 use super::{Emitter, Node, Operator, many};
 use crate::import::onnx::proto::AttributeKind;
@@ -82,7 +82,7 @@ impl Cell<'_> {
             ("Relu", ..) => b.relu(x),
             ("Tanh", ..) => b.tanh(x),
             ("Sigmoid", ..) => b.sigmoid(x),
-            ("Softsign", ..) => softsign(b, x),
+            ("Softsign", ..) => b.softsign(x),
             ("Softplus", ..) => b.softplus(x),
             ("Affine", alpha, beta) => b.affine(x, alpha, beta),
             ("ScaledTanh", alpha, beta) => b.mul(x, beta).and_then(|x| b.tanh(x)).and_then(|x| b.mul(x, alpha)),

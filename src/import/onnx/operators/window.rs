@@ -48,7 +48,7 @@ fn dims(ints: &[i64]) -> Vec<Dim> {
 }
 
 /// Windows of these sizes, with the node's strides, dilations and explicit padding.
-pub fn explicit_windows(n: &Node<'_>, sizes: &[Dim]) -> Result<Windows> {
+fn explicit_windows(n: &Node<'_>, sizes: &[Dim]) -> Result<Windows> {
     let (count, pads) = (sizes.len(), dims(&list(n, "pads", 2 * sizes.len(), 0)?));
     let (strides, dilations) = (list(n, "strides", count, 1)?, list(n, "dilations", count, 1)?);
     Ok(Windows { sizes: sizes.into(), strides, dilations, low: pads[..count].into(), high: pads[count..].into() })

@@ -101,11 +101,7 @@ fn expand(b: &mut Emitter, x: Value, mut shape: Vec<Dim>) -> Result<Value> {
 
 fn repeat_interleave(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let axis = position(n.int("axis")?, b.rank(n.x()?))?;
-    let single = b.unsqueeze(n.x()?, &[axis + 1])?;
-    let mut shape = b.shape(single);
-    shape[axis + 1] = n.int("repeats")?.into();
-    let repeated = b.broadcast(single, &shape)?;
-    b.merge(repeated, axis..axis + 2)
+    b.repeat_each(n.x()?, axis, n.int("repeats")?.into())
 }
 
 fn concat(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {

@@ -88,13 +88,13 @@ pub(super) const TABLE: Table = &[
     ("selu", |b, n| b.elu(n.x()?, n.float("alpha")?, 1.0).and_then(|elu| b.mul(elu, n.float("scale")?))),
     ("hardtanh", |b, n| b.clamp(n.x()?, n.float("t_min")?, n.float("t_max")?)),
     ("hardsigmoid", |b, n| b.hard_sigmoid(n.x()?, n.float("slope")?, n.float("offset")?)),
-    ("hardswish", |b, n| b.hard_sigmoid(n.x()?, 1.0 / 6.0, 0.5).and_then(|gate| b.mul(n.x()?, gate))),
+    ("hardswish", |b, n| b.hard_swish(n.x()?)),
     ("softplus", |b, n| softplus(b, n.x()?, n.float("beta")?, n.float("threshold")?)),
     ("mish", |b, n| {
         softplus(b, n.x()?, 1.0, n.float("lambda")?).and_then(|y| b.tanh(y)).and_then(|y| b.mul(n.x()?, y))
     }),
     ("logsigmoid", |b, n| b.neg(n.x()?).and_then(|y| b.softplus(y)).and_then(|y| b.neg(y))),
-    ("softsign", |b, n| b.abs(n.x()?).and_then(|y| b.add(y, 1)).and_then(|y| b.div(n.x()?, y))),
+    ("softsign", |b, n| b.softsign(n.x()?)),
     ("tanh_shrink", |b, n| b.tanh(n.x()?).and_then(|y| b.sub(n.x()?, y))),
     ("softshrink", |b, n| {
         b.clamp(n.x()?, -n.float("threshold")?, n.float("threshold")?).and_then(|y| b.sub(n.x()?, y))

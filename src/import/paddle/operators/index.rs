@@ -1,6 +1,6 @@
 //! Reads and writes at positions that are data.
 
-use irc_dialects::ir::ElementType::{Bool, I64};
+use irc_dialects::ir::ElementType::Bool;
 use irc_dialects::ir::{OpDef, Reducer, Value};
 use irc_dialects::{Result, attrs, bail, ensure, tensor};
 
@@ -102,7 +102,7 @@ fn set_slice(b: &mut Emitter, n: &Node<'_>, values: Value, first_bound: usize) -
     let (x, attrs) = (n.x()?, slicing(b, n, first_bound)?);
     ensure!(n.ints("none_axes")?.is_empty(), Unsupported, "an assignment's index cannot hold `None`");
     let (shape, dropped) = (b.shape(x), n.axes("decrease_axes", b.rank(x))?);
-    let numbers = b.iota(&[shape.iter().product()], 0, I64).and_then(|numbers| b.reshape(numbers, &shape))?;
+    let numbers = b.numbered(&shape)?;
     let positions = b.emit_one(&tensor::SLICE, &[numbers], attrs)?;
     let positions = b.emit_one(&tensor::SQUEEZE, &[positions], attrs![axes = dropped])?;
     // NumPy lets the values have more dims than the slice, if the leading ones are 1.

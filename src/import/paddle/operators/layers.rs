@@ -1,4 +1,4 @@
-//! Products, normalisations over the last dims, losses and attention.
+//! Products, normalisations over the last dims, dropout and losses.
 
 use irc_dialects::ir::ElementType::{F64, I64};
 use irc_dialects::ir::{OpDef, Value};
