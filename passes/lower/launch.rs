@@ -38,14 +38,23 @@ pub struct Phase {
     pub work: Dim,
     /// The memory that each thread needs to itself.
     pub scratch_bytes: Dim,
-    /// What each of the kernel's checks reports, with `{value}` and `{limit}` still to be filled in.
-    pub faults: Vec<String>,
+    /// What each of the kernel's checks reports.
+    pub faults: Vec<Fault>,
     /// A temporary that this phase alone writes, and writes nothing but. If the phase reads only weights and fixed
     /// sizes, it is run once, when they are loaded.
     pub prepares: Option<Buffer>,
     /// Whether it is independent of the phases since the last that does not join, so that the threads get them all at
     /// once. None of them may be one that `prepares`.
     pub joins_previous: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Fault {
+    /// With `{value}` and `{limit}` still to be filled in.
+    pub message: String,
+    /// The place in the source, which an artefact does not hold.
+    #[serde(skip)]
+    pub offset: Option<usize>,
 }
 
 /// The code of one group: phases that run one after the other.

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::code::is_group;
 use super::kernel::Kernel;
-use super::launch::InPlace;
+use super::launch::{Fault, InPlace};
 use super::stored;
 
 /// A place for one tensor. It holds a value of the function, or a temporary.
@@ -89,7 +89,7 @@ pub struct Call {
     #[serde(with = "stored")]
     pub scratch_bytes: Dim,
     pub joins_previous: bool,
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use std::time::Instant;
 use irc_dialects::dist::Communicator;
 use irc_dialects::interp::{Evaluation, Storage, Tensor, bind_defined_symbols, byte_size, scalar_tensor};
 use irc_dialects::shape::{Bindings, List};
-use irc_dialects::{Name, Result, bail, ensure};
-use irc_passes::lower::launch::{KernelFn, Status};
+use irc_dialects::{Name, Result, ensure, error};
+use irc_passes::lower::launch::{Fault, KernelFn, Status};
 use irc_passes::lower::program::{Action, Call, HostOperation, Program, Register, Sequence, Step, Word};
 use smallvec::SmallVec;
 
@@ -38,7 +38,7 @@ struct Bound<'a> {
     kernel: KernelFn,
     frame: SmallVec<[u64; 24]>,
     tasks: Range<usize>,
-    faults: &'a [String],
+    faults: &'a [Fault],
 }
 
 impl<'a> Executor<'a> {
@@ -232,7 +232,7 @@ impl<'a> Executor<'a> {
         let scratch = scratch.transpose()?;
         let scratch_start = scratch.as_ref().map_or(0, |storage| storage.bytes().as_ptr().expose_provenance());
 
-        let failure = Mutex::new(None::<(usize, &str, Status)>);
+        let failure = Mutex::new(None::<(usize, &Fault, Status)>);
         self.pool.run(tasks, least_claim, &|thread, claimed| {
             let scratch = std::ptr::with_exposed_provenance_mut(scratch_start + thread * scratch_bytes);
             for Bound { kernel, frame, tasks, faults } in &bound {
@@ -246,17 +246,18 @@ impl<'a> Executor<'a> {
                 // under the same bindings as its sizes. Different tasks write different elements, and an input that is
                 // written over is read only where it is stored.
                 unsafe { kernel(frame.as_ptr(), begin, end, scratch, &mut status) };
-                if let Some(message) = faults.get((status.fault as usize).wrapping_sub(1)) {
+                if let Some(fault) = faults.get((status.fault as usize).wrapping_sub(1)) {
                     // A kernel reports its last fault, so taking the last range's gives the same message on every run.
                     let mut failure = lock(&failure);
                     if failure.is_none_or(|(earlier, ..)| earlier < start) {
-                        *failure = Some((start, message, status));
+                        *failure = Some((start, fault, status));
                     }
                 }
             }
         });
-        if let Some((_, message, Status { value, limit, .. })) = *lock(&failure) {
-            bail!(Run, "{}", message.replace("{value}", &value.to_string()).replace("{limit}", &limit.to_string()));
+        if let Some((_, Fault { message, offset }, Status { value, limit, .. })) = *lock(&failure) {
+            let message = message.replace("{value}", &value.to_string()).replace("{limit}", &limit.to_string());
+            return Err(error!(Run, "{message}").at(*offset));
         }
         Ok(())
     }

@@ -97,6 +97,7 @@ fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
         error.kind() == ErrorKind::Run && ["%second", "17"].iter().all(|word| error.message().contains(word)),
         "{error}"
     );
+    assert!(error.to_string().contains("--> <text>:3:"), "{error}");
     assert_eq!(run(3).unwrap().get("second").unwrap().to_f64(), [1.0; 6]);
 }
 

@@ -40,6 +40,17 @@ fn a_loop_stacks_its_steps_until_the_count_or_the_condition_ends_it() {
 }
 
 #[test]
+fn loops_nested_too_deep_to_read_are_refused() {
+    let repeated = |level: usize| format!("r = Loop(n,,v) body=@g{level}");
+    let mut text = format!("input v f32[1]; input n i64[]; {}; output r", repeated(0));
+    for level in 0..22 {
+        text += &format!("\ngraph g{level}; input i; input c; input v; {}; output c r", repeated(level + 1));
+    }
+    text += "\ngraph g22; input i; input c; input v; r = Neg(v); output c r";
+    assert_says(import_for(&text, &[]), &["8 or more regions"]);
+}
+
+#[test]
 fn a_counted_loop_keeps_its_symbol_and_may_slice_by_its_step() {
     let program = import(
         "input x f32[N]; const zero i64[1] 0; n = Size(x); y = Loop(n,) body=@prefix; output y

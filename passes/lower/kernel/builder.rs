@@ -8,7 +8,7 @@ use irc_dialects::shape::Dim;
 use rustc_hash::FxHashMap;
 
 use super::{Block, Code, Instruction, Kernel, Parameter, Statement, Ty, Val};
-use crate::lower::launch::{Phase, Slot};
+use crate::lower::launch::{Fault, Phase, Slot};
 use crate::lower::target::Target;
 
 /// Builds one [`Phase`].
@@ -29,7 +29,7 @@ pub(super) struct State {
     numbered: FxHashMap<Instruction, Val>,
     pub slots: IndexSet<Slot>,
     pub scratch_bytes: Dim,
-    pub faults: IndexSet<String>,
+    pub faults: IndexSet<Fault>,
     /// The value that each loop variable was last given.
     pub indices: FxHashMap<u32, Val>,
 }

@@ -4,6 +4,7 @@
 use irc_dialects::ir::ElementType;
 
 use super::{Block, Builder, Operand, Parameter, Pointer, Statement, Ty, Val};
+use crate::lower::launch::Fault;
 
 /// The values that the body of an open loop is given.
 pub struct Loop {
@@ -109,11 +110,11 @@ impl Builder {
         self.if_else(condition, then, Vec::new);
     }
 
-    /// Makes the run fail with `message` if any lane of `failed` is set. The message may show that lane's `{value}`, and
+    /// Makes the run fail if any lane of `failed` is set. The message may show that lane's `{value}`, and
     /// the `{limit}`. The kernel goes on, so it must still keep within its buffers.
-    pub fn fail_if(&self, failed: Val, message: String, value: Val, limit: Val) {
+    pub fn fail_if(&self, failed: Val, fault: Fault, value: Val, limit: Val) {
         self.when(self.any(failed), || {
-            let (number, _) = self.state.borrow_mut().faults.insert_full(message);
+            let (number, _) = self.state.borrow_mut().faults.insert_full(fault);
             let shown = self.select(failed, self.cast(value, ElementType::I64), i64::MIN);
             let status = Pointer::writable(self.parameter(Parameter::Status, Ty::ADDRESS), ElementType::I64);
             self.store(status, 0, self.index(number as i64 + 1), None);

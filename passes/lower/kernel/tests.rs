@@ -177,7 +177,8 @@ fn a_square_is_transposed_and_gathered_back() {
 fn a_failed_check_reports_its_lane() {
     let k = Builder::new(Target::host());
     let indices = k.load(k.buffer(Buffer::Input(0), ElementType::I32), 0, 4, None);
-    k.fail_if(k.not(k.in_range(indices, 5)), "out of range".into(), indices, k.index(5));
+    let fault = crate::lower::launch::Fault { message: "out of range".into(), offset: None };
+    k.fail_if(k.not(k.in_range(indices, 5)), fault, indices, k.index(5));
     let status = call::<i32, u8>(&k.finish(Dim::ONE, Dim::ONE), Cpu::host(), &[&[0, 4, -9, 1]], &mut []);
     assert_eq!((status.fault, status.value, status.limit), (1, -9, 5));
 }

@@ -11,7 +11,7 @@ use super::traffic::Traffic;
 use crate::fusion::index::{factors_at, placed_at};
 use crate::fusion::{Group, Node};
 use crate::lower::kernel::{Builder, Pointer, Val};
-use crate::lower::launch::Buffer;
+use crate::lower::launch::{Buffer, Fault};
 use crate::unknown;
 
 /// Computes each element once, however many operations read it.
@@ -250,7 +250,7 @@ impl<'a> Evaluator<'a> {
         let mask = if given.lanes() > 1 { point.active.lanes.mask } else { point.active.guard() };
         let failed = mask.map_or(k.not(inside), |mask| k.and(k.not(inside), mask));
         let message = format!("{}: index {{value}} is out of range for a dim of size {{limit}}", point.node.origin);
-        k.fail_if(failed, message, given, k.dim(size));
+        k.fail_if(failed, Fault { message, offset: point.node.origin.offset }, given, k.dim(size));
         let variable = k.new_index(position, size);
         if position.lanes() > 1 && variable != Dim::ZERO {
             self.scattered.push(variable);
