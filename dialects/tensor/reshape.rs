@@ -85,8 +85,14 @@ fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, 
 fn describe(op: &OpView<'_>) -> Result<Description> {
     let (x, facts) = (op.operands[0], op.facts);
     let shape = target(x, op.attrs, facts)?;
+    let is_certain = |nest: &Description| nest.requires.iter().all(|need| facts.decide(need) == Some(true));
+    let by_facts = factored(op, shape.clone(), facts);
+    if facts.constraints().len() == 0 || by_facts.as_ref().is_ok_and(is_certain) {
+        return by_facts;
+    }
     // Facts can make two dims equal by making both 0, and then the rest of the two sides need not agree.
-    factored(op, shape.clone(), facts).or_else(|error| factored(op, shape, &Facts::default()).map_err(|_| error))
+    let plain = factored(op, shape, &Facts::default()).ok();
+    plain.filter(|nest| by_facts.is_err() || is_certain(nest)).map_or(by_facts, Ok)
 }
 
 /// The description of a reshape to `shape`, where two dims are one factor if `known` shows them to be equal.
