@@ -1,4 +1,4 @@
-# `make demo` and `make test` install what they need first; see scripts/require.
+# `make demo`, `make wheel` and `make test` install what they need first; see scripts/require.
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 IRC := $(TARGET)/release/irc
@@ -6,31 +6,49 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
 PACKAGE := irc-$(VERSION)-$(shell uname -m)-linux
 LINTERS := $(TARGET)/linters
 PEERS := $(TARGET)/peers
-DEMO := examples/gpt2/model.onnx --plan examples/gpt2/plan.toml
+ORACLES := $(TARGET)/oracles
+MATURIN := $(TARGET)/maturin
 
-.PHONY: bench build demo fuzz test lint package
+.PHONY: bench build conformance demo fuzz test test-python lint package wheel
 
 # Every feature, optimised.
 build:
 	@scripts/require build
 	cargo build --release --locked --all-features
 
-# A small GPT-2 through every pass, under a tensor-parallel plan.
-demo: build
-	@printf '\n== The plan that completion makes of examples/gpt2/plan.toml ==\n'
-	$(IRC) $(DEMO) --emit=plan
-	@printf '\n== What moves between ranks, and why ==\n'
-	$(IRC) explain $(DEMO) --dim B=4,S=16
-	@printf '\n== A run on all ranks ==\n'
-	$(IRC) run $(DEMO) --dim B=4,S=16
-	@printf '\n== The results after each pass, against the unsharded model, at odd sizes ==\n'
-	$(IRC) check $(DEMO) --dim B=3,S=7
+# A small GPT-2 through every pass, under a tensor-parallel plan. An unoptimised irc builds far sooner, and makes the
+# same code.
+demo:
+	@scripts/require build
+	cargo build --locked --bin irc
+	@examples/gpt2/demo $(TARGET)/debug/irc
 
-test: lint
+test: lint $(ORACLES)/installed
 	cargo test --locked --all-features
 	for example in $(basename $(notdir $(wildcard examples/*.rs))); do \
 	  $(TARGET)/debug/examples/$$example >/dev/null || exit 1; \
 	done
+	scripts/public_api.py --check tests/api
+	@$(MAKE) --no-print-directory test-python
+	$(ORACLES)/bin/python -m conformance --irc $(TARGET)/debug/irc --keep $(TARGET)/conformance --quick
+
+# An unoptimised wheel, which reuses all that `cargo test` has built. ARGUMENTS go to pytest.
+test-python: $(ORACLES)/installed
+	rm -rf $(TARGET)/test-wheel
+	$(ORACLES)/bin/maturin build --locked --features reuse-tests --auditwheel skip --compression-method stored \
+	  --out $(TARGET)/test-wheel
+	$(ORACLES)/bin/pip install --quiet --force-reinstall --no-deps $(TARGET)/test-wheel/*.whl
+	$(ORACLES)/bin/pytest $(ARGUMENTS)
+
+# The long campaign against ONNX Runtime, PyTorch and NumPy. ARGUMENTS picks from it, as in 'graphs --seeds 0 20000'.
+conformance: build $(ORACLES)/installed
+	$(ORACLES)/bin/python -m conformance --irc $(IRC) --keep $(TARGET)/conformance $(ARGUMENTS)
+
+$(ORACLES)/installed: python/tests/requirements.txt conformance/requirements.txt
+	@scripts/require test
+	python3 -m venv $(ORACLES)
+	$(ORACLES)/bin/pip install --quiet -r $<
+	touch $@
 
 lint:
 	@scripts/require test
@@ -38,6 +56,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
+	cargo clippy --locked -p irc-python --features reuse-tests -- -D warnings
 	$(LINTERS)/bin/ruff check .
 	$(LINTERS)/bin/mypy
 
@@ -48,10 +67,17 @@ $(LINTERS)/installed:
 
 # irc beside XLA, Inductor and ONNX Runtime, and beside itself without fusion. The first run downloads the peers and the
 # pretrained models, some 8 GB.
-bench: build $(PEERS)/installed
+bench: build wheel $(PEERS)/installed
 	$(PEERS)/bin/python benches/models.py $(TARGET)/models
 	$(PEERS)/bin/python benches/compare.py --irc $(IRC) --models $(TARGET)/models --plot $(TARGET)/performance.svg
+	$(PEERS)/bin/python benches/deployed.py $(TARGET)/models $(TARGET)/deployed
+	$(PEERS)/bin/python benches/compare.py --irc $(IRC) --models $(TARGET)/deployed --only '*_int?'
+	$(PEERS)/bin/python benches/estimates.py --irc $(IRC) --models $(TARGET)/models
+	$(PEERS)/bin/python benches/operators.py --irc $(IRC)
 	$(PEERS)/bin/python benches/fusion.py --irc $(IRC)
+	$(PEERS)/bin/python benches/ranks.py --irc $(IRC)
+	$(PEERS)/bin/pip install --quiet --force-reinstall --no-deps $(TARGET)/wheels/*.whl
+	$(PEERS)/bin/python benches/training.py
 
 $(PEERS)/installed: benches/requirements.txt
 	@scripts/require test
@@ -66,6 +92,17 @@ package:
 	cp -r README.md LICENSE docs examples $(TARGET)/dist/$(PACKAGE)
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(PACKAGE).tar.gz $(PACKAGE)
 	@echo "$(TARGET)/dist/$(PACKAGE).tar.gz"
+
+# The Python package with the `irc` command, in one wheel for every Python from 3.11 on. It needs no LLVM and no MPI.
+wheel: $(MATURIN)/installed
+	rm -rf $(TARGET)/wheels
+	$(MATURIN)/bin/maturin build --release --locked --out $(TARGET)/wheels
+
+$(MATURIN)/installed:
+	@scripts/require wheel
+	python3 -m venv $(MATURIN)
+	$(MATURIN)/bin/pip install --quiet maturin==1.17.1
+	touch $@
 
 # Each reader for FUZZ_SECONDS. It needs a nightly toolchain and cargo-fuzz.
 FUZZ_SECONDS := 600

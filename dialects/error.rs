@@ -80,17 +80,15 @@ impl Error {
     }
 
     /// Records a byte offset into the source, unless a more precise one is known.
-    #[doc(hidden)]
     #[must_use]
-    pub fn at(mut self, offset: impl Into<Option<usize>>) -> Self {
+    pub(crate) fn at(mut self, offset: impl Into<Option<usize>>) -> Self {
         self.0.offset = self.0.offset.or(offset.into());
         self
     }
 
     /// Turns the recorded offset into a line and a column of `text`.
-    #[doc(hidden)]
     #[must_use]
-    pub fn locate(mut self, file: &str, text: &str) -> Self {
+    pub(crate) fn locate(mut self, file: &str, text: &str) -> Self {
         if self.0.place.is_none()
             && let Some((before, after)) = self.0.offset.and_then(|offset| text.split_at_checked(offset))
         {

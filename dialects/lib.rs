@@ -7,12 +7,19 @@ pub mod cf;
 pub mod dist;
 mod error;
 pub mod fusion;
+#[doc(hidden)]
+pub mod internal;
 pub mod interp;
+pub mod interrupt;
 pub mod ir;
 mod name;
+pub mod patterns;
 pub mod shape;
 pub mod tensor;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Place, Result, did_you_mean, nearest_names};
 pub use name::{Name, Quoted};
+
+/// Changes whenever this crate's source does.
+pub const SOURCE_HASH: &str = env!("SOURCE_HASH");

@@ -2,6 +2,7 @@
 
 use irc_dialects::dist::Collective;
 use irc_dialects::fusion::GROUP;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Scalar, Value};
 use irc_dialects::shape::{Atom, Dim};
 
@@ -24,16 +25,19 @@ impl Constants {
     pub fn among(function: &Function, ops: &[Op]) -> Constants {
         let is_fixed_number = |number| !matches!(number, Scalar::Int(size) if !is_fixed(size));
         let mut is_constant: Vec<bool> =
-            function.values.iter().map(|value| value.literal.is_some_and(is_fixed_number)).collect();
-        function.params.iter().for_each(|param| is_constant[param.value.index()] = param.weight.is_some());
-        let mut has_data = vec![false; function.values.len()];
-        function.params.iter().for_each(|param| has_data[param.value.index()] = param.weight.is_some());
+            function.values().iter().map(|value| value.literal.is_some_and(is_fixed_number)).collect();
+        let mut has_data = vec![false; function.values().len()];
+        for param in function.params() {
+            is_constant[param.value.index()] = param.weight.is_some();
+            has_data[param.value.index()] = param.weight.is_some();
+        }
         for op in ops {
             if op.operands.iter().all(|operand| is_constant[operand.index()]) && runs_at_load(function, op) {
                 let is_nest = op.def.is_primitive() || op.def == &GROUP;
                 let reads_data = !is_nest || op.operands.iter().any(|operand| has_data[operand.index()]);
                 for result in &op.results {
-                    (is_constant[result.index()], has_data[result.index()]) = (true, reads_data);
+                    is_constant[result.index()] = true;
+                    has_data[result.index()] = reads_data;
                 }
             }
         }
@@ -53,7 +57,7 @@ impl Constants {
 
 /// No symbol is bound at load, and the other ranks cannot be reached.
 fn runs_at_load(function: &Function, op: &Op) -> bool {
-    if let Some(body) = op.regions.first() {
+    if let Some(body) = op.regions().first() {
         return op.def == &GROUP && body.ops.iter().all(|inner| runs_at_load(function, inner));
     }
     let mut fixed = Collective::of(op.def).is_none();

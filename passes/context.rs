@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use irc_dialects::Name;
+use irc_dialects::dist::Cluster;
+use irc_dialects::internal::*;
+use irc_dialects::ir::Function;
+use irc_dialects::shape::Typical;
+
 /// The question that a [`Reason`] answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     /// Why the value has its layout.
     Layout,
-    /// Why the value, which is the result of a collective, moves data.
-    Collective,
-    /// The change of annotation that would remove that collective.
-    Remedy,
     /// Why the value is not in one kernel with another.
     Unfused,
 }
@@ -31,13 +33,33 @@ pub struct Context {
     pub wrt: Vec<String>,
     /// The fusion stages that are switched off.
     pub disabled_stages: Vec<String>,
+    /// With one, plans are priced in seconds, and fitted to its devices.
+    pub cluster: Option<Arc<Cluster>>,
+    /// The bytes that a rank may take, if not those of the cluster's device.
+    pub memory: Option<i64>,
+    /// The values at which some unbound symbols count.
+    pub sizes: Vec<(Name, i64)>,
     /// Whether reasons are wanted. Wording them takes time, so a plain compile does without.
     pub explains: bool,
     pub reasons: Vec<Reason>,
+    pub account: crate::sharding::partition::Account,
     pub warnings: Vec<String>,
 }
 
 impl Context {
+    pub fn typical(&self, function: &Function) -> Typical {
+        Typical::of(function, &self.sizes)
+    }
+
+    /// The cluster as one of the function's ranks has it.
+    pub fn cluster_of(&self, function: &Function) -> Option<Cluster> {
+        self.cluster.as_ref().map(|cluster| cluster.among(function.meshes()))
+    }
+
+    pub fn memory_limit(&self, function: &Function) -> Option<i64> {
+        self.memory.or_else(|| self.cluster_of(function).map(|cluster| cluster.device.memory as i64))
+    }
+
     pub fn explain(&mut self, topic: Topic, value: &Arc<str>, from: Option<&Arc<str>>, text: impl FnOnce() -> String) {
         if self.explains {
             self.reasons.push(Reason { topic, value: value.clone(), from: from.cloned(), text: text() });

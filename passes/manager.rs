@@ -2,29 +2,99 @@
 
 use std::fmt;
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
-use irc_dialects::{Result, ensure};
+use irc_dialects::{Result, ensure, interrupt};
 
-use crate::{Context, canonicalize, completion, fusion, grad, partition, shapes};
+use crate::sharding::{completion, partition};
+use crate::{Context, canonicalize, fusion, grad, memory, shapes};
 
-/// A transformation of a program. Lowering is not one: its result is code, not a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pass {
-    /// Turns what operations need of the sizes into facts, which merge symbols or are checked at each run.
-    Shapes,
-    /// Adds the gradients of the first result.
-    Grad,
-    /// Folds constants, and removes repeated and dead operations.
-    Canonicalize,
-    /// Gives every value a layout, from the few that are pinned.
-    Completion,
-    /// Makes the program of one rank, with local shapes and collectives.
-    Partition,
-    /// Groups operations into kernels.
-    Fusion,
-    /// A pass from another crate.
-    Custom(&'static CustomPass),
+/// Defines [`Pass`] from one row for each built-in pass: its name, a line about it, what it requires, and its code.
+macro_rules! passes {
+    ($($pass:ident { name: $name:literal, summary: $summary:literal, requires: [$($needed:ident),*], run: $run:expr })+) => {
+        /// A transformation of a program. Lowering is not one: its result is code, not a program.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Pass {
+            $(#[doc = concat!("`", $name, "`: ", $summary, ".")] $pass,)+
+            /// A pass from another crate.
+            Custom(&'static CustomPass),
+        }
+
+        impl Pass {
+            /// The built-in passes, in the order in which they run.
+            pub const BUILT_IN: &'static [Self] = &[$(Self::$pass),+];
+
+            /// The name that `--pass` takes.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$pass => $name,)+
+                    Self::Custom(custom) => custom.name,
+                }
+            }
+
+            /// The passes that must have run before this one.
+            pub fn requires(self) -> &'static [Self] {
+                match self {
+                    $(Self::$pass => &[$(Self::$needed),*],)+
+                    Self::Custom(custom) => custom.requires,
+                }
+            }
+
+            fn run(self, function: &Function, context: &mut Context) -> Result<Function> {
+                match self {
+                    $(Self::$pass => $run(function, context),)+
+                    Self::Custom(custom) => (custom.run)(function),
+                }
+            }
+        }
+
+        /// Each built-in pass with a line about it.
+        pub const SUMMARIES: &[(Pass, &str)] = &[$((Pass::$pass, $summary)),+];
+    };
+}
+
+passes! {
+    Shapes {
+        name: "shapes",
+        summary: "turn what operations need of the sizes into facts and run-time checks",
+        requires: [],
+        run: shapes::run
+    }
+    Grad {
+        name: "grad",
+        summary: "add the gradients of the first result (only when asked for, with --wrt)",
+        requires: [Shapes],
+        run: grad::run
+    }
+    Canonicalize {
+        name: "canonicalize",
+        summary: "fold constants, remove repeated and dead operations",
+        requires: [Shapes],
+        run: canonicalize::run
+    }
+    Completion {
+        name: "completion",
+        summary: "give every value a layout, from the few that are pinned",
+        requires: [Shapes],
+        run: completion::run
+    }
+    Partition {
+        name: "partition",
+        summary: "make the program of one rank, with local shapes and collectives",
+        requires: [Canonicalize, Completion],
+        run: partition::run
+    }
+    Fusion {
+        name: "fusion",
+        summary: "group operations into kernels, and order them to take little memory",
+        requires: [Partition],
+        run: fuse_for_the_cpu
+    }
+}
+
+fn fuse_for_the_cpu(function: &Function, context: &mut Context) -> Result<Function> {
+    memory::run(fusion::run(function, context, &crate::lower::cpu::target::COSTS)?, context)
 }
 
 /// A pass of your own, to be kept in a `static`.
@@ -51,34 +121,6 @@ impl PartialEq for CustomPass {
 impl Eq for CustomPass {}
 
 impl Pass {
-    /// The built-in passes, in the order in which they run.
-    pub const BUILT_IN: &'static [Self] =
-        &[Self::Shapes, Self::Grad, Self::Canonicalize, Self::Completion, Self::Partition, Self::Fusion];
-
-    /// The name that `--pass` takes.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Shapes => "shapes",
-            Self::Grad => "grad",
-            Self::Canonicalize => "canonicalize",
-            Self::Completion => "completion",
-            Self::Partition => "partition",
-            Self::Fusion => "fusion",
-            Self::Custom(custom) => custom.name,
-        }
-    }
-
-    /// The passes that must have run before this one.
-    pub fn requires(self) -> &'static [Self] {
-        match self {
-            Self::Shapes => &[],
-            Self::Grad | Self::Canonicalize | Self::Completion => &[Self::Shapes],
-            Self::Partition => &[Self::Canonicalize, Self::Completion],
-            Self::Fusion => &[Self::Partition],
-            Self::Custom(custom) => custom.requires,
-        }
-    }
-
     fn position(self) -> usize {
         Self::BUILT_IN.iter().position(|pass| *pass == self).unwrap_or(usize::MAX)
     }
@@ -151,15 +193,11 @@ impl Progress {
     /// Runs one pass, whose requirements the caller has met.
     pub fn run(&mut self, pass: Pass, function: &Function, context: &mut Context) -> Result<Function> {
         ensure!(pass != Pass::Grad || !function.is_partitioned(), Invalid, "`grad` must come before `partition`");
-        let result = match pass {
-            Pass::Shapes => shapes::run(function, context),
-            Pass::Grad => grad::run(function, context),
-            Pass::Canonicalize => canonicalize::run(function, context),
-            Pass::Completion => completion::run(function, context),
-            Pass::Partition => partition::run(function, context),
-            Pass::Fusion => fusion::run(function, context),
-            Pass::Custom(custom) => (custom.run)(function),
-        }?;
+        interrupt::check()?;
+        if let Some(cluster) = &context.cluster {
+            function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
+        }
+        let result = pass.run(function, context)?;
         if cfg!(debug_assertions) || matches!(pass, Pass::Custom(_)) {
             result.verify().map_err(|error| error.context(format_args!("the pass `{pass}` broke the program")))?;
         }

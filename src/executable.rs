@@ -1,58 +1,89 @@
 //! A program that is ready to run.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Function};
+use irc_dialects::ir::Function;
 use irc_dialects::shape::Bindings;
-use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure};
+use irc_dialects::{Error, Quoted, Result, bail, did_you_mean, ensure, error};
+use irc_formats::arrays::converted;
 
-use crate::engine::{Engine, Interpreter, KernelProfile};
 use crate::program::Source;
-use crate::ranks::Ranks;
-use crate::{Arrays, EngineKind, Options, Program, runtime};
+use crate::{Arrays, EngineKind, Options, Program};
+use irc_runtime::engine::{Engine, Interpreter, KernelProfile};
+use irc_runtime::ranks::{RankMode, Ranks};
 
-pub(crate) const ARTEFACT_MAGIC: [u8; 8] = *b"\x89irc\r\n\x1a\n";
+impl Program {
+    /// Runs what is left of the pipeline, generates code and loads the weights.
+    pub fn compile(&self, options: &Options) -> Result<Executable> {
+        self.run_passes(&self.remaining_passes(), options)?.load(options)
+    }
 
-/// Whether the file starts as those of [`Program::build`] do. A pipe is left unread.
-pub(crate) fn is_artefact(path: &Path) -> bool {
-    let mut start = [0; ARTEFACT_MAGIC.len()];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == ARTEFACT_MAGIC
+    /// Compiles ahead of time, to one file with the code and the weights, for [`Executable::open`].
+    pub fn build(&self, path: impl AsRef<Path>, options: &Options) -> Result<()> {
+        let fused = self.run_passes(&self.remaining_passes(), options)?;
+        irc_runtime::artefact::write(&fused.function, path.as_ref(), &options.for_code())
+            .map_err(|error| self.source.locate(error))
+    }
+
+    /// Makes the program runnable as it stands.
+    pub(crate) fn load(&self, options: &Options) -> Result<Executable> {
+        Executable::new(self.function.clone(), self.source.clone(), options)
+    }
+
+    /// Runs the program as it stands, with no further pass, in the reference interpreter.
+    pub fn interpret(&self, inputs: &Arrays) -> Result<Arrays> {
+        self.interpret_on(RankMode::default(), inputs)
+    }
+
+    pub(crate) fn interpret_on(&self, ranks: RankMode, inputs: &Arrays) -> Result<Arrays> {
+        self.load(&Options { engine: EngineKind::Interpreter, ranks, ..Options::default() })?.run(inputs)
+    }
 }
 
-/// A compiled program with its weights loaded. It runs at any sizes, and from any number of threads.
+/// A compiled program with its weights loaded. It runs at any sizes, and from any number of threads. A clone shares
+/// the code and the weights.
+#[derive(Clone)]
 pub struct Executable {
     pub(crate) function: Arc<Function>,
     pub(crate) source: Source,
-    engine: Box<dyn Engine>,
-    pub(crate) ranks: Ranks,
+    engine: Arc<dyn Engine>,
+    pub(crate) ranks: Arc<Ranks>,
 }
 
 impl Executable {
     pub(crate) fn new(function: Arc<Function>, source: Source, options: &Options) -> Result<Self> {
         let engine = match options.engine {
             EngineKind::Interpreter => Box::new(Interpreter(function.clone())),
-            EngineKind::Jit => runtime::compile(&function, options).map_err(|error| source.locate(error))?,
+            EngineKind::Jit => {
+                irc_runtime::compile(&function, &options.for_code()).map_err(|error| source.locate(error))?
+            }
         };
-        Self::on(engine, function, source)
+        Self::on(engine, function, source, options.ranks)
     }
 
-    fn on(engine: Box<dyn Engine>, function: Arc<Function>, source: Source) -> Result<Self> {
-        let ranks = Ranks::load(function.clone(), &*engine).map_err(|error| source.locate(error))?;
-        Ok(Self { function, source, engine, ranks })
+    fn on(engine: Box<dyn Engine>, function: Arc<Function>, source: Source, mode: RankMode) -> Result<Self> {
+        let ranks = Ranks::load(function.clone(), &*engine, mode).map_err(|error| source.locate(error))?;
+        Ok(Self { function, source, engine: engine.into(), ranks: ranks.into() })
     }
 
     /// Loads what [`Program::build`] wrote, with no pass and no code generation. The file holds machine code, so trust
     /// it as you would a shared library. It must not change while the executable lives.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Self::open_with(path.as_ref(), options, Ok)
+    }
+
+    /// As [`Self::open`], where `change` may replace the weights of the program before they are loaded.
+    pub(crate) fn open_with(
+        path: &Path,
+        options: &Options,
+        change: impl FnOnce(Program) -> Result<Program>,
+    ) -> Result<Self> {
         ensure!(options.engine != EngineKind::Interpreter, Unsupported, "the interpreter cannot run an artefact");
-        let (function, engine) = runtime::artefact::read(path.as_ref(), options)?;
-        Self::on(engine, Arc::new(function), Source::default())
+        let (function, engine) = irc_runtime::artefact::read(path, &options.for_code())?;
+        Self::on(engine, change(Program::new(function, Source::default()))?.function, Source::default(), options.ranks)
     }
 
     /// The program that runs, after all its passes.
@@ -65,12 +96,13 @@ impl Executable {
         self.engine.profile(&mut || (0..runs).try_for_each(|_| self.run(inputs).map(drop)))
     }
 
-    /// The results by name, for arguments by name. Both are global arrays, whatever the program's layouts.
+    /// The results by name, for arguments by name. Both are global arrays, whatever the program's layouts. An array
+    /// of other floats, or of other integers, is converted if no value changes by more than rounding.
     pub fn run(&self, inputs: &Arrays) -> Result<Arrays> {
         let arguments = self.arguments(inputs, |_| true)?;
         let bindings = self.bindings(arguments.iter().map(Tensor::shape))?;
         let outputs = self.ranks.run(&bindings, &arguments).map_err(|error| self.source.locate(error))?;
-        Ok(self.function.outputs.iter().map(|output| &*output.name).zip(outputs).collect())
+        Ok(self.function.outputs().iter().map(|output| &*output.name).zip(outputs).collect())
     }
 
     /// The arrays for the arguments whose positions are `wanted`.
@@ -85,14 +117,10 @@ impl Executable {
                 let unused = if given.is_empty() { String::new() } else { format!("; unused: {}", given.join(", ")) };
                 bail!(Input, "the inputs have no array for the argument %{}{unused}", Quoted(name));
             };
-            arguments.push(match (function.global_type(param).element, tensor.element()) {
-                (wanted, given) if wanted == given => tensor.clone(),
-                // NumPy has no bf16, so such arrays travel as f32.
-                (ElementType::Bf16, ElementType::F32) => {
-                    Tensor::from_f64(ElementType::Bf16, tensor.shape(), tensor.to_f64())?
-                }
-                (wanted, given) => bail!(Input, "the argument %{} is {wanted}, but its array is {given}", Quoted(name)),
-            });
+            let wanted = function.global_type(param).element;
+            let mismatch =
+                |error: Error| error!(Input, "the argument %{} is {wanted}, but {}", Quoted(name), error.message());
+            arguments.push(converted(tensor, wanted).map_err(mismatch)?);
         }
         if inputs.0.len() > arguments.len() {
             for stray in extra() {
@@ -116,6 +144,6 @@ impl Executable {
             .arguments()
             .zip(shapes)
             .map(|(param, shape)| (&*function.value(param.value).name, &function.global_type(param).shape[..], shape));
-        Bindings::solve(&shapes.collect::<Vec<_>>(), &function.facts)
+        Bindings::solve(&shapes.collect::<Vec<_>>(), function.facts())
     }
 }

@@ -7,7 +7,8 @@
 pub use irc_dialects::attrs;
 pub use irc_dialects::interp::Evaluation;
 pub use irc_dialects::ir::{
-    Access, Attr, Attrs, Backward, BinaryOp, Call, Combine, Description, Expr, FactorKind, Function, Index, Op, OpDef,
-    OpView, Operand, Outside, Reducer, Rewriter, Scalar, UnaryOp, Values, lookup, register,
+    Access, Attr, Attrs, Backward, BinaryOp, BlockView, Call, Combine, Conditions, Description, Expr, Factor,
+    FactorKind, Function, Index, Op, OpDef, OpView, Operand, Outside, Reducer, Rewriter, Scalar, UnaryOp, Values,
+    lookup, register,
 };
 pub use irc_passes::CustomPass;

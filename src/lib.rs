@@ -29,22 +29,16 @@
 #![warn(missing_docs)]
 
 mod arrays;
-#[doc(hidden)]
+mod calibrate;
+mod check;
+mod cluster;
 pub mod driver;
-mod engine;
 mod executable;
 pub mod extend;
-mod files;
-mod import;
-mod mapped;
 mod options;
-mod pages;
-mod plan;
 mod program;
-mod ranks;
 mod report;
-#[cfg_attr(not(feature = "mlir"), path = "runtime/absent.rs")]
-mod runtime;
+mod search;
 pub mod snapshot;
 mod training;
 
@@ -53,14 +47,18 @@ pub use irc_dialects::ir::{Builder, ElementType, Type, Value};
 pub use irc_dialects::shape::Dim;
 pub use irc_dialects::{Error, ErrorKind, Place, Result};
 pub use irc_passes::Pass;
+pub use irc_runtime::engine::KernelProfile;
+pub use irc_runtime::ranks::RankMode;
 
 pub use self::arrays::Arrays;
-pub use self::engine::KernelProfile;
+pub use self::check::{Check, CheckedStage};
+pub use self::cluster::Cluster;
 pub use self::executable::Executable;
 pub use self::options::{EngineKind, Options};
-pub use self::program::{Check, CheckedStage, Program};
+pub use self::program::Program;
 pub use self::report::{Collective, Format, Stats};
-pub use self::training::{Adam, Trainer};
+pub use self::search::{Contender, Search};
+pub use self::training::{Adam, Optimizer, Sgd, Trainer};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -1,5 +1,12 @@
 //! Settings for passes and for compiling.
 
+use std::path::PathBuf;
+
+use irc_runtime::CodeOptions;
+use irc_runtime::ranks::RankMode;
+
+use crate::{Cluster, Optimizer};
+
 /// What executes a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,15 +29,44 @@ impl Default for EngineKind {
 pub struct Options {
     /// The JIT, unless the crate is built without it.
     pub engine: EngineKind,
-    /// The threads that compiled code uses; all cores if None.
+    /// The threads that compiled code uses; if None, all cores, or under MPI this process's part of them.
     pub threads: Option<usize>,
-    /// The CPU to generate code for: `native`, `avx512`, `avx2` or `portable`. This machine's if None.
+    /// Whether the ranks of a mesh are threads or MPI processes.
+    pub ranks: RankMode,
+    /// The CPU to generate code for: `native`, `avx512-bf16`, `avx512-vnni`, `avx512`, `avx2` or `portable`. This
+    /// machine's if None.
     pub target_cpu: Option<String>,
+    /// A folder that keeps machine code, up to 1 GiB, for later compiles of the same program by any process. Trust it
+    /// as you would a shared library.
+    pub cache: Option<PathBuf>,
     /// Puts each buffer of compiled code before memory that cannot be touched, so that a kernel which leaves its
     /// buffers is stopped. For testing irc itself: it is very slow.
     pub guard_pages: bool,
     /// Glob patterns for the arguments and weights that [`Pass::Grad`](crate::Pass::Grad) differentiates by.
     pub wrt: Vec<String>,
+    /// What [`Pass::Grad`](crate::Pass::Grad) appends to the gradients, as [`Program::with_optimizer`](crate::Program::with_optimizer) does.
+    pub optimizer: Option<Optimizer>,
+    /// With a cluster, plans are priced in seconds, and fitted to its devices' memory.
+    pub cluster: Option<Cluster>,
+    /// The bytes that a rank may take, in place of the cluster's figure. Fusion recomputes and gathers again to fit.
+    pub memory: Option<u64>,
+    /// The sizes at which unbound symbols count in costs and in memory. The program still runs at any others.
+    pub sizes: Vec<(String, usize)>,
     /// The names of fusion stages to switch off.
     pub disabled_stages: Vec<String>,
+    /// How far [`Program::check`](crate::Program::check) lets floats differ, as a share of a result's largest element.
+    /// If None, it follows from the narrowest type in the program.
+    pub tolerance: Option<f64>,
+}
+
+impl Options {
+    pub(crate) fn for_code(&self) -> CodeOptions {
+        CodeOptions {
+            threads: self.threads,
+            target_cpu: self.target_cpu.clone(),
+            guard_pages: self.guard_pages,
+            ranks: self.ranks,
+            cache: self.cache.clone(),
+        }
+    }
 }

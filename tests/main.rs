@@ -1,5 +1,6 @@
 //! All integration tests, in one binary so that MLIR is linked once.
 
+mod api;
 mod backend;
 mod bad_input;
 mod docs;
@@ -9,6 +10,7 @@ mod library;
 mod onnx;
 mod operations;
 mod paddle;
+mod planning;
 mod random;
 mod report;
 mod shapes;

@@ -42,13 +42,12 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
 }
 
 fn evaluate(op: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    (op.regions)(usize::from(!is_true(&op.operands[0])), &[])
+    (op.regions)(usize::from(!is_true(&op.operands[0])), Vec::new())
 }
 
 impl Builder {
     /// Adds a `cf.if` over two finished regions. Dims that they disagree on get fresh symbols.
-    #[doc(hidden)]
-    pub fn if_else(&mut self, condition: Value, then: Block, otherwise: Block) -> Result<Values> {
+    pub(crate) fn if_else(&mut self, condition: Value, then: Block, otherwise: Block) -> Result<Values> {
         let yielded = then.results.iter().zip(&otherwise.results);
         let dims = yielded.flat_map(|(&a, &b)| self.shape(a).into_iter().zip(self.shape(b)));
         let differing: IndexSet<_> = dims.filter(|&(a, b)| !self.function().facts.equal(a, b)).collect();

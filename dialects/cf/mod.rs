@@ -44,21 +44,27 @@ fn defining(symbols: Vec<Dim>) -> Attrs {
 
 /// The symbols that stand for a dim with two sources. Dims share one only if they share both sources.
 #[derive(Default)]
-struct Joins(Vec<((Dim, Dim), Dim)>);
+struct Joins(Vec<Join>);
+
+#[derive(PartialEq)]
+struct Join {
+    sources: (Dim, Dim),
+    symbol: Dim,
+}
 
 impl Joins {
     fn symbol_of(&self, sources: (Dim, Dim)) -> Option<Dim> {
-        self.0.iter().find(|join| join.0 == sources).map(|join| join.1)
+        self.0.iter().find(|join| join.sources == sources).map(|join| join.symbol)
     }
 
     fn uses(&self, symbol: Dim) -> bool {
-        self.0.iter().any(|join| join.1 == symbol)
+        self.0.iter().any(|join| join.symbol == symbol)
     }
 
     fn record(&mut self, sources: (Dim, Dim), symbol: Dim) -> Result<Dim> {
-        if !self.0.contains(&(sources, symbol)) {
+        if !self.0.contains(&Join { sources, symbol }) {
             ensure!(!self.uses(symbol), Invalid, "{symbol} stands for two dims that may differ");
-            self.0.push((sources, symbol));
+            self.0.push(Join { sources, symbol });
         }
         Ok(symbol)
     }

@@ -43,10 +43,10 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
 
 fn evaluate(op: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let mut state = op.operands.to_vec();
-    while is_true(&state[0]) {
-        state = (op.regions)(0, &state[1..])?;
+    while is_true(&state.remove(0)) {
+        state = (op.regions)(0, state)?;
     }
-    Ok(state.split_off(1))
+    Ok(state)
 }
 
 impl Builder {

@@ -27,16 +27,16 @@ const fn collective(name: &'static str, infer: Infer, evaluate: Evaluate) -> OpD
 pub(super) static ALL_REDUCE: OpDef =
     collective("dist.all_reduce", |op| infer(Collective::AllReduce, op), exchange::all_reduce).variadic();
 pub(super) static ALL_GATHER: OpDef =
-    collective("dist.all_gather", |op| infer(Collective::AllGather, op), exchange::move_pieces);
+    collective("dist.all_gather", |op| infer(Collective::AllGather, op), exchange::redistribute);
 pub(super) static REDUCE_SCATTER: OpDef =
-    collective("dist.reduce_scatter", |op| infer(Collective::ReduceScatter, op), exchange::move_pieces);
+    collective("dist.reduce_scatter", |op| infer(Collective::ReduceScatter, op), exchange::reduce_scatter);
 pub(super) static ALL_TO_ALL: OpDef =
-    collective("dist.all_to_all", |op| infer(Collective::AllToAll, op), exchange::move_pieces);
+    collective("dist.all_to_all", |op| infer(Collective::AllToAll, op), exchange::redistribute);
 pub(super) static LOCAL_SLICE: OpDef =
-    collective("dist.local_slice", |op| infer(Collective::LocalSlice, op), exchange::move_pieces);
+    collective("dist.local_slice", |op| infer(Collective::LocalSlice, op), exchange::permute);
 pub(super) static PERMUTE: OpDef = OpDef {
-    attrs: &["from", "to", "shifts", "halos", "value"],
-    ..collective("dist.permute", |op| infer(Collective::Permute, op), exchange::move_pieces).variadic()
+    attrs: &["from", "to", "shifts", "halos", "adds", "value"],
+    ..collective("dist.permute", |op| infer(Collective::Permute, op), exchange::permute).variadic()
 };
 
 impl Collective {
@@ -77,8 +77,10 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
     for transfer in &transfers {
         let (from, to, first) = (&transfer.sources[0].ty, &transfer.to, &transfers[0]);
         to.layout().validate(to, op.facts)?;
-        let mut fits =
-            transfer.reduced_axes().is_empty() != reduces && (kind == Collective::Permute || from.shape == to.shape);
+        // A dim that is written as factors reads back as their product, which only a fact may equate with it.
+        let keeps_shape =
+            from.rank() == to.rank() && from.shape.iter().zip(&to.shape).all(|(&a, &b)| op.facts.equal(a, b));
+        let mut fits = transfer.reduced_axes().is_empty() != reduces && (kind == Collective::Permute || keeps_shape);
         fits &= match kind {
             Collective::AllReduce => from.layout().dims == to.layout().dims && transfer.sources.len() == 1,
             Collective::LocalSlice => transfer.axes().is_empty(),

@@ -1,88 +1,215 @@
-//! Runs collectives on one rank, through its communicator.
+//! Runs collectives on one rank: packs its block, calls its communicator, and unpacks what comes back.
+//!
+//! Data that already lie in the order in which they travel are neither packed nor unpacked.
 
-use super::blocks::{Passage, Piece};
-use super::combine::combine;
-use super::{Communicator, Transfer};
-use crate::interp::{Evaluation, Tensor, byte_size, reserved, scalar_tensor};
+use std::ops::Range;
+
+use super::blocks::{Passage, Piece, Segment, Side};
+use super::communicator::{end_to_end, stretch_of};
+use super::{Axis, Communicator, RankGroup, Source, Transfer};
+use crate::interp::{Evaluation, Tensor, byte_size, scalar_tensor};
 use crate::ir::Reducer;
 use crate::shape::List;
 use crate::{Result, ensure};
 
-/// Any collective but an all-reduce: each rank sends each other one the elements that it wants.
-pub(super) fn move_pieces(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let transfer = Transfer::read(run.attrs)?.remove(0);
-    let (element, shape, rank) = (transfer.to.element, run.result_shape()?, run.communicator.rank());
-    let (bytes, reduced) = (element.bytes(), transfer.reduced_axes());
-    let size = byte_size(element, &shape)?;
-    let mut result = reserved(size)?;
-    result.resize(size, 0);
-    if let Some(fill) = transfer.fill.map(|fill| scalar_tensor(fill, element, run.bindings)).transpose()?
-        && fill.bytes().iter().any(|&byte| byte != 0)
-    {
-        result.chunks_exact_mut(bytes).for_each(|slot| slot.copy_from_slice(fill.bytes()));
-    }
-    for (source, operand) in transfer.sources.iter().zip(run.operands) {
-        let passage = Passage::new(&transfer, source, run.bindings)?;
-        let held = passage.from.shape(rank);
-        ensure!(operand.shape() == &held[..], Run, "a block is {}, not {}", List(operand.shape()), List(&held));
-        let mut axes = source.ty.layout().split_axes();
-        axes.extend_from_slice(&reduced);
-        let group = passage.from.mesh.group(rank, &axes);
-        let pack = |&peer: &usize| Some((peer, passage.piece(rank, peer)?.pack(operand.bytes(), &held, bytes)));
-        let (senders, pieces): (Vec<usize>, Vec<Piece>) =
-            group.iter().filter_map(|&peer| Some((peer, passage.piece(peer, rank)?))).unzip();
-        let lengths: Vec<usize> = pieces.iter().map(|piece| piece.count() * bytes).collect();
-        let received = swap(run.communicator, group.iter().filter_map(pack).collect(), &senders, &lengths)?;
-        if reduced.is_empty() {
-            pieces.iter().zip(received).for_each(|(piece, packed)| piece.unpack(&packed, &mut result, &shape, bytes));
-        } else if size > 0 {
-            ensure!(lengths.iter().all(|&length| length == size), Run, "the terms of a partial value differ in shape");
-            result = combine(reducer(&transfer), element, received)?;
-        }
-    }
-    Ok(vec![Tensor::from_bytes(element, &shape, result)?])
+/// The operands of a bucket travel end to end.
+pub(super) fn all_reduce(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
+    let counts: Vec<usize> = run.operands.iter().map(Tensor::count).collect();
+    let term = match run.operands {
+        [only] => only.clone(),
+        operands => link.new_array(transfer.to.element, counts.iter().sum(), &mut |bytes| {
+            concatenate(operands, bytes);
+            Ok(())
+        })?,
+    };
+    let total = link.all_reduce(&group(&transfer, &transfer.reduced_axes(), link), reducer(&transfer), &term)?;
+    let cut = |(operand, range): (&Tensor, _)| stretch_of(&total, range)?.reshaped(operand.shape());
+    run.operands.iter().zip(end_to_end(&counts)).map(cut).collect()
 }
 
-/// Each rank reduces its share of all the operands, and then hands it to the others.
-pub(super) fn all_reduce(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let transfer = Transfer::read(run.attrs)?.remove(0);
-    let (element, link) = (transfer.to.element, run.communicator);
-    let group = transfer.mesh().group(link.rank(), &transfer.reduced_axes());
-    let data = run.operands.iter().map(Tensor::bytes).collect::<Vec<_>>().concat();
-    let full = (data.len() / element.bytes()).div_ceil(group.len()) * element.bytes();
-    let share = |at: usize| &data[(at * full).min(data.len())..((at + 1) * full).min(data.len())];
-    let own = share(group.partition_point(|&peer| peer < link.rank())).len();
-    let terms = group.iter().enumerate().map(|(at, &peer)| (peer, share(at).to_vec())).collect();
-    let reduced = combine(reducer(&transfer), element, swap(link, terms, &group, &vec![own; group.len()])?)?;
-    let lengths: Vec<usize> = (0..group.len()).map(|at| share(at).len()).collect();
-    let total = swap(link, group.iter().map(|&peer| (peer, reduced.clone())).collect(), &group, &lengths)?.concat();
-    let (total, mut offset) = (std::sync::Arc::new(total), 0);
-    let results = run.operands.iter().map(|operand| {
-        offset += operand.bytes().len();
-        Tensor::from_storage(element, operand.shape(), total.clone(), offset - operand.bytes().len())
-    });
-    results.collect()
+pub(super) fn reduce_scatter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
+    let operand = Operand::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
+    let group = group(&transfer, &transfer.reduced_axes(), link);
+    let sent = operand.sent_to(group.ranks());
+    let total = link.reduce_scatter(&group, reducer(&transfer), &operand.pack(&sent)?, &counts(&sent))?;
+    Ok(vec![unpack(run, &operand.received_from(&[link.rank()]), &total)?])
+}
+
+/// An all-gather or an all-to-all. They differ in whether all members of the group want the same elements.
+pub(super) fn redistribute(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
+    let operand = Operand::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
+    let (axes, to) = (transfer.axes(), transfer.to.layout());
+    let group = group(&transfer, &axes, link);
+    let received = operand.received_from(group.ranks());
+    let all_want_the_same = to.mesh == transfer.mesh() && to.split_axes().iter().all(|axis| !axes.contains(axis));
+    let packed = if all_want_the_same {
+        link.all_gather(&group, &operand.pack(&operand.sent_to(&[link.rank()]))?, &counts(&received))?
+    } else {
+        let sent = operand.sent_to(group.ranks());
+        link.all_to_all(&group, &operand.pack(&sent)?, &counts(&sent), &counts(&received))?
+    };
+    Ok(vec![unpack(run, &received, &packed)?])
+}
+
+/// A permute, or a local slice, which is one with nothing to send.
+pub(super) fn permute(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
+    let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
+    let (element, shape) = (transfer.to.element, run.result_shape()?);
+    let count = byte_size(element, &shape)? / element.bytes();
+    let (mut kept, mut arrived) = (Vec::new(), Vec::new());
+    for (source, block) in transfer.sources.iter().zip(run.operands) {
+        let operand = Operand::new(run, &transfer, source, block)?;
+        kept.extend(operand.passage.piece(link.rank(), link.rank()).map(|piece| (piece, block)));
+        arrived.extend(operand.trade()?);
+    }
+    if let [(piece, packed)] = &arrived[..]
+        && kept.is_empty()
+        && piece.stretch(&shape, Segment::received) == Some(0..count)
+        // A part of a sender's block would keep all of it alive.
+        && packed.storage().0.bytes().len() == packed.bytes().len()
+    {
+        return Ok(vec![packed.reshaped(&shape)?]);
+    }
+    let given = kept.iter().map(|(piece, _)| piece.count()).chain(arrived.iter().map(|(piece, _)| piece.count()));
+    let may_have_gaps = transfer.adds || transfer.sources.len() > 1 || given.sum::<usize>() < count;
+    let filler = scalar_tensor(transfer.fill.unwrap_or(0.into()), element, run.bindings)?;
+    let result = link.new_array(element, count, &mut |bytes| {
+        if may_have_gaps {
+            repeat(filler.bytes(), bytes);
+        }
+        for (piece, block) in &kept {
+            piece.copy(block, bytes, &shape);
+        }
+        for (piece, packed) in &arrived {
+            match transfer.adds {
+                true => piece.add(packed, bytes, &shape),
+                false => piece.unpack(packed.bytes(), bytes, &shape, element.bytes()),
+            }
+        }
+        Ok(())
+    })?;
+    Ok(vec![result.reshaped(&shape)?])
+}
+
+fn group(transfer: &Transfer, axes: &[Axis], link: &dyn Communicator) -> RankGroup {
+    RankGroup::new(transfer.mesh().group(link.rank(), axes), link.rank())
 }
 
 fn reducer(transfer: &Transfer) -> Reducer {
-    transfer.reductions().first().map_or(Reducer::Sum, |entry| entry.0)
+    transfer.reductions().first().map_or(Reducer::Sum, |&(reducer, _)| reducer)
 }
 
-/// An exchange in which a rank's message to itself does not travel, and all lengths are known beforehand.
-fn swap(
-    link: &dyn Communicator,
-    mut messages: Vec<(usize, Vec<u8>)>,
-    senders: &[usize],
-    lengths: &[usize],
-) -> Result<Vec<Vec<u8>>> {
-    let rank = link.rank();
-    let own = messages.iter().position(|message| message.0 == rank).map(|at| messages.remove(at).1);
-    let others: Vec<usize> = senders.iter().copied().filter(|&sender| sender != rank).collect();
-    let mut received = link.exchange(messages, &others)?;
-    if let (Some(at), Some(own)) = (senders.iter().position(|&sender| sender == rank), own) {
-        received.insert(at, own);
+/// This rank's block of one source of a transfer.
+struct Operand<'a> {
+    source: &'a Source,
+    block: &'a Tensor,
+    passage: Passage,
+    link: &'a dyn Communicator,
+}
+
+impl<'a> Operand<'a> {
+    fn new(run: &'a Evaluation<'_>, transfer: &Transfer, source: &'a Source, block: &'a Tensor) -> Result<Self> {
+        let passage = Passage::new(transfer, source, run.bindings)?;
+        let held = passage.sent_shape(run.communicator.rank());
+        ensure!(block.shape() == &held[..], Run, "a block is {}, not {}", List(block.shape()), List(&held));
+        Ok(Self { source, block, passage, link: run.communicator })
     }
-    let expected = received.iter().map(Vec::len).eq(lengths.iter().copied());
-    ensure!(expected, Run, "the ranks disagree on the size of a message; were they given the same inputs?");
-    Ok(received)
+
+    fn sent_to(&self, receivers: &[usize]) -> Vec<Option<Piece>> {
+        receivers.iter().map(|&receiver| self.passage.piece(self.link.rank(), receiver)).collect()
+    }
+
+    fn received_from(&self, senders: &[usize]) -> Vec<Option<Piece>> {
+        senders.iter().map(|&sender| self.passage.piece(sender, self.link.rank())).collect()
+    }
+
+    /// The elements of these pieces, end to end.
+    fn pack(&self, pieces: &[Option<Piece>]) -> Result<Tensor> {
+        let (element, shape) = (self.block.element(), self.block.shape());
+        if let Some(range) = one_stretch(pieces, shape, Segment::sent) {
+            return stretch_of(self.block, range);
+        }
+        self.link.new_array(element, counts(pieces).iter().sum(), &mut |packed| {
+            let (data, mut end) = (self.block.bytes(), 0);
+            for piece in pieces.iter().flatten() {
+                piece.spans(shape, element.bytes(), Segment::sent, &mut |span| {
+                    let start = end;
+                    end += span.len();
+                    packed[start..end].copy_from_slice(&data[span]);
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// Sends the other ranks what they want of this block, and gives what they send, packed.
+    fn trade(&self) -> Result<Vec<(Piece, Tensor)>> {
+        let rank = self.link.rank();
+        let peers = self.passage.from.mesh.group(rank, &self.source.ty.layout().split_axes());
+        let (mut sends, mut receives, mut pieces) = (Vec::new(), Vec::new(), Vec::new());
+        for peer in peers.into_iter().filter(|&peer| peer != rank) {
+            if let Some(piece) = self.passage.piece(rank, peer) {
+                sends.push((peer, self.pack(&[Some(piece)])?));
+            }
+            if let Some(piece) = self.passage.piece(peer, rank) {
+                receives.push((peer, piece.count()));
+                pieces.push(piece);
+            }
+        }
+        let arrived = self.link.permute(self.block.element(), &sends, &receives)?;
+        Ok(pieces.into_iter().zip(arrived).collect())
+    }
+}
+
+/// The result that these pieces make up, from their elements end to end.
+fn unpack(run: &Evaluation<'_>, pieces: &[Option<Piece>], packed: &Tensor) -> Result<Tensor> {
+    let (element, shape) = (packed.element(), run.result_shape()?);
+    let is_complete = packed.bytes().len() == byte_size(element, &shape)?;
+    ensure!(is_complete, Invalid, "this change of layout needs data from beyond the ranks that the collective joins");
+    if one_stretch(pieces, &shape, Segment::received).is_some() {
+        return packed.reshaped(&shape);
+    }
+    let result = run.communicator.new_array(element, packed.count(), &mut |bytes| {
+        let mut rest = packed.bytes();
+        for piece in pieces.iter().flatten() {
+            piece.unpack(rest, bytes, &shape, element.bytes());
+            rest = &rest[piece.count() * element.bytes()..];
+        }
+        Ok(())
+    })?;
+    result.reshaped(&shape)
+}
+
+fn counts(pieces: &[Option<Piece>]) -> Vec<usize> {
+    pieces.iter().map(|piece| piece.as_ref().map_or(0, Piece::count)).collect()
+}
+
+/// The elements that the pieces take in an array, if they follow each other there with no gap.
+fn one_stretch(pieces: &[Option<Piece>], shape: &[usize], side: Side) -> Option<Range<usize>> {
+    let mut stretches = pieces.iter().flatten().map(|piece| piece.stretch(shape, side));
+    let mut all = stretches.next().unwrap_or(Some(0..0))?;
+    for next in stretches {
+        all.end = next.filter(|next| next.start == all.end)?.end;
+    }
+    Some(all)
+}
+
+/// Writes the arrays end to end.
+pub fn concatenate(arrays: &[Tensor], mut bytes: &mut [u8]) {
+    for array in arrays {
+        let (head, rest) = bytes.split_at_mut(array.bytes().len());
+        head.copy_from_slice(array.bytes());
+        bytes = rest;
+    }
+}
+
+fn repeat(element: &[u8], bytes: &mut [u8]) {
+    if element.iter().all(|&byte| byte == element[0]) {
+        bytes.fill(element[0]);
+    } else {
+        bytes.chunks_exact_mut(element.len()).for_each(|slot| slot.copy_from_slice(element));
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::parts::{canonical, keeping};
 use super::{Axes, Axis, Mesh, Part, Parts};
-use crate::ir::{Reducer, Type};
+use crate::ir::{ElementType, Reducer, Type};
 use crate::shape::{Dim, Facts, List, Shape};
 use crate::{Result, ensure};
 
@@ -58,11 +58,21 @@ impl Layout {
     }
 
     pub fn partial_axes(&self) -> Axes {
-        self.partial.iter().map(|entry| entry.1).collect()
+        self.partial.iter().map(|&(_, axis)| axis).collect()
     }
 
     pub fn uses(&self, axis: Axis) -> bool {
         self.split_axes().contains(&axis) || self.partial_axes().contains(&axis)
+    }
+
+    /// The reduction that is pending along an axis.
+    pub fn reducer_along(&self, axis: Axis) -> Option<Reducer> {
+        self.partial.iter().find(|&&(_, along)| along == axis).map(|&(reducer, _)| reducer)
+    }
+
+    /// Whether no dim is left to completion.
+    pub fn is_closed(&self) -> bool {
+        !self.dims.contains(&DimLayout::Open)
     }
 
     pub fn is_replicated(&self) -> bool {
@@ -114,7 +124,8 @@ impl Layout {
     }
 
     /// The layout with the size of each lone factor written as its dim is, so that equal layouts are one value.
-    pub(crate) fn over(mut self: Arc<Self>, shape: &[Dim]) -> Arc<Self> {
+    #[must_use]
+    pub fn over(mut self: Arc<Self>, shape: &[Dim]) -> Arc<Self> {
         for (at, &size) in shape.iter().enumerate().take(self.dims.len()) {
             if let [only] = self.dims[at].parts()
                 && only.size != size
@@ -128,9 +139,20 @@ impl Layout {
 
     /// An error unless the layout fits the type.
     pub fn validate(&self, ty: &Type, facts: &Facts) -> Result<()> {
-        ensure!(self.dims.len() == ty.rank(), Invalid, "the layout has {} dims, not {}", self.dims.len(), ty.rank());
-        let mut used: Vec<Axis> = self.partial.iter().map(|entry| entry.1).collect();
-        for (dim, &size) in self.dims.iter().zip(&ty.shape) {
+        self.validate_over(&ty.shape, facts)
+    }
+
+    /// An error unless the layout fits these sizes.
+    pub fn validate_over(&self, shape: &[Dim], facts: &Facts) -> Result<()> {
+        ensure!(
+            self.dims.len() == shape.len(),
+            Invalid,
+            "the layout has {} dims, not {}",
+            self.dims.len(),
+            shape.len()
+        );
+        let mut used: Vec<Axis> = self.partial.iter().map(|&(_, axis)| axis).collect();
+        for (dim, &size) in self.dims.iter().zip(shape) {
             let DimLayout::Parts(parts) = dim else { continue };
             for Part { size, .. } in parts {
                 ensure!(size.as_constant().is_none_or(|size| size >= 0), Invalid, "a factor cannot be {size}");
@@ -164,7 +186,7 @@ impl Layout {
             });
             write!(f, "{} on {}", List(&dims.collect::<Vec<_>>()), self.mesh.name())?;
             for run in self.partial.chunk_by(|a, b| a.0 == b.0) {
-                let axes: Vec<Axis> = run.iter().map(|entry| entry.1).collect();
+                let axes: Vec<Axis> = run.iter().map(|&(_, axis)| axis).collect();
                 write!(f, " partial {}({})", run[0].0.name(), names(&axes).join(", "))?;
             }
             Ok(())
@@ -178,17 +200,32 @@ impl Type {
         self.dist.as_deref().expect("the types of a transfer have layouts")
     }
 
-    /// The type of one rank's block.
-    #[doc(hidden)]
+    /// The element type in which ranks hold this value. One term of a sum or product can overflow `f16` where the whole
+    /// does not, so such terms are `f32`. `bf16` has the range of `f32` already.
+    pub(crate) fn held_element(&self) -> ElementType {
+        let has_terms = |layout: &Layout| {
+            let grows = |reducer| matches!(reducer, Reducer::Sum | Reducer::Avg | Reducer::Prod);
+            layout.partial.iter().any(|&(reducer, axis)| grows(reducer) && layout.mesh.size(axis) > 1)
+        };
+        let is_wide = self.element == ElementType::F16 && self.dist.as_deref().is_some_and(has_terms);
+        if is_wide { ElementType::F32 } else { self.element }
+    }
+
+    /// The type with other elements.
     #[must_use]
-    pub fn local(&self, facts: &Facts) -> Self {
+    pub(crate) fn with_element(&self, element: ElementType) -> Self {
+        Self { element, ..self.clone() }
+    }
+
+    /// The type of one rank's block.
+    #[must_use]
+    pub(crate) fn local(&self, facts: &Facts) -> Self {
         let shape = self.dist.as_ref().map_or(self.shape.clone(), |layout| layout.local_shape(&self.shape, facts));
         Self::new(self.element, shape)
     }
 
     /// The bytes of a block that is short in no dim.
-    #[doc(hidden)]
-    pub fn block_bytes(&self) -> Dim {
+    pub(crate) fn block_bytes(&self) -> Dim {
         let block = |layout: &Arc<Layout>| Self::new(self.element, layout.full_block_shape(&self.shape)).bytes();
         self.dist.as_ref().map_or_else(|| self.bytes(), block)
     }

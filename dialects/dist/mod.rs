@@ -1,26 +1,33 @@
 //! The dist dialect: meshes, layouts and collectives.
 
 mod blocks;
+mod cluster;
 mod collectives;
 mod combine;
 mod communicator;
+mod cuts;
 mod exchange;
 mod layout;
 mod mesh;
 mod parts;
 mod reshard;
 mod shards;
+mod subaxes;
 mod traffic;
 mod transfer;
 
+pub use cluster::{Cache, Cluster, ClusterAxis, Device, Link, Nodes, Tier};
 pub use collectives::Collective;
 use collectives::{ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, LOCAL_SLICE, PERMUTE, REDUCE_SCATTER};
-pub use communicator::{Alone, Communicator};
+pub use combine::combine_into;
+pub use communicator::{Alone, Communicator, Fill, RankGroup, end_to_end, stretch_of};
+pub use exchange::concatenate;
 pub use layout::{DimLayout, Layout};
 pub use mesh::{Axis, Mesh};
 pub use parts::{Axes, Part, Parts, aligned, canonical, deal, keeping, spelled_out};
 pub use reshard::RESHARD;
 pub use shards::{assemble, holders, shard};
+pub use subaxes::Refinement;
 pub use traffic::{NOMINAL_SIZE, nominal};
 pub use transfer::{Halo, Shift, Source, Transfer, beyond_prefix};
 

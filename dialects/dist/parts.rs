@@ -103,7 +103,13 @@ pub fn deal(parts: &[Part], sizes: &[Dim], mesh: Mesh, facts: &Facts) -> Option<
 
 /// Two layouts of a dim of `size` over the same factors, if there are such.
 pub fn aligned(a: &[Part], b: &[Part], size: Dim, mesh: Mesh, facts: &Facts) -> Option<Vec<(Part, Part)>> {
-    let stack = |parts: &[Part]| spelled_out(parts, size).into_iter().rev().collect::<Vec<_>>();
+    // A lone factor is written as its dim is, which facts may have shortened: `T` for `2*(T // 2)`.
+    let size =
+        [a, b].iter().find(|parts| parts.len() > 1).map_or(size, |parts| parts.iter().map(|part| part.size).product());
+    let stack = |parts: &[Part]| match parts {
+        [] | [_] => vec![Part { size, axes: parts.first().map(|only| only.axes.clone()).unwrap_or_default() }],
+        _ => parts.iter().rev().cloned().collect(),
+    };
     let (mut a, mut b, mut pairs) = (stack(a), stack(b), Vec::new());
     while !a.is_empty() || !b.is_empty() {
         // Beside a factor of 0, one side can end while the other goes on.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blocks::Passage;
 use super::combine::combine;
 use super::{Layout, Transfer};
-use crate::interp::{Tensor, byte_size, reserved, scalar_tensor};
+use crate::interp::{Tensor, byte_size, reserved, scalar, scalar_tensor};
 use crate::ir::{Reducer, Type};
 use crate::shape::{Bindings, List};
 use crate::{Result, ensure};
@@ -23,8 +23,8 @@ pub fn shard(global: &Tensor, ty: &Type, bindings: &Bindings, rank: usize) -> Re
     ensure!(fits, Input, "an array is {}, not {ty}", global.ty());
     let (element, shape) = (ty.element, passage.to.shape(rank));
     // One rank holds the value and the others hold what changes nothing; for the other reducers, copies do.
-    let mut neutral = layout.partial.iter().filter(|entry| matches!(entry.0, Reducer::Sum | Reducer::Prod));
-    if let Some((reducer, _)) = neutral.find(|entry| layout.mesh.position(rank, entry.1) > 0) {
+    let mut neutral = layout.partial.iter().filter(|(reducer, _)| matches!(reducer, Reducer::Sum | Reducer::Prod));
+    if let Some((reducer, _)) = neutral.find(|&&(_, axis)| layout.mesh.position(rank, axis) > 0) {
         let identity = scalar_tensor(reducer.identity(element), element, bindings)?;
         return Tensor::from_bytes(element, &shape, identity.bytes().repeat(shape.iter().product()));
     }
@@ -44,10 +44,10 @@ pub fn holders(ty: &Type) -> Vec<usize> {
     layout.mesh.group(0, &[&layout.split_axes()[..], &layout.partial_axes()].concat())
 }
 
-/// The global array, from the blocks of its [`holders`].
+/// The global array, from the blocks of its [`holders`]. Terms that are held wider are rounded once they are reduced.
 pub fn assemble(blocks: &[Tensor], ty: &Type, bindings: &Bindings) -> Result<Tensor> {
     let [first, _, ..] = blocks else { return Ok(blocks[0].clone()) };
-    let (layout, element, holders) = (ty.layout(), ty.element, holders(ty));
+    let (layout, element, holders) = (ty.layout(), first.element(), holders(ty));
     // A size that depends on data is not among the bindings, but the blocks show it.
     let mut ty = ty.clone();
     for dim in (0..ty.rank()).filter(|&dim| layout.dims[dim].parts().is_empty()) {
@@ -71,7 +71,8 @@ pub fn assemble(blocks: &[Tensor], ty: &Type, bindings: &Bindings) -> Result<Ten
             false => piece.unpack(&reduced(layout, &layout.partial, rank, &block)?, &mut data, &shape, element.bytes()),
         }
     }
-    Tensor::from_bytes(element, &shape, data)
+    let global = Tensor::from_bytes(element, &shape, data)?;
+    if element == ty.element { Ok(global) } else { scalar::cast(&global, ty.element) }
 }
 
 /// A rank's block with some pending reductions done, the first of them first.

@@ -76,11 +76,16 @@ impl Transfer {
         ranks.sort_unstable();
         ranks.dedup();
         let received = |rank: usize| passages.iter().map(|passage| passage.received(rank)).fold(0, i64::saturating_add);
-        ranks.into_iter().rev().map(|rank| (rank, received(rank))).max_by_key(|entry| entry.1).unwrap_or((0, 0))
+        ranks.into_iter().rev().map(|rank| (rank, received(rank))).max_by_key(|&(_, count)| count).unwrap_or((0, 0))
     }
 
     /// What one rank receives, as an expression. It is an upper bound where a dim has several factors or a step.
     fn count_formula(&self, rank: usize) -> Dim {
+        if self.adds {
+            // Between full blocks, as much goes back as would have come.
+            let fetch = self.reversed();
+            return fetch.count_formula(fetch.busiest().0);
+        }
         let count = |source: &Source| {
             let dims = (0..self.to.rank()).map(|dim| self.overlap_formula(source, dim, rank));
             let (wanted, held) = dims.fold((Dim::ONE, Dim::ONE), |all, dim| (all.0 * dim.0, all.1 * dim.1));
@@ -142,6 +147,10 @@ impl Passage {
             let counts = match (self.stays(dim), self.is_intricate(dim)) {
                 (true, _) => (length, length),
                 (false, true) => (length, 0),
+                (false, false) if self.is_reversed => {
+                    (self.lent(dim, rank), self.segments(dim, rank, rank).iter().map(|own| own.length as i64).sum())
+                }
+                (false, false) if self.keeps_positions(dim) => (length, self.from.held_in_common(&self.to, dim, rank)),
                 (false, false) => (
                     self.wanted(dim, rank).iter().map(|(_, run)| run.end - run.start).sum(),
                     self.segments(dim, rank, rank).iter().map(|segment| segment.length as i64).sum(),

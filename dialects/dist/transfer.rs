@@ -42,6 +42,9 @@ pub struct Transfer {
     pub halos: Vec<Halo>,
     /// The elements that no source gives.
     pub fill: Option<Scalar>,
+    /// Whether this is the [reverse](Self::reversed) of fetching halos: the one source has them, and each of their
+    /// elements is added to the result where it would have come from.
+    pub adds: bool,
 }
 
 impl Source {
@@ -54,7 +57,15 @@ impl Transfer {
     /// The same tensor in another layout.
     pub fn between(from: &Type, to: &Type) -> Self {
         let sources = vec![Source { ty: from.clone(), shifts: Vec::new() }];
-        Self { sources, to: to.clone(), halos: Vec::new(), fill: None }
+        Self { sources, to: to.clone(), halos: Vec::new(), fill: None, adds: false }
+    }
+
+    /// The transfer in which every element of one source goes the opposite way.
+    #[must_use]
+    pub fn reversed(&self) -> Self {
+        let Source { ty, shifts } = self.sources[0].clone();
+        let sources = vec![Source { ty: self.to.clone(), shifts }];
+        Self { sources, to: ty, halos: self.halos.clone(), fill: None, adds: !self.adds }
     }
 
     /// The mesh along whose axes the data travel.
@@ -85,6 +96,9 @@ impl Transfer {
             let from = source.ty.layout();
             for (dim, (held, wanted)) in from.dims.iter().zip(&to.dims).enumerate() {
                 let moved = source.shift(dim).is_some() || self.halo(dim).is_some() || from.mesh != to.mesh;
+                if !moved && (held == wanted || held.parts().is_empty()) {
+                    continue;
+                }
                 let pairs = (!moved).then(|| {
                     super::aligned(held.parts(), wanted.parts(), self.to.shape[dim], to.mesh, &Facts::default())
                 });
@@ -102,7 +116,7 @@ impl Transfer {
     /// The type of what one rank ends up with.
     pub fn local_result(&self, facts: &Facts) -> Type {
         let mut ty = self.to.local(facts);
-        for halo in &self.halos {
+        for halo in self.halos.iter().filter(|_| !self.adds) {
             ty.shape[halo.dim] = ((ty.shape[halo.dim] - 1) * halo.stride + halo.extent).max(0);
         }
         ty
@@ -123,6 +137,9 @@ impl Transfer {
         if !self.halos.is_empty() {
             attrs =
                 attrs.with("halos", self.halos.iter().map(|h| [h.dim.into(), h.stride, h.extent]).collect::<Vec<_>>());
+        }
+        if self.adds {
+            attrs = attrs.with("adds", true);
         }
         self.fill.into_iter().fold(attrs, |attrs, fill| attrs.with("value", fill))
     }
@@ -155,6 +172,7 @@ impl Transfer {
         for [dim, stride, extent] in rows(attrs, "halos")? {
             self.halos.push(Halo { dim: below(dim, self.to.rank())?, stride, extent });
         }
+        self.adds = attrs.flag("adds")?;
         self.fill = attrs.get("value").map(|_| attrs.scalar("value", None)).transpose()?;
         Ok(())
     }
@@ -167,9 +185,18 @@ impl Transfer {
                 && to.layout().partial.iter().all(|entry| from.layout().partial.contains(entry));
             ensure!(fits, Invalid, "{from} cannot become {to}");
         }
+        let windows = if self.adds { &self.sources[0].ty } else { &self.to };
         for halo in &self.halos {
-            ensure!(self.to.layout().dims[halo.dim].parts().len() <= 1, Invalid, "a dim with a halo has one factor");
+            ensure!(windows.layout().dims[halo.dim].parts().len() <= 1, Invalid, "a dim with a halo has one factor");
         }
+        let is_plain = |shift: &Shift| shift.step == Dim::ONE && !shift.wraps && self.halo(shift.dim).is_some();
+        let can_add = || {
+            let (to, shifts) = (self.to.layout(), &self.sources[0].shifts);
+            let stays = |dim: usize| self.halo(dim).is_some() || windows.layout().dims[dim] == to.dims[dim];
+            let lie_alike = self.mesh() == to.mesh && windows.layout().split_axes() == to.split_axes();
+            self.sources.len() == 1 && lie_alike && shifts.iter().all(is_plain) && (0..self.to.rank()).all(stays)
+        };
+        ensure!(!self.adds || can_add(), Invalid, "`adds` takes one operand, of which only the halos move");
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub enum Kind {
     Scatter,
     /// Matrix products or convolutions, with their epilogues.
     Contraction,
-    /// Two products, with work on whole rows between them.
+    /// Products that make scores, work on whole rows of them, and the products that consume them.
     Attention,
     /// Loop nests that share nothing but the launch.
     Horizontal,
@@ -78,5 +78,5 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
 }
 
 fn evaluate(evaluation: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    (evaluation.regions)(0, evaluation.operands)
+    (evaluation.regions)(0, evaluation.operands.to_vec())
 }

@@ -160,9 +160,10 @@ pub fn concat(pieces: &[Tensor], axis: usize) -> Result<Tensor> {
 
 /// The elements of `indices` as positions in a dim of `size`. Negative ones count from the end.
 pub fn positions(indices: &Tensor, size: usize) -> Result<Vec<usize>> {
-    let position = |index: i64| {
-        let at = usize::try_from(if index < 0 { index + size as i64 } else { index }).ok().filter(|at| *at < size);
-        at.ok_or_else(|| error!(Run, "index {index} is out of range for a dim of size {size}"))
-    };
-    indices.to_i64().into_iter().map(position).collect()
+    let mut positions = reserved(indices.count())?;
+    for index in indices.try_to_i128()? {
+        let at = usize::try_from(if index < 0 { index + size as i128 } else { index }).ok().filter(|at| *at < size);
+        positions.push(at.ok_or_else(|| error!(Run, "index {index} is out of range for a dim of size {size}"))?);
+    }
+    Ok(positions)
 }

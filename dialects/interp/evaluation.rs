@@ -2,12 +2,12 @@
 
 use super::{Sizes, Tensor};
 use crate::dist::Communicator;
-use crate::ir::{Attrs, ElementType, Scalar, Type};
+use crate::ir::{Attrs, ElementType, Evaluate, Scalar, Type};
 use crate::shape::{Bindings, Dim};
 use crate::{Name, Result, error};
 
 /// Runs the operation's region of the given number on some arguments.
-pub type Regions<'a> = &'a mut dyn FnMut(usize, &[Tensor]) -> Result<Vec<Tensor>>;
+pub type Regions<'a> = &'a mut dyn FnMut(usize, Vec<Tensor>) -> Result<Vec<Tensor>>;
 
 /// An operation with its arrays, as its reference evaluation sees it.
 pub struct Evaluation<'a> {
@@ -15,17 +15,26 @@ pub struct Evaluation<'a> {
     pub operands: &'a [Tensor],
     /// As written. [`Self::bound_attrs`] gives them with sizes filled in.
     pub attrs: &'a Attrs,
-    #[doc(hidden)]
-    pub result_types: &'a [Type],
-    #[doc(hidden)]
-    pub bindings: &'a Bindings,
-    #[doc(hidden)]
-    pub communicator: &'a dyn Communicator,
-    #[doc(hidden)]
-    pub regions: Regions<'a>,
+    pub(crate) result_types: &'a [Type],
+    pub(crate) bindings: &'a Bindings,
+    pub(crate) communicator: &'a dyn Communicator,
+    pub(crate) regions: Regions<'a>,
 }
 
 impl Evaluation<'_> {
+    /// Evaluates an operation that has no regions.
+    pub(crate) fn run(
+        evaluate: Evaluate,
+        operands: &[Tensor],
+        attrs: &Attrs,
+        result_types: &[Type],
+        bindings: &Bindings,
+        communicator: &dyn Communicator,
+    ) -> Result<Vec<Tensor>> {
+        let regions = &mut |_, _| Err(error!(Internal, "the operation has no regions"));
+        evaluate(&mut Evaluation { operands, attrs, result_types, bindings, communicator, regions })
+    }
+
     /// The attributes with every dim expression replaced by its value.
     pub fn bound_attrs(&self) -> Result<Attrs> {
         let mut failure = None;
@@ -54,9 +63,9 @@ pub fn scalar_tensor(number: Scalar, element: ElementType, bindings: &Bindings) 
     }
 }
 
-/// Binds those of an operation's `symbols` that are whole dims of `ty`, from a tensor of that type.
-pub fn bind_defined_symbols(symbols: &[Name], ty: &Type, tensor: &Tensor, bindings: &mut Bindings) -> Result<()> {
-    for (dim, &size) in ty.shape.iter().zip(tensor.shape()) {
+/// Binds those of an operation's `symbols` that are whole dims of `ty`, from the shape of an array of that type.
+pub fn bind_defined_symbols(symbols: &[Name], ty: &Type, shape: &[usize], bindings: &mut Bindings) -> Result<()> {
+    for (dim, &size) in ty.shape.iter().zip(shape) {
         if let Some(symbol) = dim.as_symbol().filter(|symbol| symbols.contains(symbol)) {
             bindings.set_symbol(symbol, i64::try_from(size).map_err(|_| error!(Run, "{size} is too large a dim"))?);
         }

@@ -1,4 +1,4 @@
-//! What the scalar functions mean. Floats are computed in f64 and integers in i64, then rounded or wrapped.
+//! What the scalar functions mean. Floats are computed in f64 and integers in i128, then rounded or wrapped.
 
 use super::{Tensor, array};
 use crate::Result;
@@ -9,7 +9,7 @@ pub trait Number: Copy + PartialOrd {
     const ZERO: Self;
     /// Adds `scale * row` to `sums`.
     fn add_scaled(sums: &mut [Self], scale: Self, row: &[Self]);
-    fn load(x: &Tensor) -> Vec<Self>;
+    fn load(x: &Tensor) -> Result<Vec<Self>>;
     fn store(element: ElementType, shape: &[usize], values: impl IntoIterator<Item = Self>) -> Result<Tensor>;
     fn identity(reducer: Reducer, element: ElementType) -> Self;
     fn unary(op: UnaryOp, x: Self, element: ElementType) -> Self;
@@ -21,7 +21,7 @@ pub trait Number: Copy + PartialOrd {
 #[macro_export]
 macro_rules! with_number {
     ($element:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        if $element.is_float() { $function::<f64>($($argument),*) } else { $function::<i64>($($argument),*) }
+        if $element.is_float() { $function::<f64>($($argument),*) } else { $function::<i128>($($argument),*) }
     };
 }
 
@@ -43,8 +43,8 @@ impl Number for f64 {
         sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += scale * x);
     }
 
-    fn load(x: &Tensor) -> Vec<Self> {
-        x.to_f64()
+    fn load(x: &Tensor) -> Result<Vec<Self>> {
+        x.try_to_f64()
     }
 
     fn store(element: ElementType, shape: &[usize], values: impl IntoIterator<Item = Self>) -> Result<Tensor> {
@@ -93,25 +93,25 @@ impl Number for f64 {
     }
 }
 
-impl Number for i64 {
+impl Number for i128 {
     const ZERO: Self = 0;
 
     fn add_scaled(sums: &mut [Self], scale: Self, row: &[Self]) {
         sums.iter_mut().zip(row).for_each(|(sum, x)| *sum = sum.wrapping_add(scale.wrapping_mul(*x)));
     }
 
-    fn load(x: &Tensor) -> Vec<Self> {
-        x.to_i64()
+    fn load(x: &Tensor) -> Result<Vec<Self>> {
+        x.try_to_i128()
     }
 
     fn store(element: ElementType, shape: &[usize], values: impl IntoIterator<Item = Self>) -> Result<Tensor> {
-        Tensor::from_i64(element, shape, values)
+        Tensor::from_i128(element, shape, &mut values.into_iter())
     }
 
     fn identity(reducer: Reducer, element: ElementType) -> Self {
         match reducer {
-            Reducer::Max => element.integer_range().0,
-            Reducer::Min => element.integer_range().1,
+            Reducer::Max => element.limits().0,
+            Reducer::Min => element.limits().1,
             _ => f64::identity(reducer, element) as Self,
         }
     }
@@ -136,7 +136,7 @@ impl Number for i64 {
             BinaryOp::Div => a.wrapping_div(b),
             BinaryOp::Rem => a.wrapping_rem(b),
             BinaryOp::Pow if b < 0 && a != 1 && a != -1 => 0,
-            BinaryOp::Pow => (0..Self::BITS).rev().fold(1, |power: Self, bit| {
+            BinaryOp::Pow => (0..u64::BITS).rev().fold(1, |power: Self, bit| {
                 power.wrapping_mul(power).wrapping_mul(if b >> bit & 1 == 1 { a } else { 1 })
             }),
             BinaryOp::Maximum => a.max(b),
@@ -156,7 +156,7 @@ impl Number for i64 {
 pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
     fn map<N: Number>(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
         let element = x.element();
-        N::store(element, x.shape(), N::load(x).into_iter().map(|x| N::unary(op, x, element)))
+        N::store(element, x.shape(), N::load(x)?.into_iter().map(|x| N::unary(op, x, element)))
     }
     with_number!(x.element(), map(op, x))
 }
@@ -165,7 +165,7 @@ pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
 pub fn binary(op: BinaryOp, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     fn zip<N: Number>(op: BinaryOp, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let (element, shape) = (a.element(), array::broadcast_shape([a.shape(), b.shape()])?);
-        let (a, b) = (N::load(&array::broadcast(a, &shape)?), N::load(&array::broadcast(b, &shape)?));
+        let (a, b) = (N::load(&array::broadcast(a, &shape)?)?, N::load(&array::broadcast(b, &shape)?)?);
         let values = a.into_iter().zip(b).map(|(a, b)| N::binary(op, a, b, element));
         N::store(if op.is_comparison() { ElementType::Bool } else { element }, &shape, values)
     }
@@ -174,7 +174,7 @@ pub fn binary(op: BinaryOp, a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 pub fn cast(x: &Tensor, to: ElementType) -> Result<Tensor> {
     fn convert<N: Number>(x: &Tensor, to: ElementType) -> Result<Tensor> {
-        N::store(to, x.shape(), N::load(x))
+        N::store(to, x.shape(), N::load(x)?)
     }
     if x.element() == to { Ok(x.clone()) } else { with_number!(x.element(), convert(x, to)) }
 }

@@ -1,5 +1,6 @@
 //! Dense row-major arrays whose bytes are shared, and may lie in a mapped file.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::ir::{ElementType, Type};
 use crate::shape::List;
-use crate::{Result, ensure, error};
+use crate::{Error, Result, ensure, error};
 
 /// Bytes that tensors can share. They need not be aligned.
 pub trait Storage: Send + Sync {
@@ -22,11 +23,20 @@ pub trait Storage: Send + Sync {
     fn is_writable(&self) -> bool {
         false
     }
+
+    /// Gives up the bytes, if they are a vector of bytes.
+    fn take_vector(&mut self) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 impl<T: bytemuck::NoUninit + Send + Sync> Storage for Vec<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
+    }
+
+    fn take_vector(&mut self) -> Option<Vec<u8>> {
+        (self as &mut dyn Any).downcast_mut().map(std::mem::take)
     }
 }
 
@@ -34,7 +44,7 @@ impl<T: bytemuck::NoUninit + Send + Sync> Storage for Vec<T> {
 pub trait Element: bytemuck::NoUninit + Send + Sync {
     /// Which one it is.
     const TYPE: ElementType;
-    #[doc(hidden)]
+    /// One element from its little-endian bytes.
     fn read(bytes: &[u8]) -> Self;
 }
 
@@ -48,7 +58,25 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(f64 => F64, f32 => F32, f16 => F16, bf16 => Bf16, i64 => I64, i32 => I32, i16 => I16, i8 => I8, u8 => U8);
+elements!(f64 => F64, f32 => F32, f16 => F16, bf16 => Bf16, i64 => I64, i32 => I32, i16 => I16, i8 => I8);
+elements!(u64 => U64, u32 => U32, u16 => U16, u8 => U8);
+
+/// Evaluates `$integer` with `$T` as the Rust type of an integer element type, and the other arms for the rest.
+macro_rules! match_element {
+    ($element:expr, $T:ident => $integer:expr, $($other:pat => $arm:expr),+ $(,)?) => {
+        match $element {
+            ElementType::I64 => { type $T = i64; $integer }
+            ElementType::I32 => { type $T = i32; $integer }
+            ElementType::I16 => { type $T = i16; $integer }
+            ElementType::I8 => { type $T = i8; $integer }
+            ElementType::U64 => { type $T = u64; $integer }
+            ElementType::U32 => { type $T = u32; $integer }
+            ElementType::U16 => { type $T = u16; $integer }
+            ElementType::U8 => { type $T = u8; $integer }
+            $($other => $arm,)+
+        }
+    };
+}
 
 impl Element for bool {
     const TYPE: ElementType = ElementType::Bool;
@@ -80,9 +108,12 @@ pub fn byte_size(element: ElementType, shape: &[usize]) -> Result<usize> {
 /// An empty vector with room for `count` items, or an error if the memory is not to be had.
 pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
-    let short = |_| error!(Run, "out of memory: cannot allocate {} bytes", count.saturating_mul(size_of::<T>()));
-    items.try_reserve_exact(count).map_err(short)?;
+    items.try_reserve_exact(count).map_err(|_| out_of_memory(count.saturating_mul(size_of::<T>())))?;
     Ok(items)
+}
+
+pub fn out_of_memory(bytes: usize) -> Error {
+    error!(Run, "out of memory: cannot allocate {bytes} bytes")
 }
 
 impl Tensor {
@@ -100,8 +131,7 @@ impl Tensor {
         Self::from_storage(element, shape, Arc::new(bytes), 0)
     }
 
-    #[doc(hidden)]
-    pub fn from_storage(
+    pub(crate) fn from_storage(
         element: ElementType,
         shape: &[usize],
         storage: Arc<dyn Storage>,
@@ -144,21 +174,24 @@ impl Tensor {
     }
 
     /// See [`Storage::release`].
-    #[doc(hidden)]
-    pub fn release(&self) {
+    pub(crate) fn release(&self) {
         self.storage.release(self.range.clone());
     }
 
     /// What holds the bytes, and where in it they start.
-    #[doc(hidden)]
-    pub fn storage(&self) -> (&Arc<dyn Storage>, usize) {
+    pub(crate) fn storage(&self) -> (&Arc<dyn Storage>, usize) {
         (&self.storage, self.range.start)
     }
 
-    /// Whether a kernel may write over the elements: they are all of a writable storage that nothing else shares.
-    #[doc(hidden)]
-    pub fn can_be_overwritten(&mut self) -> bool {
-        Arc::get_mut(&mut self.storage).is_some_and(|all| all.is_writable() && all.bytes().len() == self.range.len())
+    /// The bytes as a vector of their own. They are copied only if they must be.
+    pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>> {
+        let is_whole = self.storage.bytes().len() == self.range.len();
+        if let Some(bytes) = Arc::get_mut(&mut self.storage).filter(|_| is_whole).and_then(Storage::take_vector) {
+            return Ok(bytes);
+        }
+        let mut bytes = reserved(self.range.len())?;
+        bytes.extend_from_slice(self.bytes());
+        Ok(bytes)
     }
 
     /// The same elements in another shape.
@@ -171,73 +204,96 @@ impl Tensor {
     /// The elements, which must be of type `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         ensure!(T::TYPE == self.element, Input, "the elements are {}, not {}", self.element, T::TYPE);
-        Ok(self.convert(|element: T| element))
+        let mut elements = reserved(self.count())?;
+        self.convert(&mut elements, |element: T| element);
+        Ok(elements)
     }
 
-    fn convert<T: Element, U>(&self, convert: impl Fn(T) -> U) -> Vec<U> {
-        self.bytes().chunks_exact(size_of::<T>()).map(|bytes| convert(T::read(bytes))).collect()
+    fn convert<T: Element, U>(&self, into: &mut Vec<U>, convert: impl Fn(T) -> U) {
+        into.extend(self.bytes().chunks_exact(size_of::<T>()).map(|bytes| convert(T::read(bytes))));
     }
 
     /// The elements as `f64`, whatever their type.
     pub fn to_f64(&self) -> Vec<f64> {
-        match self.element {
-            ElementType::F64 => self.convert::<f64, _>(|x| x),
-            ElementType::F32 => self.convert::<f32, _>(f64::from),
-            ElementType::F16 => self.convert(f16::to_f64),
-            ElementType::Bf16 => self.convert(bf16::to_f64),
-            _ => self.to_i64().into_iter().map(|x| x as f64).collect(),
-        }
+        self.append_floats(Vec::new())
     }
 
-    /// The elements as `i64`, whatever their type. Floats round towards zero.
+    /// As [`Self::to_f64`], where a shortage of memory is an error.
+    pub(super) fn try_to_f64(&self) -> Result<Vec<f64>> {
+        Ok(self.append_floats(reserved(self.count())?))
+    }
+
+    fn append_floats(&self, mut all: Vec<f64>) -> Vec<f64> {
+        match_element!(self.element,
+            T => self.convert(&mut all, |x: T| x as f64),
+            ElementType::F64 => self.convert(&mut all, |x: f64| x),
+            ElementType::F32 => self.convert::<f32, _>(&mut all, f64::from),
+            ElementType::F16 => self.convert(&mut all, f16::to_f64),
+            ElementType::Bf16 => self.convert(&mut all, bf16::to_f64),
+            ElementType::Bool => self.convert::<bool, _>(&mut all, f64::from),
+        );
+        all
+    }
+
+    /// The elements as `i64`, whatever their type. Floats round towards zero, and the upper half of `u64` wraps.
     pub fn to_i64(&self) -> Vec<i64> {
-        match self.element {
-            ElementType::I64 => self.convert::<i64, _>(|x| x),
-            ElementType::I32 => self.convert::<i32, _>(i64::from),
-            ElementType::I16 => self.convert::<i16, _>(i64::from),
-            ElementType::I8 => self.convert::<i8, _>(i64::from),
-            ElementType::U8 => self.convert::<u8, _>(i64::from),
-            ElementType::Bool => self.convert::<bool, _>(i64::from),
-            _ => self.to_f64().into_iter().map(|x| x as i64).collect(),
-        }
+        self.append_integers(Vec::new(), |x| x as i64)
+    }
+
+    /// As [`Self::to_i64`], where no integer wraps.
+    pub(crate) fn to_i128(&self) -> Vec<i128> {
+        self.append_integers(Vec::new(), |x| x)
+    }
+
+    /// As [`Self::to_i128`], where a shortage of memory is an error.
+    pub(super) fn try_to_i128(&self) -> Result<Vec<i128>> {
+        Ok(self.append_integers(reserved(self.count())?, |x| x))
+    }
+
+    fn append_integers<U>(&self, mut all: Vec<U>, narrow: impl Fn(i128) -> U) -> Vec<U> {
+        match_element!(self.element,
+            T => self.convert(&mut all, |x: T| narrow(x.into())),
+            ElementType::Bool => self.convert(&mut all, |x: bool| narrow(x.into())),
+            ElementType::F64 | ElementType::F32 | ElementType::F16 | ElementType::Bf16 => {
+                all.extend(self.to_f64().into_iter().map(|x| narrow((x as i64).into())));
+            },
+        );
+        all
     }
 
     /// An array of any element type from `f64`s, converted as `cast` does.
     pub fn from_f64(element: ElementType, shape: &[usize], values: impl IntoIterator<Item = f64>) -> Result<Self> {
         let values = values.into_iter();
-        match element {
+        match_element!(element,
+            T => Self::collect(shape, values.map(|x| x as T)),
             ElementType::F64 => Self::collect(shape, values),
             ElementType::F32 => Self::collect(shape, values.map(|x| x as f32)),
             // By way of f32, as the hardware converts.
             ElementType::F16 => Self::collect(shape, values.map(|x| f16::from_f32(x as f32))),
             ElementType::Bf16 => Self::collect(shape, values.map(|x| bf16::from_f32(x as f32))),
             ElementType::Bool => Self::collect(shape, values.map(|x| x != 0.0)),
-            _ => {
-                let (low, high) = element.integer_range();
-                Self::collect_integers(element, shape, values.map(|x| (x as i64).clamp(low, high)))
-            }
-        }
+        )
     }
 
     /// An array of any element type from `i64`s, converted as `cast` does.
     pub fn from_i64(element: ElementType, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Result<Self> {
-        let values = values.into_iter();
-        match element {
-            ElementType::F64 => Self::collect(shape, values.map(|x| x as f64)),
-            _ if element.is_float() => Self::from_f64(element, shape, values.map(|x| f64::from(x as f32))),
-            _ => Self::collect_integers(element, shape, values),
-        }
+        Self::from_i128(element, shape, &mut values.into_iter().map(i128::from))
     }
 
-    fn collect_integers(element: ElementType, shape: &[usize], values: impl Iterator<Item = i64>) -> Result<Self> {
-        match element {
-            ElementType::I32 => Self::collect(shape, values.map(|x| x as i32)),
-            ElementType::I16 => Self::collect(shape, values.map(|x| x as i16)),
-            ElementType::I8 => Self::collect(shape, values.map(|x| x as i8)),
-            ElementType::U8 => Self::collect(shape, values.map(|x| x as u8)),
+    /// As [`Self::from_i64`].
+    pub(crate) fn from_i128(
+        element: ElementType,
+        shape: &[usize],
+        values: &mut dyn Iterator<Item = i128>,
+    ) -> Result<Self> {
+        match_element!(element,
+            T => Self::collect(shape, values.map(|x| x as T)),
             ElementType::Bool => Self::collect(shape, values.map(|x| x != 0)),
-            _ => Self::collect(shape, values),
-        }
+            ElementType::F64 => Self::collect(shape, values.map(|x| x as f64)),
+            ElementType::F32 | ElementType::F16 | ElementType::Bf16 => {
+                Self::from_f64(element, shape, values.map(|x| f64::from(x as f32)))
+            },
+        )
     }
 
     fn collect<T: Element>(shape: &[usize], values: impl Iterator<Item = T>) -> Result<Self> {

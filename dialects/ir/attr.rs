@@ -28,13 +28,18 @@ impl Scalar {
     }
 
     /// The number as an element of the type. A fraction or a value out of range is an error for an integer type.
-    #[doc(hidden)]
-    pub fn fitted(self, element: ElementType) -> Result<Self> {
+    pub(crate) fn fitted(self, element: ElementType) -> Result<Self> {
         if element.is_float() {
             return Ok(self);
         }
         let whole = match self {
             Self::Int(dim) => dim,
+            // No `Dim` holds the upper half of `u64`.
+            Self::Float(value)
+                if element == ElementType::U64 && (i64::MAX as f64..=u64::MAX as f64).contains(&value) =>
+            {
+                return Ok(self);
+            }
             Self::Float(value) if value.fract() == 0.0 && value.abs() < 9.3e18 => Dim::constant(value as i64),
             Self::Float(_) => return Err(error!(Invalid, "{self} is not a value of {element}")),
         };
@@ -45,14 +50,12 @@ impl Scalar {
     }
 
     /// The expression that an integer is.
-    #[doc(hidden)]
-    pub fn dim(self) -> Option<Dim> {
+    pub(crate) fn dim(self) -> Option<Dim> {
         if let Self::Int(dim) = self { Some(dim) } else { None }
     }
 
-    #[doc(hidden)]
     #[must_use]
-    pub fn map_dims(self, change: impl FnOnce(Dim) -> Dim) -> Self {
+    pub(crate) fn map_dims(self, change: impl FnOnce(Dim) -> Dim) -> Self {
         match self {
             Self::Int(dim) => Self::Int(change(dim)),
             Self::Float(_) => self,
@@ -247,15 +250,13 @@ impl Attrs {
         self.0.as_deref().into_iter().flatten().map(|(key, value)| (*key, value))
     }
 
-    #[doc(hidden)]
-    pub fn for_each_dim(&self, mut visit: impl FnMut(Dim)) {
+    pub(crate) fn for_each_dim(&self, mut visit: impl FnMut(Dim)) {
         self.iter().for_each(|(_, value)| value.for_each_dim(&mut visit));
     }
 
     /// Attributes that stay the same stay shared.
-    #[doc(hidden)]
     #[must_use]
-    pub fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
+    pub(crate) fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
         let mut is_same = true;
         self.for_each_dim(|dim| is_same &= change(dim) == dim);
         if is_same {
@@ -339,8 +340,7 @@ impl Attrs {
         self.read(key, default, "an element type", convert)
     }
 
-    #[doc(hidden)]
-    pub fn ty(&self, key: &str) -> Result<Arc<super::Type>> {
+    pub(crate) fn ty(&self, key: &str) -> Result<Arc<super::Type>> {
         self.read(key, None, "a type", |attr| if let Attr::Type(ty) = attr { Some(ty.clone()) } else { None })
     }
 

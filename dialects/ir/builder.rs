@@ -49,6 +49,8 @@ pub struct Builder {
     inferred: FxHashMap<Signature, Types>,
     types: FxHashSet<Arc<Type>>,
     fresh_symbols: usize,
+    /// The symbols that the function bound from data before this builder took it up.
+    defined: FxHashSet<crate::Name>,
 }
 
 impl Builder {
@@ -61,9 +63,10 @@ impl Builder {
     }
 
     /// Appends to an existing function.
-    #[doc(hidden)]
-    pub fn resume(function: Function) -> Self {
+    pub(crate) fn resume(function: Function) -> Self {
         let origin = Origin { operation: "", value: "".into(), offset: None };
+        let mut defined = FxHashSet::default();
+        function.walk(|op| defined.extend(op.defined_symbols()));
         Self {
             function,
             open: Vec::new(),
@@ -72,6 +75,7 @@ impl Builder {
             inferred: FxHashMap::default(),
             types: FxHashSet::default(),
             fresh_symbols: 0,
+            defined,
         }
     }
 
@@ -80,25 +84,21 @@ impl Builder {
     }
 
     /// Whether a composite is added as its insides from now on.
-    #[doc(hidden)]
-    pub fn expand_composites(&mut self, expands: bool) {
+    pub(crate) fn expand_composites(&mut self, expands: bool) {
         self.expands_composites = expands;
     }
 
     /// What has been built so far, less any open region.
-    #[doc(hidden)]
-    pub fn function(&self) -> &Function {
+    pub(crate) fn function(&self) -> &Function {
         &self.function
     }
 
     /// For changes that need no checks, such as names, layouts and global types.
-    #[doc(hidden)]
-    pub fn function_mut(&mut self) -> &mut Function {
+    pub(crate) fn function_mut(&mut self) -> &mut Function {
         &mut self.function
     }
 
-    #[doc(hidden)]
-    pub fn finish(self) -> Function {
+    pub(crate) fn finish(self) -> Function {
         self.function
     }
 
@@ -122,19 +122,16 @@ impl Builder {
         self.ty(value).element
     }
 
-    #[doc(hidden)]
-    pub fn simplify(&self, dim: Dim) -> Dim {
+    pub(crate) fn simplify(&self, dim: Dim) -> Dim {
         self.function.facts.simplify(dim)
     }
 
     /// Says what the next operations stand for. Their results borrow its value's name.
-    #[doc(hidden)]
-    pub fn set_origin(&mut self, origin: Origin) {
+    pub(crate) fn set_origin(&mut self, origin: Origin) {
         self.origin = origin;
     }
 
-    #[doc(hidden)]
-    pub fn origin(&self) -> &Origin {
+    pub(crate) fn origin(&self) -> &Origin {
         &self.origin
     }
 
@@ -155,28 +152,26 @@ impl Builder {
     }
 
     /// Adds a fact. It simplifies what is built afterwards; [`Function::retyped`] applies it to the rest.
-    #[doc(hidden)]
-    pub fn assume(&mut self, constraint: Constraint) -> Result<()> {
+    pub(crate) fn assume(&mut self, constraint: Constraint) -> Result<()> {
         self.inferred.clear();
         Arc::make_mut(&mut self.function.facts).assume(constraint)
     }
 
-    /// A symbol for a size that depends on data, which no parameter uses and this builder has not given before.
-    #[doc(hidden)]
-    pub fn fresh_symbol(&mut self) -> Dim {
+    /// A symbol for a size that depends on data, which the function does not use and this builder has not given before.
+    pub(crate) fn fresh_symbol(&mut self) -> Dim {
         loop {
             let name = crate::Name::new(&format!("N{}", self.fresh_symbols));
             self.fresh_symbols += 1;
             let mut dims = self.function.params.iter().flat_map(|param| &self.ty(param.value).shape);
-            if !dims.any(|dim| dim.symbols().contains(&name)) && self.function.facts.about(&[name]).next().is_none() {
+            let is_taken = self.defined.contains(&name) || dims.any(|dim| dim.symbols().contains(&name));
+            if !is_taken && self.function.facts.about(&[name]).next().is_none() {
                 return Dim::symbol(name.as_str());
             }
         }
     }
 
     /// A type as this function keeps it: simplified by its facts, and within the limits.
-    #[doc(hidden)]
-    pub fn checked(&self, ty: &Type) -> Result<Type> {
+    pub(crate) fn checked(&self, ty: &Type) -> Result<Type> {
         ensure!(ty.rank() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", ty.rank(), Type::MAX_RANK);
         let ty = ty.map_dims(|dim| self.simplify(dim));
         for dim in &ty.shape {
@@ -189,8 +184,7 @@ impl Builder {
     }
 
     /// The one copy of a type that values share.
-    #[doc(hidden)]
-    pub fn shared(&mut self, ty: Type) -> Arc<Type> {
+    pub(crate) fn shared(&mut self, ty: Type) -> Arc<Type> {
         self.types.get(&ty).cloned().unwrap_or_else(|| {
             let ty = Arc::new(ty);
             self.types.insert(ty.clone());
@@ -215,8 +209,7 @@ impl Builder {
         Ok(value)
     }
 
-    #[doc(hidden)]
-    pub fn weight(&mut self, name: &str, ty: Type, weight: Weight) -> Result<Value> {
+    pub(crate) fn weight(&mut self, name: &str, ty: Type, weight: Weight) -> Result<Value> {
         let value = self.argument(name, ty)?;
         self.function.params.last_mut().expect("just added").weight = Some(weight);
         Ok(value)
@@ -230,7 +223,7 @@ impl Builder {
     /// Returns a value under a name.
     pub fn output(&mut self, name: &str, value: Value) -> Result<()> {
         let value = self.materialised(value)?;
-        self.function.outputs.push(Output { name: name.into(), value, global: None });
+        self.function.outputs.push(Output::new(name, value));
         Ok(())
     }
 
@@ -243,8 +236,7 @@ impl Builder {
     }
 
     /// The value, or for a literal an operation that makes it: a literal cannot be returned or yielded.
-    #[doc(hidden)]
-    pub fn materialised(&mut self, value: Value) -> Result<Value> {
+    pub(crate) fn materialised(&mut self, value: Value) -> Result<Value> {
         match self.function.value(value).literal {
             Some(number) => {
                 let attrs = attrs![shape = [0; 0], value = number, dtype = self.element(value)];
@@ -255,24 +247,21 @@ impl Builder {
     }
 
     /// Starts a region, and gives its parameters. Operations go into it until [`Self::end_region`].
-    #[doc(hidden)]
-    pub fn begin_region(&mut self, params: &[Type]) -> Result<Values> {
+    pub(crate) fn begin_region(&mut self, params: &[Type]) -> Result<Values> {
         ensure!(self.open.len() < Self::MAX_DEPTH, Unsupported, "regions nest more than {} deep", Self::MAX_DEPTH);
         let params: Values = params.iter().map(|ty| self.declared(ty)).collect::<Result<_>>()?;
         self.open.push(Block { params: params.clone(), ..Block::default() });
         Ok(params)
     }
 
-    #[doc(hidden)]
-    pub fn end_region(&mut self, results: &[Value]) -> Result<Block> {
+    pub(crate) fn end_region(&mut self, results: &[Value]) -> Result<Block> {
         let results = results.iter().map(|&result| self.materialised(result)).collect::<Result<_>>()?;
         let Some(block) = self.open.pop() else { bail!(Internal, "no region is open") };
         Ok(Block { results, ..block })
     }
 
     /// Turns the bare numbers among an operation's operands into literals.
-    #[doc(hidden)]
-    pub fn resolve(&mut self, def: &OpDef, operands: &[Operand]) -> Result<Values> {
+    pub(crate) fn resolve(&mut self, def: &OpDef, operands: &[Operand]) -> Result<Values> {
         let mut values = Values::new();
         for (position, operand) in operands.iter().enumerate() {
             values.push(match *operand {
@@ -314,8 +303,7 @@ impl Builder {
     }
 
     /// Adds any operation. Results have no layout; `declared` serves operations that cannot infer their types.
-    #[doc(hidden)]
-    pub fn emit_with(
+    pub(crate) fn emit_with(
         &mut self,
         def: &'static OpDef,
         operands: &[Value],
@@ -341,14 +329,12 @@ impl Builder {
     }
 
     /// Appends an operation as it is, with no checks. Its values must be this function's.
-    #[doc(hidden)]
-    pub fn push(&mut self, op: Op) {
+    pub(crate) fn push(&mut self, op: Op) {
         self.open_ops().push(op);
     }
 
     /// The operations of the innermost open region, or else of the function.
-    #[doc(hidden)]
-    pub fn open_ops(&mut self) -> &mut Vec<Op> {
+    pub(crate) fn open_ops(&mut self) -> &mut Vec<Op> {
         self.open.last_mut().map_or(&mut self.function.ops, |block| &mut block.ops)
     }
 
@@ -379,7 +365,7 @@ impl Builder {
         let results: Types = match describe(def, &types, attrs, facts)? {
             Some(description) => {
                 let result = self.checked(&description.ty)?;
-                for need in description.requires {
+                for need in description.conditions.requires {
                     let shapes =
                         || types.iter().map(|ty| ty.with_dist(None).to_string()).collect::<Vec<_>>().join(" with ");
                     if facts.decide(&need) == Some(false) {

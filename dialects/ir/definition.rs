@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::{Attrs, Builder, Description, ElementType, Op, Type, Value, Values};
 use crate::Result;
 use crate::interp::{Evaluation, Tensor};
-use crate::shape::Facts;
+use crate::shape::{Dim, Facts, Shape};
 
 /// An operation as its definition sees it: types and attributes, with no values.
 pub struct OpView<'a> {
@@ -15,14 +15,18 @@ pub struct OpView<'a> {
     pub operands: &'a [&'a Type],
     /// The operation's attributes.
     pub attrs: &'a Attrs,
-    #[doc(hidden)]
-    pub facts: &'a Facts,
+    pub(crate) facts: &'a Facts,
     /// The types of each region's parameters and results.
-    #[doc(hidden)]
-    pub regions: &'a [(Vec<Type>, Vec<Type>)],
+    pub(crate) regions: &'a [(Vec<Type>, Vec<Type>)],
     /// The result types that were written, if any. Only an operation that cannot infer them reads them.
-    #[doc(hidden)]
-    pub declared: &'a [Type],
+    pub(crate) declared: &'a [Type],
+}
+
+impl<'a> OpView<'a> {
+    /// The view of an operation with no regions.
+    pub(crate) fn new(operands: &'a [&'a Type], attrs: &'a Attrs, facts: &'a Facts) -> Self {
+        Self { operands, attrs, facts, regions: &[], declared: &[] }
+    }
 }
 
 /// A use of a composite, to be replaced by its insides.
@@ -49,16 +53,33 @@ pub struct Backward<'a> {
     pub position: usize,
 }
 
+/// A primitive as one rank runs it, on its blocks of the operands.
+#[non_exhaustive]
+pub struct BlockView<'a> {
+    /// The attributes of the whole operation.
+    pub attrs: &'a Attrs,
+    /// The types of the blocks.
+    pub operands: &'a [&'a Type],
+    /// The shape that the result's block must have.
+    pub shape: &'a [Dim],
+    /// The dims of operand 0 along which the block has all that its windows cover, any padding included.
+    pub halos: &'a [usize],
+}
+
+impl<'a> BlockView<'a> {
+    pub(crate) fn new(attrs: &'a Attrs, operands: &'a [&'a Type], shape: &'a [Dim], halos: &'a [usize]) -> Self {
+        Self { attrs, operands, shape, halos }
+    }
+}
+
 impl<'a> Call<'a> {
-    #[doc(hidden)]
-    pub fn of(op: &'a Op) -> Self {
+    pub(crate) fn of(op: &'a Op) -> Self {
         Self { operands: &op.operands, attrs: &op.attrs }
     }
 }
 
 impl<'a> Backward<'a> {
-    #[doc(hidden)]
-    pub fn of(op: &'a Op, cotangent: Value, position: usize) -> Self {
+    pub(crate) fn of(op: &'a Op, cotangent: Value, position: usize) -> Self {
         Self { operands: &op.operands, attrs: &op.attrs, result: op.result(), cotangent, position }
     }
 }
@@ -69,6 +90,11 @@ pub type Decompose = fn(&mut Builder, &Call<'_>) -> Result<Values>;
 /// Builds an operand's gradient; None where it is zero everywhere. It may keep dims that the operand
 /// was broadcast along, which the caller sums away.
 pub type Gradient = fn(&mut Builder, &Backward<'_>) -> Result<Option<Value>>;
+/// Gives the attributes under which a primitive computes one rank's block.
+pub type BlockAttrs = fn(&BlockView<'_>) -> Result<Attrs>;
+
+/// The attribute that, wherever it occurs, is the result's shape.
+const SHAPE: &str = "shape";
 
 /// Where an operation's meaning comes from.
 #[derive(Clone, Copy)]
@@ -86,31 +112,35 @@ pub enum Semantics {
 pub struct OpDef {
     /// The name that the text format uses.
     pub name: &'static str,
-    #[doc(hidden)]
-    pub arity: RangeInclusive<usize>,
+    pub(crate) arity: RangeInclusive<usize>,
     /// The attributes that it accepts. One named `shape` is always the result's shape.
     pub attrs: &'static [&'static str],
     /// An operand whose element type is not the others', and the type of a number written there.
-    #[doc(hidden)]
-    pub odd_operand: Option<(usize, ElementType)>,
-    #[doc(hidden)]
-    pub regions: usize,
-    #[doc(hidden)]
-    pub semantics: Semantics,
+    pub(crate) odd_operand: Option<(usize, ElementType)>,
+    pub(crate) regions: usize,
+    pub(crate) semantics: Semantics,
     /// A composite without one is differentiated through its insides.
-    #[doc(hidden)]
-    pub gradient: Option<Gradient>,
+    pub(crate) gradient: Option<Gradient>,
+    pub(crate) block_attrs: Option<BlockAttrs>,
 }
 
 impl OpDef {
-    #[doc(hidden)]
-    pub const fn new(
+    pub(crate) const fn new(
         name: &'static str,
         operands: usize,
         attrs: &'static [&'static str],
         semantics: Semantics,
     ) -> Self {
-        Self { name, arity: operands..=operands, attrs, odd_operand: None, regions: 0, semantics, gradient: None }
+        Self {
+            name,
+            arity: operands..=operands,
+            attrs,
+            odd_operand: None,
+            regions: 0,
+            semantics,
+            gradient: None,
+            block_attrs: None,
+        }
     }
 
     /// A loop nest with one result: its name, number of operands, attributes, description and plain evaluation.
@@ -147,8 +177,7 @@ impl OpDef {
     }
 
     #[must_use]
-    #[doc(hidden)]
-    pub const fn with_regions(self, regions: usize) -> Self {
+    pub(crate) const fn with_regions(self, regions: usize) -> Self {
         Self { regions, ..self }
     }
 
@@ -158,19 +187,52 @@ impl OpDef {
         Self { gradient: Some(gradient), ..self }
     }
 
-    #[doc(hidden)]
-    pub fn is_primitive(&self) -> bool {
+    /// Says how attributes that state sizes or padding change for one rank's block, so that those dims can be split.
+    /// An attribute named `shape` needs no such help.
+    #[must_use]
+    pub const fn with_block_attrs(self, block_attrs: BlockAttrs) -> Self {
+        Self { block_attrs: Some(block_attrs), ..self }
+    }
+
+    /// Whether a rank can tell the operation sizes that its blocks of the operands do not show.
+    pub(crate) fn takes_block_sizes(&self) -> bool {
+        self.block_attrs.is_some() || self.attrs.contains(&SHAPE)
+    }
+
+    pub(crate) fn attrs_on_blocks(&self, view: &BlockView<'_>) -> Result<Attrs> {
+        let attrs = self.block_attrs.map_or_else(|| Ok(view.attrs.clone()), |block_attrs| block_attrs(view))?;
+        Ok(if attrs.get(SHAPE).is_some() { attrs.with(SHAPE, view.shape) } else { attrs })
+    }
+
+    /// Attributes with any -1 among the result's sizes worked out.
+    pub(super) fn spelled_out(attrs: &Attrs, shape: impl FnOnce() -> Shape) -> Attrs {
+        let is_open = attrs.get(SHAPE).is_some() && attrs.dims(SHAPE).is_ok_and(|shape| shape.contains(&(-1).into()));
+        if is_open { attrs.clone().with(SHAPE, &shape()[..]) } else { attrs.clone() }
+    }
+
+    /// The description of a primitive; None for other operations.
+    pub(crate) fn describe(&self, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
+        super::function::describe(self, operands, attrs, facts)
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        super::registry::is_built_in(self)
+    }
+
+    pub(crate) fn is_primitive(&self) -> bool {
         matches!(self.semantics, Semantics::Primitive { .. })
     }
 
-    #[doc(hidden)]
-    pub fn is_composite(&self) -> bool {
+    pub(crate) fn is_composite(&self) -> bool {
         matches!(self.semantics, Semantics::Composite(_))
     }
 
     /// The element type of a bare number at `position`, given those of the operands that are not bare numbers.
-    #[doc(hidden)]
-    pub fn number_type(&self, position: usize, others: impl IntoIterator<Item = Option<ElementType>>) -> ElementType {
+    pub(crate) fn number_type(
+        &self,
+        position: usize,
+        others: impl IntoIterator<Item = Option<ElementType>>,
+    ) -> ElementType {
         match self.odd_operand {
             Some((odd, element)) if odd == position => element,
             odd => {

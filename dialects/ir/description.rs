@@ -14,8 +14,11 @@ pub type FactorId = usize;
 
 /// A loop index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Factor {
+    /// How many steps it takes.
     pub size: Dim,
+    /// How they relate.
     pub kind: FactorKind,
 }
 
@@ -46,7 +49,9 @@ pub enum Index {
     Data(usize),
     /// The position is `mod(flat // stride, size of the dim)`, where `flat` is the row-major number of the
     /// factors: the part of a reshape whose two sides have no factors in common.
-    #[doc(hidden)]
+    /// Only irc's own operations use it.
+    #[non_exhaustive]
+    #[allow(missing_docs)]
     Digit { factors: SmallVec<[FactorId; 4]>, stride: Dim },
 }
 
@@ -90,20 +95,18 @@ impl Index {
     }
 
     /// The factors that the position is computed from directly.
-    #[doc(hidden)]
-    pub fn factors(&self) -> SmallVec<[FactorId; 4]> {
+    pub(crate) fn factors(&self) -> SmallVec<[FactorId; 4]> {
         match self {
             Self::Product(factors) => factors[..].into(),
             Self::Stretch(factor) => smallvec![*factor],
-            Self::Window(window) => window.steps.iter().map(|step| step.0).collect(),
+            Self::Window(window) => window.steps.iter().map(|&(factor, _)| factor).collect(),
             Self::Data(_) => SmallVec::new(),
             Self::Digit { factors, .. } => factors.clone(),
         }
     }
 
     /// The position in a dim of `size`, where the factors stand at `at`. None for [`Self::Data`].
-    #[doc(hidden)]
-    pub fn position(&self, size: Dim, factors: &[Factor], at: &[Dim]) -> Option<Dim> {
+    pub(crate) fn position(&self, size: Dim, factors: &[Factor], at: &[Dim]) -> Option<Dim> {
         let flat = |ids: &[FactorId]| ids.iter().fold(Dim::ZERO, |flat, &id| flat * factors[id].size + at[id]);
         Some(match self {
             Self::Product(ids) => flat(ids),
@@ -127,17 +130,11 @@ macro_rules! named {
         pub enum $type { $(#[doc = concat!("`", $name, "`.")] $(#[$variant_doc])* $variant),+ }
 
         impl $type {
-            #[doc(hidden)]
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// The name that the text format uses.
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),+ }
-            }
-
-            #[doc(hidden)]
-            pub fn from_name(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|each| each.name() == name)
             }
         }
     };
@@ -184,16 +181,18 @@ named! {
 }
 
 impl BinaryOp {
-    #[doc(hidden)]
-    pub fn is_comparison(self) -> bool {
+    pub(crate) fn is_comparison(self) -> bool {
         (Self::Equal..=Self::GreaterEqual).contains(&self)
     }
 }
 
 impl Reducer {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reducer| reducer.name() == name)
+    }
+
     /// The function that joins two values. For `Avg`, the division is left to the caller.
-    #[doc(hidden)]
-    pub fn step(self) -> BinaryOp {
+    pub(crate) fn step(self) -> BinaryOp {
         match self {
             Self::Sum | Self::Avg => BinaryOp::Add,
             Self::Max | Self::Any => BinaryOp::Maximum,
@@ -203,14 +202,15 @@ impl Reducer {
     }
 
     /// The result of combining nothing.
-    #[doc(hidden)]
-    pub fn identity(self, element: ElementType) -> Scalar {
+    pub(crate) fn identity(self, element: ElementType) -> Scalar {
         match self {
             Self::Sum | Self::Avg | Self::Any => 0.into(),
             Self::Prod | Self::All => 1.into(),
             Self::Max if element.is_float() => f64::NEG_INFINITY.into(),
             Self::Min if element.is_float() => f64::INFINITY.into(),
             Self::Max => element.integer_range().0.into(),
+            // No `Dim` holds the greatest `u64`, but a float saturates to it.
+            Self::Min if element == ElementType::U64 => (u64::MAX as f64).into(),
             Self::Min => element.integer_range().1.into(),
         }
     }
@@ -266,11 +266,10 @@ pub enum Combine {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Description {
     /// The loop indices.
-    #[doc(hidden)]
     pub factors: SmallVec<[Factor; 6]>,
     /// Where each operand is read.
     pub operands: Vec<Access>,
-    /// Only products, and for [`Combine::Update`] a position read from data.
+    /// Only products, and for [`Combine::Update`] a position read from data or, in irc's own operations, a window.
     pub result: Access,
     /// The result's type.
     pub ty: Type,
@@ -278,9 +277,17 @@ pub struct Description {
     pub body: Expr,
     /// How those values reach the result.
     pub combine: Combine,
+    /// What methods such as [`Self::matching`] and [`Self::keep_whole`] have noted.
+    pub conditions: Conditions,
+}
+
+/// The part of a [`Description`] that only its methods change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Conditions {
     /// What the sizes must satisfy.
-    #[doc(hidden)]
-    pub requires: Vec<Constraint>,
+    pub(crate) requires: Vec<Constraint>,
+    /// The factors that are never split among ranks.
+    pub(crate) unsplit: SmallVec<[FactorId; 2]>,
 }
 
 impl Description {
@@ -293,7 +300,7 @@ impl Description {
             ty: Type::scalar(element),
             body: Expr::Operand(0),
             combine: Combine::Assign,
-            requires: Vec::new(),
+            conditions: Conditions::default(),
         }
     }
 
@@ -312,6 +319,11 @@ impl Description {
         self.factors.len() - 1
     }
 
+    /// Says that every rank must take all steps of a factor.
+    pub fn keep_whole(&mut self, factor: FactorId) {
+        self.conditions.unsplit.push(factor);
+    }
+
     /// Appends a result dim that is one new parallel factor.
     pub fn parallel_dim(&mut self, size: Dim) -> FactorId {
         let factor = self.factor(size, FactorKind::Parallel);
@@ -328,21 +340,20 @@ impl Description {
     /// The index of an operand's dim that must have the factor's size.
     pub fn matching(&mut self, size: Dim, factor: FactorId) -> Index {
         if size != self.factors[factor].size {
-            self.requires.push(Constraint::equal(self.factors[factor].size, size));
+            self.conditions.requires.push(Constraint::equal(self.factors[factor].size, size));
         }
         Index::factor(factor)
     }
 
     /// The index of an operand's dim that broadcasts to the factor's size.
-    #[doc(hidden)]
-    pub fn broadcasting(&mut self, size: Dim, factor: FactorId, facts: &crate::shape::Facts) -> Index {
+    pub(crate) fn broadcasting(&mut self, size: Dim, factor: FactorId, facts: &crate::shape::Facts) -> Index {
         let full = self.factors[factor].size;
         if size == Dim::ONE && full != Dim::ONE {
             Index::unit()
         } else if facts.equal(size, full) || size == Dim::ZERO || facts.at_most(2.into(), size) {
             self.matching(size, factor)
         } else {
-            self.requires.push(Constraint::new(size, Relation::Stretches, full));
+            self.conditions.requires.push(Constraint::new(size, Relation::Stretches, full));
             Index::Stretch(factor)
         }
     }
@@ -352,20 +363,17 @@ impl Description {
         (0..rank).map(Index::factor).collect()
     }
 
-    #[doc(hidden)]
-    pub fn sizes(&self) -> Shape {
+    pub(crate) fn sizes(&self) -> Shape {
         self.factors.iter().map(|factor| factor.size).collect()
     }
 
     /// Whether the result is elements of the operands, moved about but not computed with.
-    #[doc(hidden)]
-    pub fn only_moves_data(&self) -> bool {
+    pub(crate) fn only_moves_data(&self) -> bool {
         self.combine == Combine::Assign && matches!(self.body, Expr::Operand(_) | Expr::FirstPresent(_))
     }
 
     /// Whether this is a sum of products of operands: a matmul, an einsum or a convolution.
-    #[doc(hidden)]
-    pub fn is_contraction(&self) -> bool {
+    pub(crate) fn is_contraction(&self) -> bool {
         self.combine == Combine::Fold(Reducer::Sum) && matches!(self.body, Expr::Binary(BinaryOp::Mul, _))
     }
 }

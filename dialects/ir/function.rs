@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Attrs, Builder, Call, Description, OpDef, OpView, Scalar, Semantics, Type};
+use super::{Attrs, Builder, Call, Choices, Description, OpDef, OpView, Output, Scalar, Semantics, Type, Unkept};
 use crate::dist::{Layout, Mesh};
 use crate::interp::Tensor;
 use crate::shape::{Constraint, Dim, Facts};
@@ -20,8 +20,7 @@ pub type Values = SmallVec<[Value; 4]>;
 
 impl Value {
     /// The value's position in [`Function::values`], for side tables.
-    #[doc(hidden)]
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
@@ -85,10 +84,8 @@ pub struct Op {
     pub results: Values,
     /// Its attributes, as they were written.
     pub attrs: Attrs,
-    #[doc(hidden)]
-    pub regions: Vec<Block>,
-    #[doc(hidden)]
-    pub origin: Origin,
+    pub(crate) regions: Vec<Block>,
+    pub(crate) origin: Origin,
 }
 
 /// A region. Its operations see the values of the blocks around it.
@@ -117,31 +114,20 @@ pub struct Param {
     pub weight: Option<Weight>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Output {
-    pub name: Arc<str>,
-    pub value: Value,
-    /// After `completion`, the global type and layout in which the value is returned.
-    pub global: Option<Type>,
-}
-
 /// A program as a pass sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     /// The function's name.
     pub name: String,
-    #[doc(hidden)]
-    pub meshes: Vec<Mesh>,
-    #[doc(hidden)]
-    pub params: Vec<Param>,
-    #[doc(hidden)]
-    pub facts: Arc<Facts>,
+    pub(crate) meshes: Vec<Mesh>,
+    pub(crate) params: Vec<Param>,
+    pub(crate) facts: Arc<Facts>,
     /// The operations, in order of execution.
     pub ops: Vec<Op>,
-    #[doc(hidden)]
-    pub outputs: Vec<Output>,
-    #[doc(hidden)]
-    pub values: Vec<ValueData>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) values: Vec<ValueData>,
+    pub(crate) choices: Choices,
+    pub(crate) unkept: Unkept,
 }
 
 /// Calls `visit` on each operation and then on those in its regions.
@@ -152,15 +138,33 @@ fn walk<'a>(ops: &'a [Op], visit: &mut impl FnMut(&'a Op)) {
     }
 }
 
+impl Block {
+    /// Calls `visit` on every operation, those in regions too.
+    pub fn walk<'a>(&'a self, mut visit: impl FnMut(&'a Op)) {
+        walk(&self.ops, &mut visit);
+    }
+}
+
 impl Op {
+    /// An operation as given, with no checks.
+    pub(crate) fn new(
+        def: &'static OpDef,
+        operands: Values,
+        results: Values,
+        attrs: Attrs,
+        regions: Vec<Block>,
+        origin: Origin,
+    ) -> Self {
+        Self { def, operands, results, attrs, regions, origin }
+    }
+
     /// The first result.
     pub fn result(&self) -> Value {
         self.results[0]
     }
 
     /// Calls `visit` on every value that the operation or its regions read, whoever defines it.
-    #[doc(hidden)]
-    pub fn for_each_use(&self, mut visit: impl FnMut(Value)) {
+    pub(crate) fn for_each_use(&self, mut visit: impl FnMut(Value)) {
         walk(std::slice::from_ref(self), &mut |op| {
             let yielded = op.regions.iter().flat_map(|region| &region.results);
             op.operands.iter().chain(yielded).copied().for_each(&mut visit);
@@ -168,8 +172,7 @@ impl Op {
     }
 
     /// The symbols that this operation binds from the data it produces.
-    #[doc(hidden)]
-    pub fn defined_symbols(&self) -> SmallVec<[Name; 4]> {
+    pub(crate) fn defined_symbols(&self) -> SmallVec<[Name; 4]> {
         let listed = self.attrs.get("defines").and_then(|_| self.attrs.dims("defines").ok());
         listed.into_iter().flatten().filter_map(|dim| dim.as_symbol()).collect()
     }
@@ -181,52 +184,59 @@ impl Function {
         &self.values[value.index()].ty
     }
 
-    #[doc(hidden)]
-    pub fn value(&self, value: Value) -> &ValueData {
+    pub(crate) fn value(&self, value: Value) -> &ValueData {
         &self.values[value.index()]
     }
 
-    #[doc(hidden)]
-    pub fn value_mut(&mut self, value: Value) -> &mut ValueData {
+    pub(crate) fn value_mut(&mut self, value: Value) -> &mut ValueData {
         &mut self.values[value.index()]
     }
 
-    #[doc(hidden)]
-    pub fn add_value(&mut self, data: ValueData) -> Value {
+    pub(crate) fn add_value(&mut self, data: ValueData) -> Value {
         self.values.push(data);
         Value(self.values.len() as u32 - 1)
     }
 
+    /// Every value, defined or not, in the order of [`Value::index`].
+    pub(crate) fn all_values(&self) -> impl Iterator<Item = Value> + use<> {
+        (0..self.values.len() as u32).map(Value)
+    }
+
     /// A copy of all but the operations.
-    #[doc(hidden)]
     #[must_use]
-    pub fn without_operations(&self) -> Self {
-        let Self { name, meshes, params, facts, ops: _, outputs, values } = self;
+    pub(crate) fn without_operations(&self) -> Self {
+        let Self { name, meshes, params, facts, ops: _, outputs, values, choices, unkept } = self;
         let (name, meshes, params, facts) = (name.clone(), meshes.clone(), params.clone(), facts.clone());
-        Self { name, meshes, params, facts, ops: Vec::new(), outputs: outputs.clone(), values: values.clone() }
+        Self {
+            name,
+            meshes,
+            params,
+            facts,
+            ops: Vec::new(),
+            outputs: outputs.clone(),
+            values: values.clone(),
+            choices: choices.clone(),
+            unkept: unkept.clone(),
+        }
     }
 
     /// The parameters that a caller supplies, which weights are not.
-    #[doc(hidden)]
-    pub fn arguments(&self) -> impl Iterator<Item = &Param> {
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &Param> {
         self.params.iter().filter(|param| param.weight.is_none())
     }
 
     /// A parameter's type as callers see it.
-    #[doc(hidden)]
-    pub fn global_type<'a>(&'a self, param: &'a Param) -> &'a Type {
+    pub(crate) fn global_type<'a>(&'a self, param: &'a Param) -> &'a Type {
         param.global.as_ref().unwrap_or_else(|| self.ty(param.value))
     }
 
     /// A result's type as callers see it.
-    #[doc(hidden)]
-    pub fn output_type<'a>(&'a self, output: &'a Output) -> &'a Type {
+    pub(crate) fn output_type<'a>(&'a self, output: &'a Output) -> &'a Type {
         output.global.as_ref().unwrap_or_else(|| self.ty(output.value))
     }
 
     /// Whether this is the program of one rank, with local shapes.
-    #[doc(hidden)]
-    pub fn is_partitioned(&self) -> bool {
+    pub(crate) fn is_partitioned(&self) -> bool {
         self.outputs.iter().any(|output| output.global.is_some() && self.ty(output.value).dist.is_none())
     }
 
@@ -235,21 +245,25 @@ impl Function {
         walk(&self.ops, &mut visit);
     }
 
-    #[doc(hidden)]
-    pub fn operand_types(&self, op: &Op) -> SmallVec<[&Type; 4]> {
+    /// The parameters, and then the results and the regions' parameters of each operation.
+    pub(crate) fn defined_values(&self) -> Vec<Value> {
+        let mut values: Vec<Value> = self.params.iter().map(|param| param.value).collect();
+        self.walk(|op| values.extend(op.results.iter().chain(op.regions.iter().flat_map(|region| &region.params))));
+        values
+    }
+
+    pub(crate) fn operand_types(&self, op: &Op) -> SmallVec<[&Type; 4]> {
         op.operands.iter().map(|&operand| self.ty(operand)).collect()
     }
 
     /// Calls `visit` on the sizes in an operation's attributes, numbers and types.
-    #[doc(hidden)]
-    pub fn for_each_dim_of(&self, op: &Op, mut visit: impl FnMut(Dim)) {
+    pub(crate) fn for_each_dim_of(&self, op: &Op, mut visit: impl FnMut(Dim)) {
         op.attrs.for_each_dim(&mut visit);
         op.operands.iter().chain(&op.results).flat_map(|&value| self.value(value).dims()).for_each(visit);
     }
 
     /// The symbols in an operation's attributes, numbers and types, some more than once.
-    #[doc(hidden)]
-    pub fn symbols_used_by(&self, op: &Op) -> Vec<Name> {
+    pub(crate) fn symbols_used_by(&self, op: &Op) -> Vec<Name> {
         let mut symbols = Vec::new();
         self.for_each_dim_of(op, |dim| symbols.extend(dim.symbols()));
         symbols
@@ -261,15 +275,13 @@ impl Function {
     }
 
     /// A composite's insides, all primitive or opaque, as a function of its operands. Literals stay literals.
-    #[doc(hidden)]
-    pub fn expand(&self, op: &Op) -> Result<Self> {
+    pub(crate) fn expand(&self, op: &Op) -> Result<Self> {
         let operands = op.operands.iter().map(|&operand| self.value(operand));
         expand(op.def, operands, &op.attrs, &self.facts, &op.origin)
     }
 
     /// What an operation needs of the sizes and the facts do not prove. Regions are not looked into.
-    #[doc(hidden)]
-    pub fn requirements(&self, op: &Op) -> Result<Vec<Constraint>> {
+    pub(crate) fn requirements(&self, op: &Op) -> Result<Vec<Constraint>> {
         let mut open = Vec::new();
         if op.def.is_composite() {
             let insides = self.expand(op)?;
@@ -277,7 +289,8 @@ impl Function {
                 open.extend(insides.requirements(inner)?);
             }
         } else if let Some(description) = self.describe(op)? {
-            let undecided = description.requires.into_iter().filter(|need| self.facts.decide(need) != Some(true));
+            let undecided =
+                description.conditions.requires.into_iter().filter(|need| self.facts.decide(need) != Some(true));
             open.extend(undecided.map(|need| need.asked_by(op.origin.to_string())));
         }
         Ok(open)
@@ -286,14 +299,17 @@ impl Function {
 
 pub(super) fn describe(def: &OpDef, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
     let Semantics::Primitive { describe, .. } = def.semantics else { return Ok(None) };
-    let mut description = describe(&OpView { operands, attrs, facts, regions: &[], declared: &[] })?;
+    let mut description = describe(&OpView::new(operands, attrs, facts))?;
     if facts.constraints().len() > 0 {
         description.factors.iter_mut().for_each(|factor| factor.size = facts.simplify(factor.size));
         description.ty = description.ty.map_dims(|dim| facts.simplify(dim));
     }
     let sizes = description.factors.iter().map(|factor| factor.size).filter(|size| !size.is_non_negative());
     let bounds: Vec<_> = sizes.map(|size| Constraint::new(size, crate::shape::Relation::AtLeast, 0)).collect();
-    description.requires.extend(bounds);
+    description.conditions.requires.extend(bounds);
+    if !super::registry::is_built_in(def) {
+        super::soundness::verify(&mut description, operands, facts)?;
+    }
     Ok(Some(description))
 }
 

@@ -2,24 +2,31 @@
 
 mod attr;
 mod builder;
+mod choices;
 mod definition;
 mod description;
 mod element;
 mod function;
+mod output;
 mod registry;
 mod rewrite;
+mod soundness;
 mod types;
+mod unkept;
 mod verify;
 
 pub use attr::{Attr, Attrs, Scalar};
 pub use builder::{Builder, Operand};
-pub use definition::{Backward, Call, Decompose, Evaluate, Gradient, OpDef, OpView, Semantics};
+pub use choices::{Choice, Choices, LoopSplit, MemberName, PartialOperands};
+pub use definition::{Backward, BlockAttrs, BlockView, Call, Decompose, Evaluate, Gradient, OpDef, OpView, Semantics};
 pub use description::{
-    Access, BinaryOp, Combine, Description, Expr, Factor, FactorId, FactorKind, Index, Outside, Reducer, UnaryOp,
-    Window,
+    Access, BinaryOp, Combine, Conditions, Description, Expr, Factor, FactorId, FactorKind, Index, Outside, Reducer,
+    UnaryOp, Window,
 };
-pub use element::ElementType;
-pub use function::{Block, Function, Op, Origin, Output, Param, Value, ValueData, Values, Weight};
-pub use registry::{lookup, operations, register};
+pub use element::{ElementType, Encoding};
+pub use function::{Block, Function, Op, Origin, Param, Value, ValueData, Values, Weight};
+pub use output::{Output, OutputRole};
+pub use registry::{lookup, operations, qualifier, register};
 pub use rewrite::Rewriter;
 pub use types::Type;
+pub use unkept::Unkept;

@@ -1,6 +1,6 @@
 //! Rebuilds a function operation by operation, which is how most passes work.
 
-use super::{Block, Builder, Function, Op, Output, Param, Type, Value, Values};
+use super::{Block, Builder, Choice, Choices, Function, Op, OpDef, Output, Param, Type, Value, Values};
 use crate::shape::Facts;
 use crate::{Result, error};
 
@@ -11,6 +11,8 @@ pub struct Rewriter<'a> {
     /// Adds to the new function.
     pub builder: Builder,
     map: Vec<Option<Value>>,
+    /// The definition and the number of operands of the operation that the next ones stand for.
+    original: Option<(&'static OpDef, usize)>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -22,8 +24,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::new`], with other facts.
-    #[doc(hidden)]
-    pub fn with_facts(source: &'a Function, facts: Facts) -> Result<Self> {
+    pub(crate) fn with_facts(source: &'a Function, facts: Facts) -> Result<Self> {
         let mut rewriter = Self::without_params(source);
         rewriter.builder.function_mut().facts = facts.into();
         rewriter.copy_params()?;
@@ -31,13 +32,13 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::new`], leaving the parameters to the caller.
-    #[doc(hidden)]
-    pub fn without_params(source: &'a Function) -> Self {
+    pub(crate) fn without_params(source: &'a Function) -> Self {
         let (name, meshes, facts) = (source.name.clone(), source.meshes.clone(), source.facts.clone());
         // Room that is never used costs nothing, while growing would copy it all.
         let (ops, values) = (Vec::with_capacity(2 * source.ops.len()), Vec::with_capacity(2 * source.values.len()));
-        let builder = Builder::resume(Function { name, meshes, facts, ops, values, ..Function::default() });
-        Self { source, builder, map: vec![None; source.values.len()] }
+        let unkept = source.unkept.clone();
+        let builder = Builder::resume(Function { name, meshes, facts, ops, values, unkept, ..Function::default() });
+        Self { source, builder, map: vec![None; source.values.len()], original: None }
     }
 
     fn copy_params(&mut self) -> Result<()> {
@@ -49,8 +50,23 @@ impl<'a> Rewriter<'a> {
         let value = self.builder.argument(&old.name, Type::clone(&old.ty))?;
         let global = self.checked(param.global.as_ref())?;
         *self.builder.function_mut().params.last_mut().expect("just added") = Param { value, global, ..param.clone() };
+        self.copy_choices(param.value, value);
         self.set(param.value, value);
         Ok(value)
+    }
+
+    /// The choices about an operation go only to one like it. Another has other loops and members.
+    fn copy_choices(&mut self, old: Value, new: Value) {
+        if self.source.choices.of(old).is_empty() || !self.builder.function().choices.of(new).is_empty() {
+            return;
+        }
+        let made = self.builder.open_ops().last().filter(|op| op.results.first() == Some(&new));
+        let is_alike = made.is_some_and(|op| self.original == Some((op.def, op.operands.len())));
+        for choice in self.source.choices.of(old).iter().filter(|choice| is_alike || matches!(choice, Choice::Share(_)))
+        {
+            let choice = choice.map_dims(|dim| self.builder.simplify(dim));
+            self.builder.function_mut().choices.add(new, choice);
+        }
     }
 
     fn checked(&self, ty: Option<&Type>) -> Result<Option<Type>> {
@@ -88,6 +104,7 @@ impl<'a> Rewriter<'a> {
                 let ty = target.ty.with_dist(dist);
                 target.ty = if ty == *data.ty { data.ty.clone() } else { ty.into() };
             }
+            self.copy_choices(old, new);
         }
         self.set(old, new);
     }
@@ -95,6 +112,7 @@ impl<'a> Rewriter<'a> {
     /// Makes the next operations stand for `op`, with names borrowed from its result.
     pub fn stand_for(&mut self, op: &Op) {
         self.builder.set_origin(op.origin.clone());
+        self.original = Some((op.def, op.operands.len()));
     }
 
     /// Copies an operation, inferring its types anew, and gives its new results.
@@ -103,8 +121,11 @@ impl<'a> Rewriter<'a> {
     }
 
     /// As [`Self::copy`], where `visit` handles each operation of its regions.
-    #[doc(hidden)]
-    pub fn copy_with(&mut self, op: &'a Op, visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>) -> Result<Values> {
+    pub(crate) fn copy_with(
+        &mut self,
+        op: &'a Op,
+        visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>,
+    ) -> Result<Values> {
         let regions = op.regions.iter().map(|region| self.copy_region(region, visit)).collect::<Result<_>>()?;
         self.stand_for(op);
         let operands = self.get_all(&op.operands)?;
@@ -112,11 +133,8 @@ impl<'a> Rewriter<'a> {
             super::Semantics::Opaque { .. } => self.types_of(&op.results)?,
             _ => Vec::new(),
         };
-        let mut attrs = op.attrs.clone();
         // A -1 is spelled out while it can be: once a symbol beside it is bound to 0, it means nothing.
-        if attrs.get("shape").is_some() && attrs.dims("shape").is_ok_and(|shape| shape.contains(&(-1).into())) {
-            attrs = attrs.with("shape", &self.source.ty(op.result()).shape[..]);
-        }
+        let attrs = OpDef::spelled_out(&op.attrs, || self.source.ty(op.result()).shape.clone());
         let results = self.builder.emit_with(op.def, &operands, attrs, regions, &declared);
         let results = results.map_err(|error| op.origin.blame(error))?;
         op.results.iter().zip(&results).for_each(|(&old, &new)| self.replace(old, new));
@@ -144,14 +162,13 @@ impl<'a> Rewriter<'a> {
         for output in &self.source.outputs {
             let value = self.get(output.value)?;
             let (value, global) = (self.builder.materialised(value)?, self.checked(output.global.as_ref())?);
-            self.builder.function_mut().outputs.push(Output { name: output.name.clone(), value, global });
+            self.builder.function_mut().outputs.push(Output { value, global, ..output.clone() });
         }
         Ok(self.builder.finish())
     }
 
     /// Copies all operations and finishes.
-    #[doc(hidden)]
-    pub fn copy_rest(mut self) -> Result<Function> {
+    pub(crate) fn copy_rest(mut self) -> Result<Function> {
         for op in &self.source.ops {
             self.copy(op)?;
         }
@@ -161,8 +178,7 @@ impl<'a> Rewriter<'a> {
 
 impl Function {
     /// The same function with every type inferred anew under its facts.
-    #[doc(hidden)]
-    pub fn retyped(&self) -> Result<Self> {
+    pub(crate) fn retyped(&self) -> Result<Self> {
         Rewriter::new(self)?.copy_rest()
     }
 
@@ -170,6 +186,7 @@ impl Function {
     pub fn without_composites(&self) -> Result<Self> {
         let mut rewriter = Rewriter::new(self)?;
         rewriter.builder.expand_composites(true);
-        rewriter.copy_rest()
+        // The choices name the members of composites, which are gone.
+        Ok(Self { choices: Choices::default(), ..rewriter.copy_rest()? })
     }
 }

@@ -15,8 +15,7 @@ pub struct Type {
     pub element: ElementType,
     /// The dims, major first.
     pub shape: Shape,
-    #[doc(hidden)]
-    pub dist: Option<Arc<Layout>>,
+    pub(crate) dist: Option<Arc<Layout>>,
 }
 
 impl Type {
@@ -49,23 +48,20 @@ impl Type {
     }
 
     /// The type with another layout, or with none.
-    #[doc(hidden)]
     #[must_use]
-    pub fn with_dist(&self, dist: Option<Arc<Layout>>) -> Self {
+    pub(crate) fn with_dist(&self, dist: Option<Arc<Layout>>) -> Self {
         Self { element: self.element, shape: self.shape.clone(), dist: dist.map(|layout| layout.over(&self.shape)) }
     }
 
     /// Every size, those in its layout too.
-    #[doc(hidden)]
-    pub fn dims(&self) -> impl Iterator<Item = Dim> {
+    pub(crate) fn dims(&self) -> impl Iterator<Item = Dim> {
         let parts = self.dist.iter().flat_map(|layout| &layout.dims).flat_map(DimLayout::parts);
         self.shape.iter().copied().chain(parts.map(|part| part.size))
     }
 
     /// The type with every size changed, those in its layout too.
-    #[doc(hidden)]
     #[must_use]
-    pub fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
+    pub(crate) fn map_dims(&self, mut change: impl FnMut(Dim) -> Dim) -> Self {
         let shape: Shape = self.shape.iter().map(|&dim| change(dim)).collect();
         let dist = self.dist.as_ref().map(|layout| layout.map_dims(change).over(&shape));
         Self { element: self.element, shape, dist }

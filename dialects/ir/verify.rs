@@ -4,7 +4,7 @@
 //! - each result has the type that its operation infers;
 //! - each layout fits its shape and a mesh of the function;
 //! - parameters have distinct names, and so do outputs of different values;
-//! - a result has the element type and rank of its global type;
+//! - a result has the rank of its global type, and its element type or that of its terms;
 //! - a weight's data have its type.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,16 +13,14 @@ use super::{Function, Op, Rewriter, Type, Value};
 use crate::{Quoted, Result, ensure};
 
 impl Function {
-    #[doc(hidden)]
-    pub fn verify(&self) -> Result<()> {
+    pub(crate) fn verify(&self) -> Result<()> {
         self.verify_structure()?;
         let mut rewriter = Rewriter::new(self)?;
         self.ops.iter().try_for_each(|op| verify_types(&mut rewriter, op))
     }
 
     /// All but the result types, which are right by construction in a function fresh from a builder.
-    #[doc(hidden)]
-    pub fn verify_structure(&self) -> Result<()> {
+    pub(crate) fn verify_structure(&self) -> Result<()> {
         self.verify_signature()?;
         let mut scopes = Scopes { function: self, state: vec![State::Undefined; self.values.len()] };
         self.params.iter().try_for_each(|param| scopes.define(param.value))?;
@@ -46,7 +44,7 @@ impl Function {
             let first = *outputs.entry(&output.name).or_insert(output.value);
             ensure!(first == output.value, Invalid, "two different results are named {}", Quoted(&output.name));
             let (ty, global) = (self.ty(output.value), self.output_type(output));
-            let fits = ty.element == global.element && ty.rank() == global.rank();
+            let fits = [global.element, global.held_element()].contains(&ty.element) && ty.rank() == global.rank();
             ensure!(fits, Invalid, "the result {} is {ty}, which is no part of {global}", Quoted(&output.name));
             self.verify_layout(global)?;
         }

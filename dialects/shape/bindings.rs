@@ -94,8 +94,17 @@ impl Bindings {
 
 impl Dim {
     /// The value, where `leaf` gives those of symbols, coordinates and loop variables.
-    #[doc(hidden)]
-    pub fn evaluate(self, leaf: &mut impl FnMut(Atom) -> Option<i64>) -> Option<i64> {
+    pub(crate) fn evaluate(self, leaf: &mut impl FnMut(Atom) -> Option<i64>) -> Option<i64> {
+        self.evaluate_as_written(&mut |atom| match atom {
+            Atom::Named(named) => {
+                named.evaluate(named.symbols().iter().map(|&symbol| leaf(Atom::Symbol(symbol))).collect::<Option<_>>()?)
+            }
+            _ => leaf(atom),
+        })
+    }
+
+    /// As [`Self::evaluate`], where `leaf` gives the values of names too.
+    pub(super) fn evaluate_as_written(self, leaf: &mut impl FnMut(Atom) -> Option<i64>) -> Option<i64> {
         let mut sum = self.is_valid().then_some(self.constant_term())?;
         for term in self.terms() {
             let mut product = term.coefficient;
@@ -110,7 +119,7 @@ impl Dim {
 
 fn evaluate_atom(atom: Atom, leaf: &mut impl FnMut(Atom) -> Option<i64>) -> Option<i64> {
     let Some((a, b)) = atom.operands() else { return leaf(atom) };
-    let (a, b) = (a.evaluate(leaf)?, b.evaluate(leaf)?);
+    let (a, b) = (a.evaluate_as_written(leaf)?, b.evaluate_as_written(leaf)?);
     match atom {
         Atom::FloorDiv(..) => division::floor_div(a, b),
         Atom::Mod(..) => division::modulo(a, b),

@@ -6,10 +6,10 @@ use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::division;
+use super::{Named, division};
 use crate::Name;
 
 /// The most atoms and terms that one expression may hold when written out.
@@ -43,6 +43,8 @@ pub enum Atom {
     Min(Dim, Dim),
     Max(Dim, Dim),
     Bcast(Dim, Dim),
+    /// A long size under a short name.
+    Named(Named),
 }
 
 /// A coefficient times a product of atoms, which are sorted.
@@ -93,7 +95,7 @@ impl Atom {
     /// The two operands of an atom that has them.
     pub fn operands(self) -> Option<(Dim, Dim)> {
         match self {
-            Self::Symbol(_) | Self::Coord(..) | Self::Index(..) => None,
+            Self::Symbol(_) | Self::Coord(..) | Self::Index(..) | Self::Named(_) => None,
             Self::FloorDiv(a, b) | Self::Mod(a, b) | Self::Min(a, b) | Self::Max(a, b) | Self::Bcast(a, b) => {
                 Some((a, b))
             }
@@ -103,7 +105,7 @@ impl Atom {
     /// The same function of other operands, simplified.
     pub fn with_operands(self, a: Dim, b: Dim) -> Dim {
         match self {
-            Self::Symbol(_) | Self::Coord(..) | Self::Index(..) => self.into(),
+            Self::Symbol(_) | Self::Coord(..) | Self::Index(..) | Self::Named(_) => self.into(),
             Self::FloorDiv(..) => a.floor_div(b),
             Self::Mod(..) => a.modulo(b),
             Self::Min(..) => a.min(b),
@@ -112,7 +114,7 @@ impl Atom {
         }
     }
 
-    fn weight(self) -> u32 {
+    pub(super) fn weight(self) -> u32 {
         1 + self.operands().map_or(0, |(a, b)| a.weight() + b.weight())
     }
 }
@@ -147,14 +149,12 @@ impl Dim {
     }
 
     /// A rank's position along a mesh axis.
-    #[doc(hidden)]
-    pub fn coord(axis: Name, size: i64) -> Self {
+    pub(crate) fn coord(axis: Name, size: i64) -> Self {
         if size == 1 { Self::ZERO } else { Atom::Coord(axis, size).into() }
     }
 
     /// A loop variable below `extent`. What is derived from it holds only inside the loop.
-    #[doc(hidden)]
-    pub fn index(id: u32, extent: Self) -> Self {
+    pub(crate) fn index(id: u32, extent: Self) -> Self {
         if extent == Self::ONE { Self::ZERO } else { Atom::Index(id, extent).into() }
     }
 
@@ -172,8 +172,7 @@ impl Dim {
     }
 
     /// The atom that the whole expression is, if it is one.
-    #[doc(hidden)]
-    pub fn as_atom(self) -> Option<Atom> {
+    pub(crate) fn as_atom(self) -> Option<Atom> {
         match self.terms() {
             [Term { atoms, coefficient: 1 }] if atoms.len() == 1 && self.constant_term() == 0 => Some(atoms[0]),
             _ => None,
@@ -181,8 +180,7 @@ impl Dim {
     }
 
     /// The symbol that the whole expression is, if it is one.
-    #[doc(hidden)]
-    pub fn as_symbol(self) -> Option<Name> {
+    pub(crate) fn as_symbol(self) -> Option<Name> {
         match self.as_atom()? {
             Atom::Symbol(name) => Some(name),
             _ => None,
@@ -190,16 +188,14 @@ impl Dim {
     }
 
     /// The terms that are not constant. The expression is their sum plus [`Self::constant_term`].
-    #[doc(hidden)]
-    pub fn terms(self) -> &'static [Term] {
+    pub(crate) fn terms(self) -> &'static [Term] {
         match self.0 {
             Repr::Sum(Interned(polynomial)) => &polynomial.terms,
             _ => &[],
         }
     }
 
-    #[doc(hidden)]
-    pub fn constant_term(self) -> i64 {
+    pub(crate) fn constant_term(self) -> i64 {
         match self.0 {
             Repr::Constant(value) => value,
             Repr::Sum(Interned(polynomial)) => polynomial.constant,
@@ -208,24 +204,26 @@ impl Dim {
     }
 
     /// How long the expression is, in terms and atoms.
-    #[doc(hidden)]
-    pub fn weight(self) -> u32 {
+    pub(crate) fn weight(self) -> u32 {
         match self.0 {
             Repr::Sum(Interned(polynomial)) => polynomial.weight,
             _ => 1,
         }
     }
 
-    /// Whether any atom, at any depth, passes the test. A loop variable's extent is not looked into.
-    #[doc(hidden)]
-    pub fn mentions(self, test: &mut impl FnMut(Atom) -> bool) -> bool {
+    /// Whether any atom, at any depth, passes the test. A loop variable's extent is not looked into, and of a name's
+    /// definition only the symbols are.
+    pub(crate) fn mentions(self, test: &mut impl FnMut(Atom) -> bool) -> bool {
         let mut atoms = self.terms().iter().flat_map(|term| &term.atoms);
-        atoms.any(|&atom| test(atom) || atom.operands().is_some_and(|(a, b)| a.mentions(test) || b.mentions(test)))
+        atoms.any(|&atom| match atom {
+            _ if test(atom) => true,
+            Atom::Named(named) => named.symbols().iter().any(|&symbol| test(Atom::Symbol(symbol))),
+            _ => atom.operands().is_some_and(|(a, b)| a.mentions(test) || b.mentions(test)),
+        })
     }
 
     /// The symbols that the expression depends on, each once.
-    #[doc(hidden)]
-    pub fn symbols(self) -> SmallVec<[Name; 4]> {
+    pub(crate) fn symbols(self) -> SmallVec<[Name; 4]> {
         let mut symbols = SmallVec::new();
         self.mentions(&mut |atom| {
             if let Atom::Symbol(name) = atom
@@ -239,8 +237,7 @@ impl Dim {
     }
 
     /// Replaces each outermost atom by what `replace` gives for it.
-    #[doc(hidden)]
-    pub fn map_atoms(self, replace: &mut impl FnMut(Atom) -> Self) -> Self {
+    pub(crate) fn map_atoms(self, replace: &mut impl FnMut(Atom) -> Self) -> Self {
         if self.terms().is_empty() {
             return self;
         }
@@ -251,16 +248,8 @@ impl Dim {
     }
 
     /// Replaces the atoms for which `replace` gives an expression, at any depth, and simplifies.
-    #[doc(hidden)]
-    pub fn substitute(self, replace: &mut impl FnMut(Atom) -> Option<Self>) -> Self {
-        self.map_atoms(&mut |atom| match (replace(atom), atom.operands()) {
-            (Some(replacement), _) => replacement,
-            (None, None) => atom.into(),
-            (None, Some((a, b))) => match (a.substitute(replace), b.substitute(replace)) {
-                same if same == (a, b) => atom.into(),
-                (a, b) => atom.with_operands(a, b),
-            },
-        })
+    pub(crate) fn substitute(self, replace: &mut impl FnMut(Atom) -> Option<Self>) -> Self {
+        Substitution { replace, done: FxHashMap::default() }.dim(self)
     }
 
     /// All terms, the constant last if it is not 0.
@@ -325,13 +314,53 @@ impl Dim {
     }
 
     /// An order on how expressions are written, the same in every process. It is not their order as numbers.
-    #[doc(hidden)]
-    pub fn written_order(self, other: Self) -> Ordering {
+    pub(crate) fn written_order(self, other: Self) -> Ordering {
         if self == other {
             return Ordering::Equal;
         }
         let key = |dim: Self| (dim.terms().is_empty(), dim.terms(), dim.constant_term(), dim.is_valid());
         key(self).cmp(&key(other))
+    }
+}
+
+struct Substitution<'a> {
+    replace: &'a mut dyn FnMut(Atom) -> Option<Dim>,
+    done: FxHashMap<Named, Dim>,
+}
+
+impl Substitution<'_> {
+    fn dim(&mut self, dim: Dim) -> Dim {
+        dim.map_atoms(&mut |atom| self.atom(atom))
+    }
+
+    fn atom(&mut self, atom: Atom) -> Dim {
+        if let Some(replacement) = (self.replace)(atom) {
+            return replacement;
+        }
+        match (atom, atom.operands()) {
+            (Atom::Named(named), _) => self.named(named),
+            (_, None) => atom.into(),
+            (_, Some((a, b))) => match (self.dim(a), self.dim(b)) {
+                same if same == (a, b) => atom.into(),
+                (a, b) => atom.with_operands(a, b),
+            },
+        }
+    }
+
+    fn named(&mut self, named: Named) -> Dim {
+        if named.symbols().iter().all(|&symbol| (self.replace)(Atom::Symbol(symbol)).is_none()) {
+            return Atom::Named(named).into();
+        }
+        if !self.done.contains_key(&named) {
+            // The earliest first, so that nothing recurses far.
+            for inner in Named::all_in([Atom::Named(named).into()]) {
+                if !self.done.contains_key(&inner) {
+                    let value = self.atom(inner.definition()).with_long_atoms_named();
+                    self.done.insert(inner, value);
+                }
+            }
+        }
+        self.done[&named]
     }
 }
 
@@ -347,9 +376,13 @@ impl Ord for Atom {
             Self::Min(..) => 5,
             Self::Max(..) => 6,
             Self::Bcast(..) => 7,
+            Self::Named(_) => 8,
         };
         kind(self).cmp(&kind(other)).then_with(|| match (*self, *other, self.operands().zip(other.operands())) {
             (Self::Symbol(a), Self::Symbol(b), _) => a.cmp(&b),
+            (Self::Named(a), Self::Named(b), _) if a != b => {
+                a.name().cmp(&b.name()).then_with(|| a.definition().cmp(&b.definition()))
+            }
             (Self::Coord(a, m), Self::Coord(b, n), _) => (a, m).cmp(&(b, n)),
             (Self::Index(a, m), Self::Index(b, n), _) => a.cmp(&b).then_with(|| m.written_order(n)),
             (_, _, Some(((a, m), (b, n)))) => a.written_order(b).then_with(|| m.written_order(n)),

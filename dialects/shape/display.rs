@@ -19,8 +19,7 @@ impl<T: Display> Display for List<'_, T> {
 
 impl Dim {
     /// The expression, in parentheses unless it is a name, a call or a number that is not negative.
-    #[doc(hidden)]
-    pub fn enclosed(self) -> impl Display {
+    pub(crate) fn enclosed(self) -> impl Display {
         fmt::from_fn(move |f| {
             let simple = self.as_constant().is_some_and(|value| value >= 0)
                 || self.as_atom().is_some_and(|atom| !matches!(atom, Atom::FloorDiv(..)));
@@ -33,6 +32,7 @@ impl Display for Atom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Symbol(name) => write!(f, "{name}"),
+            Self::Named(named) => write!(f, "{}", named.name()),
             Self::Coord(axis, _) => write!(f, "coord({axis})"),
             Self::Index(id, _) => write!(f, "i{id}"),
             Self::FloorDiv(a, b) => write!(f, "{} // {}", a.enclosed(), b.enclosed()),

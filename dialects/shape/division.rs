@@ -71,8 +71,7 @@ impl Dim {
     }
 
     /// The `q` with `q * divisor == self` as polynomials, if there is one.
-    #[doc(hidden)]
-    pub fn exact_div(self, divisor: Self) -> Option<Self> {
+    pub(crate) fn exact_div(self, divisor: Self) -> Option<Self> {
         if divisor == Self::ZERO || !divisor.is_valid() {
             return None;
         }
@@ -84,8 +83,7 @@ impl Dim {
     }
 
     /// The greatest single term that divides both, or one of the two if it divides the other.
-    #[doc(hidden)]
-    pub fn common_factor(self, other: Self) -> Self {
+    pub(crate) fn common_factor(self, other: Self) -> Self {
         if other.exact_div(self).is_some() {
             return self;
         }

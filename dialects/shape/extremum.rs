@@ -23,8 +23,9 @@ impl Dim {
     /// What two sizes broadcast to. That they can is a separate constraint.
     #[must_use]
     pub fn bcast(self, other: Self) -> Self {
-        let cannot_be_one =
-            |dim: Self| dim == Self::ZERO || Self::constant(2).is_at_most(dim) || (dim - 1).skips_zero();
+        fn cannot_be_one(dim: Dim) -> bool {
+            dim == Dim::ZERO || Dim::constant(2).is_at_most(dim) || (dim - 1).skips_zero()
+        }
         choose(Atom::Bcast, self, other, |kept, dropped| {
             let prefers_dropped = dropped.as_constant().is_some() && kept.as_constant().is_none();
             dropped == Self::ONE || (cannot_be_one(kept) && !prefers_dropped) || kept.provably_equals(dropped)
@@ -38,8 +39,7 @@ impl Dim {
     }
 
     /// 1 where the expression is negative and 0 elsewhere.
-    #[doc(hidden)]
-    pub fn negative_flag(self) -> Self {
+    pub(crate) fn negative_flag(self) -> Self {
         if self.is_non_negative() {
             Self::ZERO
         } else if self.is_at_most(Self::constant(-1)) {
@@ -50,7 +50,7 @@ impl Dim {
     }
 }
 
-fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: impl Fn(Dim, Dim) -> bool) -> Dim {
+fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: fn(Dim, Dim) -> bool) -> Dim {
     if !a.is_valid() || !b.is_valid() {
         return Dim::INVALID;
     }
@@ -71,7 +71,17 @@ fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: impl Fn(Dim, Dim) -
         kept.retain(|member| !others.iter().any(|&other| ousts(other, *member)));
         kept.extend(others);
         kept.sort_by(|x, y| x.written_order(*y));
-        without_empty_case(kept.into_iter().reduce(|chain, member| join(chain, member).into()).unwrap_or(a))
+        // Text is read a link at a time, so each link must be as short as reading would make it.
+        let mut members = kept.into_iter();
+        let mut chain = without_empty_case(members.next().unwrap_or(a));
+        while let Some(member) = members.next() {
+            let joined = join(chain, member).into();
+            chain = without_empty_case(joined);
+            if chain != joined {
+                return members.fold(chain, |chain, member| choose(join, chain, member, beats));
+            }
+        }
+        chain
     })
 }
 
@@ -85,8 +95,10 @@ fn without_empty_case(dim: Dim) -> Dim {
         }
         flagged.is_some()
     });
-    // A loop variable's extent would not follow the substitution, and each further symbol triples the work.
-    let is_simple = || dim.symbols().len() <= 3 && !dim.mentions(&mut |atom| matches!(atom, Atom::Index(..)));
+    // A loop variable's extent would not follow the substitution. Each further symbol triples the work, and a name hides
+    // any amount of it.
+    let is_simple =
+        || dim.symbols().len() <= 3 && !dim.mentions(&mut |atom| matches!(atom, Atom::Index(..) | Atom::Named(_)));
     let Some(symbol) = flagged.map(Atom::Symbol).filter(|_| is_simple()) else { return dim };
     let at = |dim: Dim, value: Dim| dim.substitute(&mut |atom| (atom == symbol).then_some(value));
     let (others, empty) = (at(at(dim, Dim::from(symbol) + 1), Dim::from(symbol) - 1), at(dim, Dim::ZERO));

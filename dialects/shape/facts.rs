@@ -1,11 +1,13 @@
 //! What a function assumes of its symbols, and what follows from that.
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Constraint, Dim, Relation};
+use super::known::{Inequalities, Multiples};
+use super::{Atom, Constraint, Dim, Named, Relation};
 use crate::{Error, Name, Result, ensure, error};
 
 /// Answers that hold until the facts change. A copy starts empty.
@@ -25,12 +27,14 @@ impl<V> Clone for Answers<V> {
 }
 
 impl<V: Copy> Answers<V> {
+    fn known(&self, question: Dim) -> Option<V> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&question).copied()
+    }
+
     fn get(&self, question: Dim, work_out: impl FnOnce() -> V) -> V {
-        let table = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = table().get(&question).copied();
-        known.unwrap_or_else(|| {
+        self.known(question).unwrap_or_else(|| {
             let answer = work_out();
-            table().insert(question, answer);
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(question, answer);
             answer
         })
     }
@@ -42,13 +46,16 @@ pub struct Facts {
     constraints: IndexSet<Constraint>,
     /// Symbols that an equality determines. No replacement mentions a replaced symbol.
     replaced: IndexMap<Name, Dim>,
-    non_negative: Vec<Dim>,
-    /// Pairs of a multiple and its divisor.
-    multiples: IndexSet<(Dim, Dim)>,
+    /// For each symbol that is left, the positions of the constraints to learn again if it is replaced.
+    dependents: FxHashMap<Name, Vec<usize>>,
+    non_negative: Inequalities,
+    multiples: Multiples,
     stretches: IndexSet<(Dim, Dim)>,
     /// Expressions that are never 0.
     non_zero: IndexSet<Dim>,
     simplified: Answers<Dim>,
+    /// Names, with the replaced symbols filled in.
+    substituted: Answers<Dim>,
     proved: Answers<bool>,
 }
 
@@ -83,9 +90,21 @@ impl Facts {
 
     /// Adds a constraint, unless it turns out to contradict the others, which leaves the facts unusable.
     fn admit(&mut self, constraint: &Constraint) -> bool {
-        let replaced = self.replaced.len();
-        self.constraints.insert(constraint.clone());
-        self.learn(constraint) && (self.replaced.len() == replaced || self.relearn())
+        let mut pending = BTreeSet::from([self.constraints.insert_full(constraint.clone()).0]);
+        while let Some(position) = pending.pop_first() {
+            let (constraint, replaced) = (self.constraints[position].clone(), self.replaced.len());
+            let simplified = constraint.map_dims(|dim| self.simplify(dim));
+            if !self.learn(&constraint) {
+                return false;
+            }
+            for symbol in simplified.symbols().into_iter().filter(|_| simplified.left != simplified.right) {
+                self.dependents.entry(symbol).or_default().push(position);
+            }
+            for symbol in self.replaced[replaced..].keys() {
+                pending.extend(self.dependents.remove(symbol).unwrap_or_default());
+            }
+        }
+        true
     }
 
     fn of<'a>(constraints: impl IntoIterator<Item = &'a Constraint>) -> Option<Self> {
@@ -174,10 +193,12 @@ impl Facts {
     /// Whether two simplified dims are provably equal.
     pub fn equal(&self, a: Dim, b: Dim) -> bool {
         // Multiplying out an exact quotient shows that `(S*T) // 2` is `T*(S // 2)` for an even `S`.
-        let cancels = |&(_, divisor): &(Dim, Dim)| {
+        let cancels = |(_, divisor): (Dim, Dim)| {
             divisor.as_constant().is_some_and(|divisor| divisor != 0) && self.simplify((a - b) * divisor) == Dim::ZERO
         };
-        a == b || (self.at_most(a, b) && self.at_most(b, a)) || self.multiples.iter().any(cancels)
+        a == b
+            || (self.at_most(a, b) && self.at_most(b, a))
+            || self.multiples.within(a).chain(self.multiples.within(b)).any(cancels)
     }
 
     fn differ(&self, a: Dim, b: Dim) -> bool {
@@ -196,10 +217,10 @@ impl Facts {
 
     /// Whether `divisor` provably divides `dim`.
     pub fn divides(&self, divisor: Dim, dim: Dim) -> bool {
-        let through = |&(multiple, known): &(Dim, Dim)| {
+        let through = |(multiple, known): (Dim, Dim)| {
             dim.exact_div(multiple).is_some_and(|cofactor| (cofactor * known).exact_div(divisor).is_some())
         };
-        dim.exact_div(divisor).is_some() || self.multiples.iter().any(through)
+        dim.exact_div(divisor).is_some() || self.multiples.within(dim).any(through)
     }
 
     /// `dim`, rewritten by these facts for as long as that shortens it.
@@ -219,6 +240,7 @@ impl Facts {
         let Some((a, b)) = atom.operands() else {
             return match atom {
                 Atom::Symbol(name) => self.replaced.get(&name).copied().unwrap_or_else(|| atom.into()),
+                Atom::Named(named) => self.simplify_named(named),
                 _ => atom.into(),
             };
         };
@@ -236,6 +258,21 @@ impl Facts {
             Atom::FloorDiv(..) if self.divides(b, a - offset) => (a - offset).floor_div(b) + offset.floor_div(b),
             _ => atom.with_operands(a, b),
         }
+    }
+
+    fn simplify_named(&self, named: Named) -> Dim {
+        // Other facts seldom shorten a definition, and every later name would change with it.
+        let whole = Dim::from(Atom::Named(named));
+        if named.symbols().iter().all(|symbol| !self.replaced.contains_key(symbol)) {
+            return whole;
+        }
+        self.substituted.get(whole, || {
+            whole.substitute(&mut |atom| match atom {
+                Atom::Symbol(name) => self.replaced.get(&name).copied(),
+                Atom::Named(_) => self.substituted.known(atom.into()),
+                _ => None,
+            })
+        })
     }
 
     /// `b * (a // b)` is `a` where `b` divides `a`.
@@ -270,7 +307,7 @@ impl Facts {
             Relation::Stretches if self.differ(left, right) || right == Dim::ONE => self.learn_zero(left - 1),
             Relation::Stretches => drop(self.stretches.insert((left, right))),
         }
-        (self.simplified, self.proved) = Default::default();
+        (self.simplified, self.substituted, self.proved) = Default::default();
         true
     }
 
@@ -280,7 +317,7 @@ impl Facts {
         } else if let Some(empty) = forced_to_zero(large - small) {
             self.learn_zero(empty);
         } else if (large - small).is_valid() {
-            self.non_negative.push(large - small);
+            self.non_negative.insert(large - small);
         }
     }
 
@@ -297,34 +334,20 @@ impl Facts {
             }
             divisibility.is_some()
         });
-        if let Some(pair) = divisibility {
-            self.multiples.insert(pair);
+        if let Some((multiple, divisor)) = divisibility {
+            self.multiples.insert(multiple, divisor);
         } else if let Some((symbol, value)) = solve_for_a_symbol(zero) {
-            let mut replace = |atom| (atom == Atom::Symbol(symbol)).then_some(value);
-            self.replaced.values_mut().for_each(|other| *other = other.substitute(&mut replace));
+            let old = Atom::Symbol(symbol);
+            for other in self.replaced.values_mut().filter(|other| other.mentions(&mut |atom| atom == old)) {
+                let is_alias = other.as_atom() == Some(old);
+                *other = if is_alias { value } else { other.substitute(&mut |atom| (atom == old).then_some(value)) };
+            }
             self.replaced.insert(symbol, value);
         } else if let Some(empty) = [zero, -zero].into_iter().find_map(forced_to_zero) {
             self.learn_zero(empty);
         } else {
-            self.non_negative.extend([zero, -zero]);
-        }
-    }
-
-    /// Restates everything in terms of the symbols that are left. False if that shows a contradiction.
-    fn relearn(&mut self) -> bool {
-        loop {
-            let (constraints, replaced) = (self.constraints.clone(), self.replaced.len());
-            *self = Self {
-                constraints: constraints.clone(),
-                replaced: std::mem::take(&mut self.replaced),
-                ..Self::default()
-            };
-            if !constraints.iter().all(|constraint| self.learn(constraint)) {
-                return false;
-            }
-            if self.replaced.len() == replaced {
-                return true;
-            }
+            self.non_negative.insert(zero);
+            self.non_negative.insert(-zero);
         }
     }
 }
@@ -332,6 +355,9 @@ impl Facts {
 /// The one symbol of `non_negative`, if any size but 0 would make that negative.
 fn forced_to_zero(non_negative: Dim) -> Option<Dim> {
     let [symbol] = non_negative.symbols()[..] else { return None };
+    if non_negative.has_named_parts() {
+        return None;
+    }
     let symbol = Atom::Symbol(symbol);
     let otherwise = non_negative.substitute(&mut |atom| (atom == symbol).then(|| Dim::from(symbol) + 1));
     (otherwise.is_valid() && otherwise.is_at_most((-1).into())).then(|| symbol.into())

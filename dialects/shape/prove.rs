@@ -7,11 +7,10 @@ use std::hash::Hash;
 use std::thread::LocalKey;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::dim::Terms;
 use super::division::gcd;
-use super::sample::Sample;
+use super::known::Inequalities;
 use super::{Atom, Dim, Term};
 
 /// Expressions that one proof may look at.
@@ -21,12 +20,20 @@ const ORDINARY_WEIGHT: u32 = 48;
 /// Facts that one chain of reasoning may use.
 const MOST_FACTS: usize = 3;
 
+/// A thread forgets its answers after so many, since a process may compile program after program.
+const MOST_REMEMBERED: usize = 1 << 16;
+
 type Memory<K, V> = RefCell<FxHashMap<K, V>>;
 
 fn recall<K: Hash + Eq, V: Copy>(memory: &'static LocalKey<Memory<K, V>>, key: K, compute: impl FnOnce() -> V) -> V {
     memory.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
         let value = compute();
-        memory.with_borrow_mut(|known| known.insert(key, value));
+        memory.with_borrow_mut(|known| {
+            if known.len() >= MOST_REMEMBERED {
+                known.clear();
+            }
+            known.insert(key, value);
+        });
         value
     })
 }
@@ -34,23 +41,21 @@ fn recall<K: Hash + Eq, V: Copy>(memory: &'static LocalKey<Memory<K, V>>, key: K
 /// The simplified form of `atom`. Programs repeat the same few sizes, so each is worked out once.
 pub(super) fn remembered(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
     thread_local!(static SIMPLIFIED: Memory<Atom, Dim> = Memory::default());
-    recall(&SIMPLIFIED, atom, simplify)
+    recall(&SIMPLIFIED, atom, || simplify().with_long_atoms_named())
 }
 
 impl Dim {
     /// Whether the expression is provably 0 or more, for all values of its symbols.
-    #[doc(hidden)]
-    pub fn is_non_negative(self) -> bool {
+    pub(crate) fn is_non_negative(self) -> bool {
         thread_local!(static PROVED: Memory<Dim, bool> = Memory::default());
         match self.as_constant() {
             Some(value) => value >= 0,
-            None => recall(&PROVED, self, || self.is_non_negative_given(&[])),
+            None => recall(&PROVED, self, || self.is_non_negative_given(&Inequalities::default())),
         }
     }
 
     /// Whether `self <= other` is provable.
-    #[doc(hidden)]
-    pub fn is_at_most(self, other: Self) -> bool {
+    pub(crate) fn is_at_most(self, other: Self) -> bool {
         match (self.as_constant(), other.as_constant()) {
             (Some(a), Some(b)) => a <= b,
             _ => other.plain_sum(-self).is_non_negative(),
@@ -58,16 +63,14 @@ impl Dim {
     }
 
     /// Whether the two are provably equal, even if written differently.
-    #[doc(hidden)]
-    pub fn provably_equals(self, other: Self) -> bool {
+    pub(crate) fn provably_equals(self, other: Self) -> bool {
         self == other || (self.is_at_most(other) && other.is_at_most(self))
     }
 
     /// As [`Self::is_non_negative`], where the `given` expressions are known not to be negative.
-    pub(super) fn is_non_negative_given(self, given: &[Self]) -> bool {
-        let is_allowed = |sample: &Sample| given.iter().all(|&fact| sample.value(fact).is_some_and(|value| value >= 0));
-        let samples: &SmallVec<[Sample; 8]> = &Sample::all().filter(is_allowed).collect();
-        (0..=given.len().min(1) * MOST_FACTS).any(|steps| Proof { budget: BUDGET, given, steps, samples }.holds(self))
+    pub(super) fn is_non_negative_given(self, given: &Inequalities) -> bool {
+        let most_steps = if given.is_empty() { 0 } else { MOST_FACTS };
+        (0..=most_steps).any(|steps| Proof { budget: BUDGET, given, steps }.holds(self))
     }
 
     /// Whether the expression is provably never 0, because its terms share a factor that its constant lacks.
@@ -80,6 +83,7 @@ impl Dim {
 fn atom_is_non_negative(atom: Atom) -> bool {
     match atom {
         Atom::Symbol(_) | Atom::Coord(..) | Atom::Index(..) => true,
+        Atom::Named(named) => named.is_non_negative(),
         Atom::Mod(_, b) => b.is_non_negative(),
         Atom::Max(a, b) => a.is_non_negative() || b.is_non_negative(),
         Atom::FloorDiv(a, b) | Atom::Min(a, b) | Atom::Bcast(a, b) => a.is_non_negative() && b.is_non_negative(),
@@ -108,11 +112,9 @@ fn varies(dim: Dim) -> bool {
 
 struct Proof<'a> {
     budget: u32,
-    given: &'a [Dim],
+    given: &'a Inequalities,
     /// How many more facts may be used.
     steps: usize,
-    /// Those at which the facts hold.
-    samples: &'a [Sample],
 }
 
 impl Proof<'_> {
@@ -129,7 +131,7 @@ impl Proof<'_> {
         if plainly {
             return true;
         }
-        if self.samples.iter().any(|sample| sample.value(goal).is_some_and(|value| value < 0)) {
+        if self.given.samples().any(|sample| sample.value(goal).is_some_and(|value| value < 0)) {
             return false;
         }
         if self.follows_from_a_fact(goal) {
@@ -137,7 +139,7 @@ impl Proof<'_> {
         }
         // The longest atom goes first, since its bounds may cancel against the shorter ones.
         let mut atoms: Vec<Atom> = goal.terms().iter().flat_map(|term| term.atoms.iter().copied()).collect();
-        atoms.retain(|atom| !matches!(atom, Atom::Symbol(_)));
+        atoms.retain(|atom| !matches!(atom, Atom::Symbol(_) | Atom::Named(_)));
         atoms.sort_by_key(|&atom| std::cmp::Reverse((Dim::from(atom).weight(), atom)));
         atoms.dedup();
         atoms.into_iter().take(2).any(|atom| self.eliminates(goal, atom))
@@ -148,8 +150,7 @@ impl Proof<'_> {
             return false;
         }
         self.steps -= 1;
-        let given = self.given;
-        let proved = given.iter().any(|&fact| {
+        let proved = self.given.that_may_cancel(goal).into_iter().any(|fact| {
             let mut pairs = goal.terms().iter().flat_map(|ours| fact.terms().iter().map(move |theirs| (ours, theirs)));
             pairs.any(|(ours, theirs)| {
                 self.budget > 0 && cancelled(goal, ours, fact, theirs).is_some_and(|rest| self.holds(rest))
@@ -166,7 +167,7 @@ impl Proof<'_> {
         let between =
             |proof: &mut Self, low: Dim, high: Dim| (falls || proof.holds(at(low))) && (rises || proof.holds(at(high)));
         match atom {
-            Atom::Symbol(_) => false,
+            Atom::Symbol(_) | Atom::Named(_) => false,
             Atom::Coord(_, size) => between(self, Dim::ZERO, Dim::constant(size - 1)),
             Atom::Index(_, extent) => between(self, Dim::ZERO, extent - 1),
             Atom::Mod(a, b) => {

@@ -1,7 +1,7 @@
 //! Composites that only rearrange or mask elements.
 
-use super::composite::{conformed, only, require_if_empty};
-use crate::ir::{BinaryOp, Builder, Call, ElementType, OpDef, Value, Values};
+use super::composite::{conformed, only, require_before_reshape};
+use crate::ir::{Attrs, BinaryOp, Builder, Call, ElementType, OpDef, Value, Values};
 use crate::shape::{Dim, Shape};
 use crate::{Result, ensure};
 
@@ -85,7 +85,7 @@ fn split(b: &mut Builder, call: &Call<'_>) -> Result<Values> {
     if sizes.len() > 1 && sizes.iter().all(|&size| size == sizes[0]) {
         // With the parts as a dim of their own, a layout such as `{3, 768@tp}` carries over to each.
         if by_parts {
-            require_if_empty(b, x, axis, shape[axis])?;
+            require_before_reshape(b, x, axis, shape[axis])?;
         } else {
             conformed(b, x, &shape, "with these sizes, the operand")?;
         }
@@ -103,6 +103,21 @@ fn split(b: &mut Builder, call: &Call<'_>) -> Result<Values> {
         b.narrow(x, axis, end - size, size)
     };
     sizes.into_iter().map(part).collect()
+}
+
+/// The gradient of a `split` with these attributes: the gradients of its parts, joined. Through its insides, each
+/// part would be padded to the whole and added, which is quadratic in the number of parts.
+pub fn split_gradient(b: &mut Builder, attrs: &Attrs, cotangents: &[Value]) -> Result<Value> {
+    let mut shape = b.shape(cotangents[0]);
+    let axis = attrs.axis(shape.len(), Some(0))?;
+    if cotangents.iter().any(|&cotangent| b.ty(cotangent).shape != shape) {
+        return b.concat(cotangents, axis);
+    }
+    // Equal parts get a dim of their own, as in the decomposition.
+    let layers = cotangents.iter().map(|&cotangent| b.unsqueeze(cotangent, &[axis])).collect::<Result<Values>>()?;
+    let stacked = b.concat(&layers, axis)?;
+    shape[axis] = shape[axis] * Dim::from(cotangents.len());
+    b.reshape(stacked, &shape)
 }
 
 fn triangle(b: &mut Builder, call: &Call<'_>, keeps: BinaryOp) -> Result<Values> {

@@ -5,8 +5,8 @@ use super::matmul::batched_product;
 use super::operands::{Domain, broadcast_dim};
 use crate::interp::{Evaluation, Sizes, Tensor, array, scalar};
 use crate::ir::{
-    Backward, BinaryOp, Builder, Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, OpView, Reducer,
-    Type, Value,
+    Attrs, Backward, BinaryOp, Builder, Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, OpView,
+    Reducer, Type, Value,
 };
 use crate::shape::{Dim, Facts, Shape};
 use crate::{Result, ensure};
@@ -15,15 +15,41 @@ use crate::{Result, ensure};
 const MAX_OPERANDS: usize = 32;
 
 pub static EINSUM: OpDef =
-    OpDef::primitive("einsum", 1, &["equation"], describe, evaluate).variadic().with_gradient(|b, back| {
+    OpDef::primitive("einsum", 1, &["equation", "stretch"], describe, evaluate).variadic().with_gradient(|b, back| {
         let ranks: Sizes = back.operands.iter().map(|&operand| b.rank(operand)).collect();
-        gradient(&Equation::parse(&back.attrs.text("equation", None)?, &ranks)?, b, back).map(Some)
+        gradient(&equation_of(back.attrs, &ranks)?, b, back).map(Some)
     });
+
+pub(super) fn equation_of(attrs: &Attrs, ranks: &[usize]) -> Result<Equation> {
+    let mut equation = Equation::parse(&attrs.text("equation", None)?, ranks)?;
+    if attrs.flag("stretch")? {
+        equation.broadcast = distinct(equation.operands.iter().flatten());
+    }
+    Ok(equation)
+}
+
+/// The sizes of the dims that have a label.
+fn sizes_of_label<'a>(label: u8, equation: &'a Equation, operands: &'a [&Type]) -> impl Iterator<Item = Dim> + 'a {
+    let dims = equation.operands.iter().zip(operands).flat_map(|(labels, ty)| labels.iter().zip(&ty.shape));
+    dims.filter(move |&(&own, _)| own == label).map(|(_, &size)| size)
+}
+
+/// Whether `stretch = true` would let more sizes through: some letter has dims that may differ, with one of them 1.
+pub fn einsum_may_stretch(equation: &str, operands: &[&Type], facts: &Facts) -> Result<bool> {
+    let ranks: Sizes = operands.iter().map(|ty| ty.rank()).collect();
+    let equation = Equation::parse(equation, &ranks)?;
+    let may_stretch = |&label: &u8| {
+        let full = size_of_label(label, &equation, operands, facts);
+        let sizes: Shape = sizes_of_label(label, &equation, operands).filter(|&size| size != Dim::ONE).collect();
+        let may_differ = sizes.iter().any(|&size| !facts.equal(size, full));
+        may_differ && sizes.iter().any(|&size| !facts.at_most(2.into(), size))
+    };
+    Ok(equation.operands.iter().flatten().filter(|label| !equation.broadcast.contains(label)).any(may_stretch))
+}
 
 /// The size of a label's loop. A dim of size 1 broadcasts; under an ellipsis, so may any other.
 fn size_of_label(label: u8, equation: &Equation, operands: &[&Type], facts: &Facts) -> Dim {
-    let dims = equation.operands.iter().zip(operands).flat_map(|(labels, ty)| labels.iter().zip(&ty.shape));
-    let mut sizes = dims.filter(|dim| *dim.0 == label).map(|dim| *dim.1);
+    let mut sizes = sizes_of_label(label, equation, operands);
     if equation.broadcast.contains(&label) {
         sizes.fold(Dim::ONE, |all, size| broadcast_dim(all, size, facts))
     } else {
@@ -34,7 +60,7 @@ fn size_of_label(label: u8, equation: &Equation, operands: &[&Type], facts: &Fac
 fn describe(op: &OpView<'_>) -> Result<Description> {
     ensure!(op.operands.len() <= MAX_OPERANDS, Unsupported, "more than {MAX_OPERANDS} operands");
     let ranks: Sizes = op.operands.iter().map(|ty| ty.rank()).collect();
-    contraction(&Equation::parse(&op.attrs.text("equation", None)?, &ranks)?, op, true)
+    contraction(&equation_of(op.attrs, &ranks)?, op, true)
 }
 
 /// The nest of an equation: the result's labels, then the summed ones. `lenient` lets any dim of size 1 broadcast.
@@ -64,7 +90,7 @@ pub(super) fn contraction(equation: &Equation, op: &OpView<'_>, lenient: bool) -
     Ok(Description { body: (1..op.operands.len()).fold(Expr::Operand(0), times), ..nest })
 }
 
-fn distinct<'a>(labels: impl IntoIterator<Item = &'a u8>) -> Labels {
+pub(super) fn distinct<'a>(labels: impl IntoIterator<Item = &'a u8>) -> Labels {
     labels.into_iter().copied().collect::<indexmap::IndexSet<u8>>().into_iter().collect()
 }
 
@@ -78,11 +104,11 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let ranks: Sizes = run.operands.iter().map(|x| x.shape().len()).collect();
     let equation = Equation::parse(&run.attrs.text("equation", None)?, &ranks)?;
     for (labels, x) in equation.operands.iter().zip(run.operands) {
-        labels
-            .iter()
-            .zip(x.shape())
-            .filter(|dim| *dim.1 != 1)
-            .for_each(|(&label, &size)| sizes[usize::from(label)] = size);
+        for (&label, &size) in labels.iter().zip(x.shape()) {
+            if size != 1 {
+                sizes[usize::from(label)] = size;
+            }
+        }
     }
     let shape_of = |labels: &[u8]| labels.iter().map(|&label| sizes[usize::from(label)]).collect::<Sizes>();
     // Lays an array out by groups of labels: a repeated label takes a diagonal, and a missing one repeats.
@@ -100,8 +126,8 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     }
     let (mut product, mut held) = factors[0].clone();
     for (number, (x, labels)) in factors.iter().enumerate().skip(1) {
-        let needed =
-            |label| equation.result.contains(label) || factors[number + 1..].iter().any(|x| x.1.contains(label));
+        let comes_later = |label| factors[number + 1..].iter().any(|(_, later)| later.contains(label));
+        let needed = |label| equation.result.contains(label) || comes_later(label);
         let all = distinct(held.iter().chain(labels));
         let (kept, inner): (Labels, Labels) = all.iter().partition(|label| needed(label));
         let (left, columns): (Labels, Labels) = kept.iter().partition(|label| held.contains(label));
@@ -123,7 +149,7 @@ pub(super) fn gradient(equation: &Equation, b: &mut Builder, back: &Backward<'_>
         labels.iter().map(|&label| size_of_label(label, equation, &types, &facts)).collect()
     };
     let (mut terms, mut operands) = (vec![equation.result.clone()], vec![back.cotangent]);
-    for (other, labels) in equation.operands.iter().enumerate().filter(|other| other.0 != back.position) {
+    for (other, labels) in equation.operands.iter().enumerate().filter(|&(other, _)| other != back.position) {
         // A dim that may or may not be 1 is stretched first, since a plain letter would require it to be full.
         let own = |(full, &size): (Dim, &Dim)| if size == Dim::ONE { size } else { full };
         let shape: Shape = shape_of(labels).into_iter().zip(&types[other].shape).map(own).collect();

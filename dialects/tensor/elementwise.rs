@@ -2,6 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
+use super::composite::widely;
 use super::operands::{Domain, broadcast_operands, broadcast_shape};
 use crate::interp::{Evaluation, Tensor, array, scalar};
 use crate::ir::{Backward, BinaryOp, Builder, Description, ElementType, Expr, OpDef, OpView, UnaryOp, Value};
@@ -113,7 +114,7 @@ fn evaluate_where(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let shape = array::broadcast_shape(run.operands.iter().map(Tensor::shape))?;
     let whole = |position: usize| array::broadcast(&run.operands[position], &shape);
     let (condition, a, b) = (whole(0)?, whole(1)?, whole(2)?);
-    let (width, mut bytes) = (a.element().bytes(), b.bytes().to_vec());
+    let (width, mut bytes) = (a.element().bytes(), b.into_bytes()?);
     for ((slot, chosen), &flag) in
         bytes.chunks_exact_mut(width).zip(a.bytes().chunks_exact(width)).zip(condition.bytes())
     {
@@ -126,68 +127,76 @@ fn evaluate_where(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 
 fn unary_gradient(op: UnaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
     let (x, y, g) = (back.operands[0], back.result, back.cotangent);
-    let slope = match op {
+    let slope: fn(&mut Builder, Value, Value) -> Result<Value> = match op {
         UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Not => return Ok(None),
         UnaryOp::Neg => return b.neg(g).map(Some),
         UnaryOp::Log => return b.div(g, x).map(Some),
+        UnaryOp::Exp => return b.mul(g, y).map(Some),
         UnaryOp::Abs => {
             let (negative, positive, flipped) = (b.less(x, 0)?, b.greater(x, 0)?, b.neg(g)?);
             let otherwise = b.select(negative, flipped, 0)?;
             return b.select(positive, g, otherwise).map(Some);
         }
-        UnaryOp::Exp => y,
-        UnaryOp::Sin => b.cos(x)?,
-        UnaryOp::Cos => b.sin(x).and_then(|sine| b.neg(sine))?,
-        UnaryOp::Sqrt => b.div(0.5, y)?,
-        UnaryOp::Rsqrt => b.div(y, x).and_then(|cube| b.mul(cube, -0.5))?,
-        UnaryOp::Tanh => b.mul(y, y).and_then(|square| b.sub(1, square))?,
-        UnaryOp::Atan => {
+        UnaryOp::Sin => |b, x, _| b.cos(x),
+        UnaryOp::Cos => |b, x, _| b.sin(x).and_then(|sine| b.neg(sine)),
+        UnaryOp::Sqrt => |b, _, y| b.div(0.5, y),
+        UnaryOp::Rsqrt => |b, x, y| b.div(y, x).and_then(|cube| b.mul(cube, -0.5)),
+        UnaryOp::Tanh => |b, _, y| b.mul(y, y).and_then(|square| b.sub(1, square)),
+        UnaryOp::Atan => |b, x, _| {
             let square = b.mul(x, x)?;
-            b.add(square, 1).and_then(|sum| b.div(1, sum))?
-        }
-        UnaryOp::Erf => {
-            let exponent = b.mul(x, x).and_then(|square| b.neg(square))?;
-            b.exp(exponent).and_then(|bell| b.mul(bell, FRAC_2_SQRT_PI))?
-        }
+            let sum = b.add(square, 1)?;
+            b.div(1, sum)
+        },
+        UnaryOp::Erf => |b, x, _| {
+            let square = b.mul(x, x)?;
+            let exponent = b.neg(square)?;
+            let bell = b.exp(exponent)?;
+            b.mul(bell, FRAC_2_SQRT_PI)
+        },
     };
-    b.mul(g, slope).map(Some)
+    // A slope may overflow 16 bits where the gradient does not.
+    let gradient = widely(b, &[x, y, g], |b, wide| {
+        let slope = slope(b, wide[0], wide[1])?;
+        b.mul(wide[2], slope)
+    });
+    gradient.map(Some)
 }
 
 fn binary_gradient(op: BinaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
     let (left, right, y, g) = (back.operands[0], back.operands[1], back.result, back.cotangent);
     let (own, other) = (back.operands[back.position], back.operands[1 - back.position]);
+    let exponent = b.function().value(right).literal.and_then(|number| number.as_f64());
+    let in_wide = |b: &mut Builder, gradient: &dyn Fn(&mut Builder, [Value; 4]) -> Result<Value>| {
+        widely(b, &[left, right, y, g], |b, wide| gradient(b, [wide[0], wide[1], wide[2], wide[3]]))
+    };
     Ok(Some(match (op, back.position) {
         (BinaryOp::Add, _) | (BinaryOp::Sub | BinaryOp::Rem, 0) => g,
         (BinaryOp::Sub, _) => b.neg(g)?,
         (BinaryOp::Mul, _) => b.mul(g, other)?,
         (BinaryOp::Div, 0) => b.div(g, right)?,
-        (BinaryOp::Div, _) => {
-            let scaled = b.div(g, right)?;
-            b.mul(scaled, y).and_then(|product| b.neg(product))?
-        }
-        (BinaryOp::Rem, _) => {
-            let quotient = b.sub(y, left).and_then(|whole| b.div(whole, right))?;
-            b.round(quotient).and_then(|quotient| b.mul(g, quotient))?
-        }
-        (BinaryOp::Pow, 0) => {
-            let slope = match b.function().value(right).literal.and_then(|number| number.as_f64()) {
-                Some(0.0) => return Ok(None),
-                Some(2.0) => b.mul(left, 2)?,
-                Some(exponent) => b.pow(left, exponent - 1.0).and_then(|power| b.mul(power, exponent))?,
-                None => {
-                    // With an exponent of 0 the slope is 0 even at a base of 0.
-                    let (flat, lower) = (b.equal(right, 0)?, b.sub(right, 1)?);
-                    let power = b.select(flat, 0, lower).and_then(|exponent| b.pow(left, exponent))?;
-                    b.mul(power, right)?
-                }
-            };
-            b.mul(g, slope)?
-        }
-        (BinaryOp::Pow, _) => {
-            let base = b.equal(left, 0).and_then(|zero| b.select(zero, 1, left))?;
-            let slope = b.log(base).and_then(|logarithm| b.mul(logarithm, y))?;
-            b.mul(g, slope)?
-        }
+        (BinaryOp::Div, _) => in_wide(b, &|b, [_, divisor, quotient, g]| {
+            let scaled = b.div(g, divisor)?;
+            let product = b.mul(scaled, quotient)?;
+            b.neg(product)
+        })?,
+        (BinaryOp::Rem, _) => in_wide(b, &|b, [dividend, divisor, rest, g]| {
+            let removed = b.sub(rest, dividend)?;
+            let times = b.div(removed, divisor)?;
+            let times = b.round(times)?;
+            b.mul(g, times)
+        })?,
+        (BinaryOp::Pow, 0) if exponent == Some(0.0) => return Ok(None),
+        (BinaryOp::Pow, 0) => in_wide(b, &|b, [base, wide_exponent, _, g]| {
+            let slope = slope_of_power(b, base, wide_exponent, exponent)?;
+            b.mul(g, slope)
+        })?,
+        (BinaryOp::Pow, _) => in_wide(b, &|b, [base, _, power, g]| {
+            let is_zero = b.equal(base, 0)?;
+            let base = b.select(is_zero, 1, base)?;
+            let logarithm = b.log(base)?;
+            let slope = b.mul(logarithm, power)?;
+            b.mul(g, slope)
+        })?,
         (BinaryOp::Maximum | BinaryOp::Minimum, _) => {
             let (chosen, tie, half) = (b.equal(own, y)?, b.equal(own, other)?, b.mul(g, 0.5)?);
             let share = b.select(tie, half, g)?;
@@ -195,4 +204,22 @@ fn binary_gradient(op: BinaryOp, b: &mut Builder, back: &Backward<'_>) -> Result
         }
         _ => return Ok(None),
     }))
+}
+
+/// The slope of `pow` in its base. `known` is the exponent, if it is written as a number.
+fn slope_of_power(b: &mut Builder, base: Value, exponent: Value, known: Option<f64>) -> Result<Value> {
+    match known {
+        Some(2.0) => b.mul(base, 2),
+        Some(exponent) => {
+            let power = b.pow(base, exponent - 1.0)?;
+            b.mul(power, exponent)
+        }
+        None => {
+            // With an exponent of 0 the slope is 0 even at a base of 0.
+            let (is_flat, lower) = (b.equal(exponent, 0)?, b.sub(exponent, 1)?);
+            let lower = b.select(is_flat, 0, lower)?;
+            let power = b.pow(base, lower)?;
+            b.mul(power, exponent)
+        }
+    }
 }

@@ -11,7 +11,7 @@ pub(super) type Labels = Vec<u8>;
 pub(super) struct Equation {
     pub operands: Vec<Labels>,
     pub result: Labels,
-    /// The letters that stand for the ellipsis, whose dims broadcast.
+    /// The letters whose dims broadcast even if only the run shows that they are 1: those of the ellipsis.
     pub broadcast: Labels,
 }
 

@@ -3,9 +3,10 @@
 //! `gather` and `scatter` move whole slices: the dims of the indices take the place of `axis`. The `_elements`
 //! forms move single elements, and their indices have as many dims as the tensor.
 
+use super::composite::widely;
 use super::operands::{Domain, shifted};
 use crate::interp::scalar::Number;
-use crate::interp::{Evaluation, Sizes, Tensor, array};
+use crate::interp::{Evaluation, Sizes, Tensor, array, byte_size, reserved};
 use crate::ir::{
     Access, Attrs, Backward, Builder, Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, OpView,
     Outside, Reducer, Value,
@@ -67,7 +68,7 @@ fn describe_gather(unit: Unit, op: &OpView<'_>) -> Result<Description> {
     ensure!(indices.rank() == x.rank(), Invalid, "the indices must have {} dims, not {}", x.rank(), indices.rank());
     let (mut nest, mut access) = (Description::over(x.element, &indices.shape), Description::identity(x.rank()));
     for at in (0..x.rank()).filter(|&at| at != axis && !op.facts.equal(x.shape[at], indices.shape[at])) {
-        nest.requires.push(Constraint::at_most(indices.shape[at], x.shape[at]));
+        nest.conditions.requires.push(Constraint::at_most(indices.shape[at], x.shape[at]));
         access[at] = shifted(&nest, at, x.shape[at], Dim::ZERO, Outside::Never);
     }
     access[axis] = Index::Data(1);
@@ -99,11 +100,12 @@ fn describe_scatter(unit: Unit, op: &OpView<'_>) -> Result<Description> {
 fn places(unit: Unit, run: &Evaluation<'_>) -> Result<(Sizes, Vec<usize>)> {
     let (whole, indices) = (run.operands[0].shape(), &run.operands[1]);
     let axis = run.attrs.axis(whole.len(), Some(0))?;
-    let ((before, size, after), mut places) = (array::around(whole, axis), Vec::new());
+    let (before, size, after) = array::around(whole, axis);
     let shape: Sizes = match unit {
         Unit::Slices => [&whole[..axis], indices.shape(), &whole[axis + 1..]].concat().into(),
         Unit::Elements => indices.shape().into(),
     };
+    let mut places = reserved(byte_size(ElementType::U8, &shape)?)?;
     // Where nothing moves, no index is used and so none is wrong.
     let positions = if shape.contains(&0) { return Ok((shape, places)) } else { array::positions(indices, size)? };
     if unit == Unit::Slices {
@@ -125,8 +127,8 @@ fn evaluate_gather(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
 
 fn evaluate_scatter<N: Number>(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (x, reducer) = (&run.operands[0], reducer(run.attrs)?);
-    let mut values = N::load(x);
-    for (place, update) in places(unit, run)?.1.into_iter().zip(N::load(&run.operands[2])) {
+    let mut values = N::load(x)?;
+    for (place, update) in places(unit, run)?.1.into_iter().zip(N::load(&run.operands[2])?) {
         values[place] = reducer.map_or(update, |reducer| N::binary(reducer.step(), values[place], update, x.element()));
     }
     Ok(vec![N::store(x.element(), x.shape(), values)?])
@@ -167,6 +169,7 @@ fn scatter_gradient(
             let zeros = b.full_like(updates, 0)?;
             b.emit_one(scatter, &[g, indices, zeros], attrs![axis = axis])
         }
+        None if b.ty(indices).count() == Dim::ONE => read(b, g),
         None => {
             // Of several writes to one place, only the last counts.
             let order = b.iota(&[b.ty(updates).count()], 0, ElementType::I64)?;
@@ -188,8 +191,12 @@ fn scatter_gradient(
         Some(_) => {
             let x_chosen = b.equal(x, back.result)?;
             let update_chosen = read(b, back.result).and_then(|extreme| b.equal(updates, extreme))?;
-            let ties = count(b, x_chosen, update_chosen).and_then(|ties| b.cast(ties, b.element(g)))?;
-            let share = b.div(g, ties).and_then(|share| aligned(b, share))?;
+            let ties = count(b, x_chosen, update_chosen)?;
+            let share = widely(b, &[g], |b, wide| {
+                let ties = b.cast(ties, b.element(wide[0]))?;
+                b.div(wide[0], ties)
+            })?;
+            let share = aligned(b, share)?;
             b.select(if back.position == 0 { x_chosen } else { update_chosen }, share, 0)
         }
     }

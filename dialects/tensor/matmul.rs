@@ -5,7 +5,7 @@ use super::equation::{Equation, Labels};
 use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Sizes, Tensor, array, reserved};
 use crate::ir::{Attrs, Backward, Builder, ElementType, OpDef, Value};
-use crate::{Result, ensure, with_number};
+use crate::{Result, ensure, interrupt, with_number};
 
 pub static MATMUL: OpDef = OpDef::primitive(
     "matmul",
@@ -69,13 +69,14 @@ pub(super) fn batched_product(a: &Tensor, b: &Tensor, element: ElementType) -> R
     const BAND: usize = 16;
     fn multiply<N: Number>(a: &Tensor, b: &Tensor, element: ElementType) -> Result<Tensor> {
         let (batch, rows, inner, columns) = (a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]);
-        let (a, b, mut sums) = (N::load(a), N::load(b), reserved(batch * rows * columns)?);
+        let (a, b, mut sums) = (N::load(a)?, N::load(b)?, reserved(batch * rows * columns)?);
         sums.resize(batch * rows * columns, N::ZERO);
         // An empty result may still have very many rows.
         let matrices = if sums.is_empty() { 0 } else { batch };
         for (matrix, first) in
             (0..matrices).flat_map(|matrix| (0..rows).step_by(BAND).map(move |first| (matrix, first)))
         {
+            interrupt::check()?;
             for k in 0..inner {
                 let row_of_b = &b[(matrix * inner + k) * columns..][..columns];
                 for row in (first..rows.min(first + BAND)).map(|row| matrix * rows + row) {
@@ -101,6 +102,6 @@ fn gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
         _ if flip_b => ([g, left], [true, flip_a]),
         _ => ([left, g], [!flip_a, false]),
     };
-    let set = MATMUL.attrs.iter().zip(flips).filter(|flag| flag.1);
+    let set = MATMUL.attrs.iter().zip(flips).filter(|&(_, is_set)| is_set);
     b.emit_one(&MATMUL, &operands, set.fold(Attrs::default(), |attrs, (key, _)| attrs.with(key, true)))
 }

@@ -8,7 +8,8 @@ use crate::shape::Dim;
 
 pub static MEAN: OpDef = OpDef::composite("mean", 1, &["axes", "keepdims"], |b, call| {
     let (x, element) = (call.operands[0], b.element(call.operands[0]));
-    let wide = if element.is_integer() { b.cast(x, ElementType::I64)? } else { b.widened(x)? };
+    let fits_i64 = element.is_integer() && element != ElementType::U64;
+    let wide = if fits_i64 { b.cast(x, ElementType::I64)? } else { b.widened(x)? };
     let total = b.sum(wide, &call.attrs.axes("axes", b.rank(x))?, call.attrs.flag("keepdims")?)?;
     only(b.div(total, count(b, x, call.attrs)?).and_then(|mean| b.cast(mean, element)))
 })

@@ -26,14 +26,20 @@ impl Norm {
     }
 
     fn centred(&self, b: &mut Builder, x: Value) -> Result<Value> {
-        if self.centres { b.mean(x, &self.axes, true).and_then(|mean| b.sub(x, mean)) } else { Ok(x) }
+        if !self.centres {
+            return Ok(x);
+        }
+        let mean = b.mean(x, &self.axes, true)?;
+        b.sub(x, mean)
     }
 
     /// The normalised values, and what they were multiplied by. Centring first keeps a large mean from cancelling.
     fn standardised(&self, b: &mut Builder, x: Value) -> Result<(Value, Value)> {
         let centred = self.centred(b, x)?;
-        let variance = b.mul(centred, centred).and_then(|square| b.mean(square, &self.axes, true))?;
-        let factor = b.add(variance, self.eps).and_then(|variance| b.rsqrt(variance))?;
+        let square = b.mul(centred, centred)?;
+        let variance = b.mean(square, &self.axes, true)?;
+        let variance = b.add(variance, self.eps)?;
+        let factor = b.rsqrt(variance)?;
         Ok((b.mul(centred, factor)?, factor))
     }
 
@@ -45,11 +51,14 @@ impl Norm {
 
 fn normalise(b: &mut Builder, call: &Call<'_>) -> Result<Value> {
     let norm = Norm::new(b, call.operands, call.attrs)?;
-    widely(b, call.operands, |b, v| {
-        let (standard, scale) = (norm.standardised(b, v[0])?.0, norm.parameter(b, v[0], v[1], "the scale")?);
+    widely(b, call.operands, |b, wide| {
+        let (x, scale) = (wide[0], wide[1]);
+        let (standard, _) = norm.standardised(b, x)?;
+        let scale = norm.parameter(b, x, scale, "the scale")?;
         let scaled = b.mul(standard, scale)?;
-        v.get(2)
-            .map_or(Ok(scaled), |&bias| norm.parameter(b, v[0], bias, "the bias").and_then(|bias| b.add(scaled, bias)))
+        let Some(&bias) = wide.get(2) else { return Ok(scaled) };
+        let bias = norm.parameter(b, x, bias, "the bias")?;
+        b.add(scaled, bias)
     })
 }
 
@@ -58,14 +67,18 @@ fn gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
         return Ok(back.cotangent);
     }
     let norm = Norm::new(b, back.operands, back.attrs)?;
-    widely(b, &[back.operands[0], back.operands[1], back.cotangent], |b, v| {
-        let (standard, factor) = norm.standardised(b, v[0])?;
+    widely(b, &[back.operands[0], back.operands[1], back.cotangent], |b, wide| {
+        let (x, scale, cotangent) = (wide[0], wide[1], wide[2]);
+        let (standard, factor) = norm.standardised(b, x)?;
         if back.position == 1 {
-            return b.mul(v[2], standard);
+            return b.mul(cotangent, standard);
         }
-        let g = norm.parameter(b, v[0], v[1], "the scale").and_then(|scale| b.mul(v[2], scale))?;
-        let along = b.mul(g, standard).and_then(|product| b.mean(product, &norm.axes, true))?;
+        let scale = norm.parameter(b, x, scale, "the scale")?;
+        let g = b.mul(cotangent, scale)?;
+        let product = b.mul(g, standard)?;
+        let along = b.mean(product, &norm.axes, true)?;
         let (centred, projection) = (norm.centred(b, g)?, b.mul(standard, along)?);
-        b.sub(centred, projection).and_then(|rest| b.mul(rest, factor))
+        let rest = b.sub(centred, projection)?;
+        b.mul(rest, factor)
     })
 }

@@ -57,7 +57,7 @@ pub(super) fn padded(x: &Tensor, low: &[i64], high: &[i64], value: &Tensor) -> R
         to.push(low.max(0) as usize);
         kept.push((size + low.min(0) + high.min(0)).max(0) as usize);
     }
-    let mut bytes = array::filled(value, &shape)?.bytes().to_vec();
+    let mut bytes = array::filled(value, &shape)?.into_bytes()?;
     array::paste(&mut bytes, &shape, &to, &array::block(x, &from, &kept)?)?;
     Tensor::from_bytes(x.element(), &shape, bytes)
 }

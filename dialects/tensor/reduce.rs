@@ -1,15 +1,14 @@
-//! Reductions, the positions of extremes, and running sums.
+//! Reductions, and the positions of extremes.
 
-use super::SLICE;
+use super::composite::widely;
 use super::operands::Domain;
 use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Sizes, Tensor, array};
 use crate::ir::{
-    Backward, BinaryOp, Builder, Combine, Description, ElementType, FactorKind, Index, OpDef, OpView, Reducer, Type,
-    Value,
+    Backward, Builder, Combine, Description, ElementType, FactorKind, Index, OpDef, OpView, Reducer, Type, Value,
 };
-use crate::shape::{Atom, Constraint, Dim, Relation};
-use crate::{Result, attrs, with_number};
+use crate::shape::{Atom, Constraint, Relation};
+use crate::{Result, with_number};
 
 macro_rules! reductions {
     ($($def:ident = $reducer:ident on $domain:ident),+) => {$(
@@ -38,29 +37,10 @@ macro_rules! locations {
 }
 locations!(ARGMAX = "argmax" of Max, ARGMIN = "argmin" of Min);
 
-pub static CUMSUM: OpDef = OpDef::primitive(
-    "cumsum",
-    1,
-    &["axis"],
-    |op| {
-        let x = op.operands[0];
-        let mut nest = Description::over(Domain::Numbers.common(op.operands)?, &x.shape);
-        nest.factors[op.attrs.axis(x.rank(), None)?].kind = FactorKind::Scanned;
-        Ok(Description {
-            operands: vec![Description::identity(x.rank())],
-            combine: Combine::Fold(Reducer::Sum),
-            ..nest
-        })
-    },
-    |run| with_number!(run.operands[0].element(), running_sum(run)),
-)
-.with_gradient(|b, back| {
-    let axis = back.attrs.axis(b.rank(back.result), None)?;
-    let reversal = attrs![axes = [axis], starts = [-1], ends = [-b.ty(back.result).shape[axis] - 1], steps = [-1]];
-    let reversed = b.emit_one(&SLICE, &[back.cotangent], reversal.clone())?;
-    let summed = b.emit_one(&CUMSUM, &[reversed], attrs![axis = axis])?;
-    b.emit_one(&SLICE, &[summed], reversal).map(Some)
-});
+/// `max`, where the first of equal elements gets the whole gradient, as in the max pools of PyTorch and Paddle.
+pub static FIRST_MAX: OpDef =
+    OpDef::composite("first_max", 1, &["axes", "keepdims"], |b, call| b.emit(&MAX, call.operands, call.attrs.clone()))
+        .with_gradient(|b, back| first_max_gradient(b, back).map(Some));
 
 /// The operation that folds with this reducer's [step](Reducer::step).
 pub fn reduction_def(reducer: Reducer) -> &'static OpDef {
@@ -111,7 +91,7 @@ fn describe_locate(reducer: Reducer, op: &OpView<'_>) -> Result<Description> {
     };
     // One rank's block may be empty, and gives 0; the whole dim may not.
     if !size.mentions(&mut |atom| matches!(atom, Atom::Coord(..))) {
-        nest.requires.push(Constraint::new(size, Relation::AtLeast, 1));
+        nest.conditions.requires.push(Constraint::new(size, Relation::AtLeast, 1));
     }
     (nest.combine, nest.ty.element) = (Combine::Locate(reducer), ElementType::I64);
     Ok(nest)
@@ -123,7 +103,7 @@ fn groups<N: Number>(x: &Tensor, axes: &[usize], keepdims: bool) -> Result<(Vec<
     perm.sort_by_key(|axis| axes.contains(axis));
     let size = |(axis, &size): (usize, &usize)| if axes.contains(&axis) { keepdims.then_some(1) } else { Some(size) };
     let length = axes.iter().map(|&axis| x.shape()[axis]).product();
-    Ok((N::load(&array::transpose(x, &perm)?), length, x.shape().iter().enumerate().filter_map(size).collect()))
+    Ok((N::load(&array::transpose(x, &perm)?)?, length, x.shape().iter().enumerate().filter_map(size).collect()))
 }
 
 fn fold<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
@@ -150,15 +130,6 @@ fn locate<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tenso
     Ok(vec![Tensor::from_i64(ElementType::I64, &shape, positions)?])
 }
 
-fn running_sum<N: Number>(run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let x = &run.operands[0];
-    let ((_, size, after), mut values) = (array::around(x.shape(), run.attrs.axis(x.shape().len(), None)?), N::load(x));
-    for at in (0..values.len()).filter(|at| at / after % size > 0) {
-        values[at] = N::binary(BinaryOp::Add, values[at - after], values[at], x.element());
-    }
-    Ok(vec![N::store(x.element(), x.shape(), values)?])
-}
-
 /// A reduction's result or its gradient, with the reduced dims back as dims of size 1.
 pub(super) fn with_kept_dims(b: &mut Builder, back: &Backward<'_>, reduced: Value) -> Result<Value> {
     let axes = back.attrs.axes("axes", b.rank(back.operands[0]))?;
@@ -168,23 +139,57 @@ pub(super) fn with_kept_dims(b: &mut Builder, back: &Backward<'_>, reduced: Valu
 fn fold_gradient(reducer: Reducer, b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
     let (x, g) = (back.operands[0], with_kept_dims(b, back, back.cotangent)?);
     let axes = back.attrs.axes("axes", b.rank(x))?;
-    let count = |b: &mut Builder, flags| b.cast(flags, ElementType::I64).and_then(|ones| b.sum(ones, &axes, true));
     match reducer {
         Reducer::Sum => b.broadcast(g, &b.shape(x)),
-        Reducer::Prod => {
-            // The product of the others, without dividing by 0.
-            let zero = b.equal(x, 0)?;
-            let (zeros, own, safe) = (count(b, zero)?, b.cast(zero, ElementType::I64)?, b.select(zero, 1, x)?);
-            let (others_nonzero, product) = (b.equal(zeros, own)?, b.reduce(Reducer::Prod, safe, &axes, true)?);
-            let gradient = b.div(product, safe).and_then(|others| b.mul(g, others))?;
-            b.select(others_nonzero, gradient, 0)
-        }
+        Reducer::Prod => widely(b, &[x, g], |b, wide| product_gradient(b, wide[0], wide[1], &axes)),
         _ => {
             // Equal extremes share the gradient.
-            let chosen = with_kept_dims(b, back, back.result).and_then(|extreme| b.equal(x, extreme))?;
-            let (ties, wide) = (count(b, chosen)?, b.widened(g)?);
-            let share = b.cast(ties, b.element(wide)).and_then(|ties| b.div(wide, ties))?;
-            b.cast(share, b.element(x)).and_then(|share| b.select(chosen, share, Dim::ZERO))
+            let is_chosen = is_extreme(b, back)?;
+            let ties = count(b, is_chosen, &axes)?;
+            let share = widely(b, &[g], |b, wide| {
+                let ties = b.cast(ties, b.element(wide[0]))?;
+                b.div(wide[0], ties)
+            })?;
+            b.select(is_chosen, share, 0)
         }
     }
+}
+
+fn count(b: &mut Builder, flags: Value, axes: &[usize]) -> Result<Value> {
+    let ones = b.cast(flags, ElementType::I64)?;
+    b.sum(ones, axes, true)
+}
+
+/// Where the operand of a `max` or a `min` equals its result.
+fn is_extreme(b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
+    let extreme = with_kept_dims(b, back, back.result)?;
+    b.equal(back.operands[0], extreme)
+}
+
+/// `g` times the product of the other elements, without dividing by 0.
+fn product_gradient(b: &mut Builder, x: Value, g: Value, axes: &[usize]) -> Result<Value> {
+    let is_zero = b.equal(x, 0)?;
+    let (zeros, own_zeros) = (count(b, is_zero, axes)?, b.cast(is_zero, ElementType::I64)?);
+    let safe = b.select(is_zero, 1, x)?;
+    let (others_are_nonzero, product) = (b.equal(zeros, own_zeros)?, b.reduce(Reducer::Prod, safe, axes, true)?);
+    let others = b.div(product, safe)?;
+    let gradient = b.mul(g, others)?;
+    b.select(others_are_nonzero, gradient, 0)
+}
+
+fn first_max_gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Value> {
+    let (shape, g) = (b.shape(back.operands[0]), with_kept_dims(b, back, back.cotangent)?);
+    let mut axes = back.attrs.axes("axes", shape.len())?;
+    axes.sort_unstable();
+    // Numbers the elements that are reduced together, in row-major order.
+    let mut number = b.full(&shape, 0, ElementType::I64)?;
+    for &axis in &axes {
+        let (outer, inner) = (b.mul(number, shape[axis])?, b.iota(&shape, axis, ElementType::I64)?);
+        number = b.add(outer, inner)?;
+    }
+    let is_greatest = is_extreme(b, back)?;
+    let candidates = b.select(is_greatest, number, i64::MAX)?;
+    let first = b.min(candidates, &axes, true)?;
+    let is_first = b.equal(number, first)?;
+    b.select(is_first, g, 0)
 }

@@ -35,22 +35,22 @@ fn target(x: &Type, attrs: &Attrs, facts: &Facts) -> Result<Shape> {
 type Pending = VecDeque<(usize, Dim)>;
 
 /// A factor, and the dims that it is part of. It has no operand dim where the two sides share nothing.
-struct Piece {
+struct PlacedFactor {
     size: Dim,
     from: Option<usize>,
     to: usize,
 }
 
 fn pending(shape: &[Dim]) -> Pending {
-    shape.iter().copied().enumerate().filter(|dim| dim.1 != Dim::ONE).collect()
+    shape.iter().copied().enumerate().filter(|&(_, size)| size != Dim::ONE).collect()
 }
 
 fn count(dims: &Pending) -> Dim {
-    dims.iter().map(|dim| dim.1).product()
+    dims.iter().map(|&(_, size)| size).product()
 }
 
 /// Takes common factors off the major or the minor end of both sides, for as long as there are any.
-fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec<Piece> {
+fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec<PlacedFactor> {
     let mut pieces = Vec::new();
     while !from.is_empty() && !to.is_empty() {
         let (i, j) = if minor { (from.len() - 1, to.len() - 1) } else { (0, 0) };
@@ -62,10 +62,10 @@ fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec
             (size, a.exact_div(size).zip(b.exact_div(size)).filter(|_| size != Dim::ONE && size != Dim::from(-1)))
         };
         let Some(rests) = rests else { break };
-        pieces.push(Piece { size, from: Some(from[i].0), to: to[j].0 });
+        pieces.push(PlacedFactor { size, from: Some(from[i].0), to: to[j].0 });
         for (side, at, rest) in [(&mut *from, i, rests.0), (&mut *to, j, rests.1)] {
             side[at].1 = rest;
-            side.retain(|dim| dim.1 != Dim::ONE);
+            side.retain(|&(_, size)| size != Dim::ONE);
         }
     }
     pieces
@@ -73,8 +73,9 @@ fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec
 
 /// Takes the fewest leading dims off both sides that provably hold equally many elements, or else all of them.
 fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, Pending) {
-    let totals =
-        |dims: &Pending| -> Vec<Dim> { (1..=dims.len()).map(|n| dims.iter().take(n).map(|d| d.1).product()).collect() };
+    let totals = |dims: &Pending| -> Vec<Dim> {
+        (1..=dims.len()).map(|n| dims.iter().take(n).map(|&(_, size)| size).product()).collect()
+    };
     let (left, right) = (totals(from), totals(to));
     let ends =
         left.iter().enumerate().find_map(|(i, &a)| Some((i + 1, right.iter().position(|&b| facts.equal(a, b))? + 1)));
@@ -85,7 +86,7 @@ fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, 
 fn describe(op: &OpView<'_>) -> Result<Description> {
     let (x, facts) = (op.operands[0], op.facts);
     let shape = target(x, op.attrs, facts)?;
-    let is_certain = |nest: &Description| nest.requires.iter().all(|need| facts.decide(need) == Some(true));
+    let is_certain = |nest: &Description| nest.conditions.requires.iter().all(|need| facts.decide(need) == Some(true));
     let by_facts = factored(op, shape.clone(), facts);
     if facts.constraints().len() == 0 || by_facts.as_ref().is_ok_and(is_certain) {
         return by_facts;
@@ -114,24 +115,24 @@ fn factored(op: &OpView<'_>, shape: Shape, known: &Facts) -> Result<Description>
             let need = Constraint::equal(count(&left), count(&right));
             let possible = facts.decide(&need) != Some(false);
             ensure!(possible, Invalid, "cannot reshape {} to {}", List(&x.shape), List(&op.attrs.dims("shape")?));
-            nest.requires.push(need);
+            nest.conditions.requires.push(need);
         }
         let start = pieces.len();
         if right.len() == 1 && left.len() > 1 {
-            pieces.extend(left.iter().map(|&(from, size)| Piece { size, from: Some(from), to: right[0].0 }));
+            pieces.extend(left.iter().map(|&(from, size)| PlacedFactor { size, from: Some(from), to: right[0].0 }));
         } else {
             let from = (left.len() == 1).then(|| left[0].0);
-            pieces.extend(right.iter().map(|&(to, size)| Piece { size, from, to }));
+            pieces.extend(right.iter().map(|&(to, size)| PlacedFactor { size, from, to }));
             if left.len() > 1 {
-                tangles.push((left.iter().map(|dim| dim.0).collect::<Sizes>(), start..pieces.len()));
+                tangles.push((left.iter().map(|&(axis, _)| axis).collect::<Sizes>(), start..pieces.len()));
             }
         }
         pieces.extend(minor.into_iter().rev());
     }
-    let factors_where = |test: &dyn Fn(usize, &Piece) -> bool| -> SmallVec<[usize; 4]> {
+    let factors_where = |test: &dyn Fn(usize, &PlacedFactor) -> bool| -> SmallVec<[usize; 4]> {
         (0..pieces.len()).filter(|&factor| test(factor, &pieces[factor])).collect()
     };
-    let product = |test: &dyn Fn(usize, &Piece) -> bool| Index::Product(factors_where(test)[..].into());
+    let product = |test: &dyn Fn(usize, &PlacedFactor) -> bool| Index::Product(factors_where(test)[..].into());
     let mut access: Access = (0..x.rank()).map(|axis| product(&|_, piece| piece.from == Some(axis))).collect();
     for (axes, core) in tangles {
         let factors =
@@ -144,6 +145,9 @@ fn factored(op: &OpView<'_>, shape: Shape, known: &Facts) -> Result<Description>
     for piece in &pieces {
         nest.factor(piece.size, FactorKind::Parallel);
     }
+    // A dim that is made out of nothing has size 1 on every rank, however it is written.
+    let read: Vec<usize> = access.iter().flat_map(Index::factors).collect();
+    (0..pieces.len()).filter(|factor| !read.contains(factor)).for_each(|factor| nest.keep_whole(factor));
     nest.result = (0..shape.len()).map(|axis| product(&|_, piece| piece.to == axis)).collect();
     (nest.operands, nest.ty.shape) = (vec![access], shape);
     Ok(nest)

@@ -37,13 +37,11 @@ impl Builder {
         shift_left => SHIFT_LEFT, shift_right => SHIFT_RIGHT, matmul => MATMUL,
     }
 
-    #[doc(hidden)]
-    pub fn unary(&mut self, op: UnaryOp, x: impl Into<Operand>) -> Result<Value> {
+    pub(crate) fn unary(&mut self, op: UnaryOp, x: impl Into<Operand>) -> Result<Value> {
         self.apply(unary_def(op), &[x.into()], Attrs::default())
     }
 
-    #[doc(hidden)]
-    pub fn binary(&mut self, op: BinaryOp, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Value> {
+    pub(crate) fn binary(&mut self, op: BinaryOp, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Value> {
         self.apply(binary_def(op), &[a.into(), b.into()], Attrs::default())
     }
 
@@ -58,8 +56,7 @@ impl Builder {
     }
 
     /// A 16-bit float as f32, and anything else as it is.
-    #[doc(hidden)]
-    pub fn widened(&mut self, x: Value) -> Result<Value> {
+    pub(crate) fn widened(&mut self, x: Value) -> Result<Value> {
         self.cast(x, self.element(x).accumulator())
     }
 
@@ -68,8 +65,7 @@ impl Builder {
         self.emit_one(&FULL, &[], attrs![shape = shape, value = value.into(), dtype = dtype])
     }
 
-    #[doc(hidden)]
-    pub fn full_like(&mut self, x: Value, value: impl Into<Scalar>) -> Result<Value> {
+    pub(crate) fn full_like(&mut self, x: Value, value: impl Into<Scalar>) -> Result<Value> {
         self.full(&self.shape(x), value, self.element(x))
     }
 
@@ -79,8 +75,7 @@ impl Builder {
     }
 
     /// Elements listed in row-major order. They may depend on sizes.
-    #[doc(hidden)]
-    pub fn constant(&mut self, shape: &[Dim], values: &[Scalar], dtype: ElementType) -> Result<Value> {
+    pub(crate) fn constant(&mut self, shape: &[Dim], values: &[Scalar], dtype: ElementType) -> Result<Value> {
         self.emit_one(&CONSTANT, &[], attrs![shape = shape, values = values, dtype = dtype])
     }
 
@@ -117,8 +112,7 @@ impl Builder {
     }
 
     /// `size` elements from `start` along one axis, which must lie inside the dim: a `pad` that only removes.
-    #[doc(hidden)]
-    pub fn narrow(&mut self, x: Value, axis: usize, start: Dim, size: Dim) -> Result<Value> {
+    pub(crate) fn narrow(&mut self, x: Value, axis: usize, start: Dim, size: Dim) -> Result<Value> {
         self.pad_axis(x, axis, -start, start + size - self.ty(x).shape[axis], 0)
     }
 
@@ -130,8 +124,14 @@ impl Builder {
         self.emit_one(&PAD, &[x], attrs![low = low, high = high, value = value.into()])
     }
 
-    #[doc(hidden)]
-    pub fn pad_axis(&mut self, x: Value, axis: usize, low: Dim, high: Dim, value: impl Into<Scalar>) -> Result<Value> {
+    pub(crate) fn pad_axis(
+        &mut self,
+        x: Value,
+        axis: usize,
+        low: Dim,
+        high: Dim,
+        value: impl Into<Scalar>,
+    ) -> Result<Value> {
         let only = |amount| (0..self.rank(x)).map(|at| if at == axis { amount } else { Dim::ZERO }).collect::<Vec<_>>();
         self.pad(x, &only(low), &only(high), value)
     }
@@ -142,8 +142,7 @@ impl Builder {
     }
 
     /// Adds nothing if there are no axes.
-    #[doc(hidden)]
-    pub fn reduce(&mut self, reducer: Reducer, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
+    pub(crate) fn reduce(&mut self, reducer: Reducer, x: Value, axes: &[usize], keepdims: bool) -> Result<Value> {
         if axes.is_empty() { Ok(x) } else { self.emit_one(reduction_def(reducer), &[x], reduced(axes, keepdims)) }
     }
 
@@ -172,8 +171,7 @@ impl Builder {
         self.emit_one(&GATHER, &[x, indices], attrs![axis = axis])
     }
 
-    #[doc(hidden)]
-    pub fn gather_elements(&mut self, x: Value, indices: Value, axis: usize) -> Result<Value> {
+    pub(crate) fn gather_elements(&mut self, x: Value, indices: Value, axis: usize) -> Result<Value> {
         self.emit_one(&GATHER_ELEMENTS, &[x, indices], attrs![axis = axis])
     }
 

@@ -1,9 +1,9 @@
 //! `slice`: Python's slicing, which counts negative bounds from the end and clamps them.
 
-use super::SCATTER;
 use super::operands::shifted;
+use super::overlap_add::refolded;
 use crate::interp::{Evaluation, Sizes, Tensor, array};
-use crate::ir::{Attrs, Backward, Builder, Description, ElementType, Index, OpDef, OpView, Outside, Value};
+use crate::ir::{Attrs, Backward, Builder, Description, Index, OpDef, OpView, Outside, Value};
 use crate::shape::{Dim, Facts};
 use crate::{Result, attrs, ensure};
 
@@ -91,18 +91,16 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 fn gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
     let (whole, mut g) = (b.shape(back.operands[0]), back.cotangent);
     for Span { axis, mut first, step, length } in spans(&whole, back.attrs, &b.function().facts)? {
-        if step == -1 {
+        if step < 0 {
             g = b.emit_one(&SLICE, &[g], attrs![axes = [axis], starts = [-1], ends = [-length - 1], steps = [-1]])?;
-            first = first - length + 1;
+            first = first + (length - 1) * step;
         }
         g = if step.abs() == 1 {
             b.pad_axis(g, axis, first, whole[axis] - first - b.ty(g).shape[axis], 0)?
         } else {
-            let mut shape = b.shape(g);
+            let (windows, mut shape) = (b.unsqueeze(g, &[whole.len()])?, b.shape(g));
             shape[axis] = whole[axis];
-            let (zeros, counts) = (b.full(&shape, 0, b.element(g))?, b.iota(&[length], 0, ElementType::I64)?);
-            let positions = b.mul(counts, step).and_then(|distance| b.add(distance, first))?;
-            b.emit_one(&SCATTER, &[zeros, positions, g], attrs![axis = axis, reduce = "sum"])?
+            refolded(b, windows, &shape, &attrs![axes = [axis], strides = [step.abs()], low = [-first]])?
         };
     }
     Ok(Some(g))

@@ -4,29 +4,51 @@
 
 use smallvec::smallvec;
 
-use super::SCATTER;
+use super::overlap_add::refolded;
 use super::pad::{amounts, filling_gaps, outside, padded};
 use crate::interp::{Evaluation, Sizes, Tensor, array};
-use crate::ir::{Attrs, Backward, Builder, Description, ElementType, Index, OpDef, OpView, Value};
-use crate::shape::Dim;
-use crate::{Result, attrs, ensure};
+use crate::ir::{Attrs, BlockView, Description, FactorId, Index, OpDef, OpView, Outside};
+use crate::shape::{Dim, Facts};
+use crate::{Result, ensure};
 
 const ATTRS: &[&str] = &["axes", "sizes", "strides", "dilations", "low", "high", "value"];
 
-pub static UNFOLD: OpDef = OpDef::primitive("unfold", 1, ATTRS, describe, evaluate).with_gradient(gradient);
+pub static UNFOLD: OpDef = OpDef::primitive("unfold", 1, ATTRS, describe, evaluate)
+    .with_gradient(|b, back| refolded(b, back.cotangent, &b.shape(back.operands[0]), back.attrs).map(Some))
+    .with_block_attrs(|block| unpadded_along_halos(block, &["low", "high"]));
 
 /// How the window moves along one axis.
 #[derive(Clone, Copy)]
-struct Slide {
-    axis: usize,
-    size: Dim,
-    stride: i64,
-    dilation: i64,
-    low: Dim,
+pub(super) struct Slide {
+    pub axis: usize,
+    pub size: Dim,
+    pub stride: i64,
+    pub dilation: i64,
+    pub low: Dim,
     high: Dim,
 }
 
-fn slides(attrs: &Attrs, rank: usize) -> Result<Vec<Slide>> {
+impl Slide {
+    /// The distance from the start of the first of `count` windows to the end of the last.
+    pub fn covered(self, count: Dim) -> Dim {
+        (count - 1) * self.stride + (self.size - 1) * self.dilation + 1
+    }
+
+    /// Where `count` windows lie in a dim of `whole`. The factor that counts them is the axis.
+    pub fn index(self, count: Dim, whole: Dim, within: FactorId, outside: Outside, facts: &Facts) -> Index {
+        let Self { axis, size, stride, dilation, low, high } = self;
+        let tiles = low == Dim::ZERO && high == Dim::ZERO && size == stride.into() && facts.equal(count * size, whole);
+        if tiles && size == Dim::ONE {
+            Index::factor(axis)
+        } else if tiles && dilation == 1 {
+            Index::Product(smallvec![axis, within])
+        } else {
+            Index::window(&[(axis, stride.into()), (within, dilation.into())], -low, outside)
+        }
+    }
+}
+
+pub(super) fn slides(attrs: &Attrs, rank: usize) -> Result<Vec<Slide>> {
     let axes = attrs.axes("axes", rank)?;
     let (sizes, (low, high)) = (attrs.dims_of_length("sizes", axes.len(), None)?, amounts(attrs, axes.len())?);
     let strides = attrs.ints_of_length("strides", axes.len(), Some(1))?;
@@ -57,19 +79,24 @@ fn describe(op: &OpView<'_>) -> Result<Description> {
         ensure!(fits, Invalid, "a window of {size} does not fit in a dim of {}", x.shape[axis]);
     }
     let (mut nest, mut access) = (Description::over(x.element, &shape), Description::identity(x.rank()));
-    for Slide { axis, size, stride, dilation, low, high } in slides {
-        let (within, unpadded) = (nest.parallel_dim(size), low == Dim::ZERO && high == Dim::ZERO);
-        let tiles = unpadded && size == stride.into() && op.facts.equal(shape[axis] * size, x.shape[axis]);
-        access[axis] = if tiles && size == Dim::ONE {
-            Index::factor(axis)
-        } else if tiles && dilation == 1 {
-            Index::Product(smallvec![axis, within])
-        } else {
-            Index::window(&[(axis, stride.into()), (within, dilation.into())], -low, outside(op, low, high))
-        };
+    for slide in slides {
+        let (axis, within) = (slide.axis, nest.parallel_dim(slide.size));
+        nest.keep_whole(within);
+        access[axis] = slide.index(shape[axis], x.shape[axis], within, outside(op, slide.low, slide.high), op.facts);
     }
     nest.operands.push(access);
     filling_gaps(nest, op)
+}
+
+/// The attributes with these amounts of padding set to 0 where a halo has brought it along.
+pub(super) fn unpadded_along_halos(block: &BlockView<'_>, keys: &[&'static str]) -> Result<Attrs> {
+    let (mut attrs, axes) = (block.attrs.clone(), block.attrs.axes("axes", block.operands[0].rank())?);
+    for &key in keys.iter().filter(|_| !block.halos.is_empty()) {
+        let amounts = axes.iter().zip(attrs.dims_of_length(key, axes.len(), Some(0))?);
+        let left = amounts.map(|(axis, amount)| if block.halos.contains(axis) { Dim::ZERO } else { amount });
+        attrs = attrs.with(key, left.collect::<Vec<_>>());
+    }
+    Ok(attrs)
 }
 
 fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
@@ -92,22 +119,4 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         steps[axis] = steps[axis].wrapping_mul(stride as isize);
     }
     Ok(vec![array::strided(&x, &shape, 0, &steps)?])
-}
-
-/// Adds each window back where it came from, one axis at a time.
-fn gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
-    let (whole, mut g) = (b.shape(back.operands[0]), back.cotangent);
-    for Slide { axis, size, stride, dilation, low, high } in slides(back.attrs, whole.len())?.into_iter().rev() {
-        let (mut shape, mut perm): (_, Sizes) = (b.shape(g), (0..b.rank(g) - 1).collect());
-        perm.insert(axis + 1, perm.len());
-        let grid = [shape[axis], size];
-        let starts = b.iota(&grid, 0, ElementType::I64).and_then(|window| b.mul(window, stride))?;
-        let offsets = b.iota(&grid, 1, ElementType::I64).and_then(|within| b.mul(within, dilation))?;
-        shape[axis] = low + whole[axis] + high;
-        shape.pop();
-        let operands = [b.full(&shape, 0, b.element(g))?, b.add(starts, offsets)?, b.transpose(g, &perm)?];
-        let summed = b.emit_one(&SCATTER, &operands, attrs![axis = axis, reduce = "sum"])?;
-        g = b.pad_axis(summed, axis, -low, -high, 0)?;
-    }
-    Ok(Some(g))
 }

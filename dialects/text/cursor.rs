@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
+
 use crate::dist::Mesh;
 use crate::name::is_word_byte;
 use crate::shape::Dim;
@@ -20,11 +22,14 @@ pub(super) struct Cursor<'a> {
     pub meshes: Vec<Mesh>,
     /// The symbols that stand for each `?` read so far.
     pub unknowns: Vec<Dim>,
+    /// The sizes that `let` lines have named.
+    pub sizes: FxHashMap<&'a str, Dim>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(source: &'a str, meshes: &[Mesh]) -> Self {
-        let mut cursor = Self { source, offset: 0, taken_to: 0, nesting: 0, meshes: meshes.into(), unknowns: vec![] };
+        let (meshes, unknowns, sizes) = (meshes.into(), Vec::new(), FxHashMap::default());
+        let mut cursor = Self { source, offset: 0, taken_to: 0, nesting: 0, meshes, unknowns, sizes };
         cursor.advance(if source.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 });
         cursor
     }

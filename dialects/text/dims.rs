@@ -19,8 +19,16 @@ impl Cursor<'_> {
     }
 
     pub(super) fn integer(&mut self) -> Result<i64> {
+        self.parsed("an integer of at most 64 bits")
+    }
+
+    pub(super) fn unsigned(&mut self) -> Result<u64> {
+        self.parsed("a value of u64")
+    }
+
+    fn parsed<T: std::str::FromStr>(&mut self, what: &str) -> Result<T> {
         let token = number_token(self.rest());
-        let value = token.parse().map_err(|_| self.expected("an integer of at most 64 bits"))?;
+        let value = token.parse().map_err(|_| self.expected(what))?;
         self.advance(token.len());
         Ok(value)
     }
@@ -69,7 +77,10 @@ impl Cursor<'_> {
             return Err(self.expected("a number or a symbol"));
         }
         let (start, word) = (self.offset, self.word("a symbol")?);
-        if self.peek("(") { self.call(word).map_err(|error| error.at(start)) } else { Ok(Dim::symbol(word)) }
+        if self.peek("(") {
+            return self.call(word).map_err(|error| error.at(start));
+        }
+        Ok(self.sizes.get(word).copied().unwrap_or_else(|| Dim::symbol(word)))
     }
 
     fn call(&mut self, function: &str) -> Result<Dim> {

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::Cursor;
 use crate::interp::Tensor;
 use crate::ir::{
-    self, Attr, Attrs, Block, Builder, ElementType, Function, OpDef, Operand, Origin, Output, Scalar, Type, Value,
-    Weight,
+    self, Attr, Attrs, Block, Builder, Choice, ElementType, Function, OpDef, Operand, Origin, Output, Scalar, Type,
+    Value, Weight,
 };
 use crate::shape::{Bindings, Constraint, Dim};
 use crate::{Quoted, Result, bail, did_you_mean, ensure, error};
@@ -17,6 +17,7 @@ use crate::{Quoted, Result, bail, did_you_mean, ensure, error};
 pub(super) fn read(cursor: Cursor<'_>) -> Result<Function> {
     let mut reader = Reader { cursor, builder: Builder::new(""), visible: FxHashMap::default(), stale: false };
     reader.meshes()?;
+    reader.cursor.named_sizes()?;
     reader.function()?;
     if !reader.cursor.rest().is_empty() {
         return Err(reader.cursor.expected("the end of the file, which holds one function"));
@@ -93,7 +94,7 @@ impl<'a> Reader<'a> {
         };
         let global = self.cursor.eat_keyword("of").then(|| self.cursor.ty()).transpose()?;
         let global = global.map(|ty| self.builder.checked(&ty)).transpose().map_err(|error| error.at(start))?;
-        self.builder.function_mut().outputs.push(Output { name, value, global });
+        self.builder.function_mut().outputs.push(Output { global, ..Output::new(&name, value) });
         Ok(())
     }
 
@@ -109,12 +110,23 @@ impl<'a> Reader<'a> {
     fn statements(&mut self, end: &str) -> Result<Vec<Arc<str>>> {
         let mut defined = Vec::new();
         while !self.cursor.eat_keyword(end) {
+            crate::interrupt::check()?;
             if self.cursor.peek("%") {
                 let start = self.cursor.offset;
                 self.operation(&mut defined).map_err(|error| error.at(start))?;
+            } else if self.cursor.eat_keyword("share") {
+                let (start, value) = (self.cursor.offset, self.used_value()?);
+                let ty = self.cursor.shared_type(&self.builder.function().facts).map_err(|error| error.at(start))?;
+                self.builder.function_mut().choices.add(value, Choice::Share(ty));
             } else if end == "return" && self.cursor.eat_keyword("assume") {
                 self.assumption()?;
                 self.stale = true;
+            } else if end == "return" && self.cursor.eat_keyword("recompute") {
+                let names = self.cursor.separated(Cursor::value_name)?;
+                self.builder.function_mut().unkept.recompute.extend(names.into_iter().map(Arc::from));
+            } else if end == "return" && self.cursor.eat_keyword("regather") {
+                let names = self.cursor.separated(Cursor::value_name)?;
+                self.builder.function_mut().unkept.regather.extend(names.into_iter().map(Arc::from));
             } else {
                 return Err(self.cursor.expected(&format!("an operation or `{end}`")));
             }
@@ -162,6 +174,9 @@ impl<'a> Reader<'a> {
         }
         for (&result, stated) in results.iter().zip(&declared) {
             self.constrain(result, stated, &unknowns, &origin).map_err(|error| error.at(types_start))?;
+        }
+        while let Some(choice) = self.cursor.choice_about(def.name, &self.builder.function().facts)? {
+            self.builder.function_mut().choices.add(results[0], choice);
         }
         for (name, result) in names.iter().zip(results) {
             defined.push(self.define(name, result)?);
@@ -247,10 +262,6 @@ impl<'a> Reader<'a> {
         self.builder.end_region(&results)
     }
 
-    fn reads_back_as(&self, dim: Dim, written: Dim) -> bool {
-        Cursor::new(&dim.to_string(), &self.cursor.meshes).whole(Cursor::dim).is_ok_and(|again| again == written)
-    }
-
     /// Holds a result to the type written for it. What only a run can show becomes a fact.
     fn constrain(&mut self, result: Value, stated: &Type, unknowns: &[Dim], origin: &Origin) -> Result<()> {
         let inferred = self.builder.ty(result).clone();
@@ -268,15 +279,13 @@ impl<'a> Reader<'a> {
             match self.builder.function().facts.decide(&agreement) {
                 Some(true) => {}
                 Some(false) => return Err(mismatch()),
-                // Reading a long expression can shorten it further than inference did.
-                None if self.reads_back_as(actual, written) => {}
                 None => {
                     self.builder.assume(agreement)?;
                     self.stale = true;
                 }
             }
         }
-        let actual = |dim: Dim| pairs().find(|pair| pair.0 == dim).map_or(dim, |pair| pair.1);
+        let actual = |dim: Dim| pairs().find(|&(written, _)| written == dim).map_or(dim, |(_, inferred)| inferred);
         let dist = stated.dist.as_ref().map(|layout| layout.map_dims(|dim| self.builder.simplify(actual(dim))));
         dist.iter().try_for_each(|layout| layout.validate(&inferred, &self.builder.function().facts))?;
         self.builder.function_mut().value_mut(result).ty = self.builder.shared(inferred.with_dist(dist));
@@ -303,6 +312,10 @@ fn read_weight(cursor: &mut Cursor<'_>, ty: &Type) -> Result<Weight> {
         let offset = u64::try_from(cursor.integer()?).map_err(|_| error!(Invalid, "an offset cannot be negative"))?;
         cursor.expect(")")?;
         return Ok(Weight { data: None, file: Some((path.into(), offset)) });
+    }
+    if ty.element == ElementType::U64 {
+        let numbers = cursor.list("[", "]", |cursor| cursor.unsigned())?;
+        return Ok(Weight { data: Some(Tensor::new(&shape, numbers)?), file: None });
     }
     let numbers = cursor.list("[", "]", |cursor| {
         let (start, number) = (cursor.offset, cursor.scalar()?);

@@ -1,10 +1,12 @@
 //! The text format. Printing, parsing and printing again gives the same text.
 
+mod choices;
 mod cursor;
 mod dims;
 mod function;
 mod names;
 mod print;
+mod sizes;
 mod types;
 
 pub use names::value_names;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::value_names;
 use crate::Quoted;
-use crate::ir::{Attr, Block, ElementType, Function, Op, Scalar, Value, Weight};
+use crate::ir::{Attr, Block, Choice, ElementType, Function, Op, Scalar, Value, Weight};
 
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -47,9 +47,10 @@ impl Printer<'_> {
     }
 
     fn function(self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Function { name, meshes, params, facts, ops, outputs, .. } = self.function;
+        let Function { name, meshes, params, facts, ops, outputs, unkept, .. } = self.function;
         meshes.iter().try_for_each(|mesh| writeln!(f, "{mesh}"))?;
         f.write_str(if meshes.is_empty() { "" } else { "\n" })?;
+        super::sizes::write_named_sizes(f, self.function)?;
         write!(f, "func {}({}", Quoted(name), if params.is_empty() { "" } else { "\n" })?;
         for param in params {
             f.write_str("  ")?;
@@ -64,6 +65,10 @@ impl Printer<'_> {
             fact.origin.iter().try_for_each(|origin| write!(f, " from {}", Attr::Text(origin.clone())))?;
             f.write_str("\n")?;
         }
+        for (keyword, names) in [("recompute", &unkept.recompute), ("regather", &unkept.regather)] {
+            names.iter().try_for_each(|name| writeln!(f, "  {keyword} %{}", Quoted(name)))?;
+        }
+        params.iter().try_for_each(|param| self.share(f, param.value, 2))?;
         ops.iter().try_for_each(|op| self.op(f, op, 2))?;
         f.write_str("  return ")?;
         commas(f, outputs, |f, output| {
@@ -80,12 +85,37 @@ impl Printer<'_> {
         write!(f, "{:indent$}", "")?;
         self.op_head(f, op)?;
         op.regions.iter().try_for_each(|region| self.region(f, region, indent))?;
-        f.write_str("\n")
+        f.write_str("\n")?;
+        for choice in op.results.first().map_or(&[][..], |&first| self.choices(first)) {
+            match choice {
+                Choice::Split(member, split) if member.position == 0 && member.operation.as_str() == op.def.name => {
+                    writeln!(f, "{:indent$}  split {split}", "")?;
+                }
+                Choice::Split(member, split) => writeln!(f, "{:indent$}  split {member} {split}", "")?,
+                Choice::ShareMember(member, ty) => writeln!(f, "{:indent$}  share {member} as {ty}", "")?,
+                Choice::Share(_) => {}
+            }
+        }
+        op.results.iter().try_for_each(|&result| self.share(f, result, indent))
+    }
+
+    /// Choices mean nothing once the meshes are taken away.
+    fn choices(&self, value: Value) -> &[Choice] {
+        if self.function.meshes.is_empty() { &[] } else { self.function.choices.of(value) }
+    }
+
+    fn share(self, f: &mut Formatter<'_>, value: Value, indent: usize) -> fmt::Result {
+        for choice in self.choices(value) {
+            if let Choice::Share(ty) = choice {
+                writeln!(f, "{:indent$}share %{} as {ty}", "", Quoted(&self.names[value.index()]))?;
+            }
+        }
+        Ok(())
     }
 
     fn op_head(self, f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
         commas(f, &op.results, |f, &result| self.value(f, result))?;
-        write!(f, " = {}(", op.def.name)?;
+        write!(f, " = {}{}(", crate::ir::qualifier(op.def), op.def.name)?;
         let bare = self.numbers_need_no_type(op);
         commas(f, &op.operands, |f, &operand| match self.function.value(operand).literal {
             None => self.value(f, operand),
@@ -115,6 +145,7 @@ impl Printer<'_> {
             f.write_str("|")?;
         }
         f.write_str("\n")?;
+        region.params.iter().try_for_each(|&param| self.share(f, param, indent + 2))?;
         region.ops.iter().try_for_each(|op| self.op(f, op, indent + 2))?;
         write!(f, "{:indent$}  yield ", "")?;
         commas(f, &region.results, |f, &result| self.value(f, result))?;
@@ -131,7 +162,7 @@ fn write_weight(f: &mut Formatter<'_>, weight: &Weight) -> fmt::Result {
     match data.element() {
         ElementType::F64 => commas(f, data.to_f64(), |f, x| write!(f, "{}", Scalar::Float(x))),
         element if element.is_float() => commas(f, data.to_f64(), |f, x| write!(f, "{}", Scalar::Float(shortest(x)))),
-        _ => commas(f, data.to_i64(), |f, x| write!(f, "{x}")),
+        _ => commas(f, data.to_i128(), |f, x| write!(f, "{x}")),
     }?;
     f.write_str("]")
 }

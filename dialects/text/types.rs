@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::Cursor;
 use crate::dist::{Axes, DimLayout, Layout, Mesh, Part};
 use crate::ir::{Attr, ElementType, Reducer, Type};
-use crate::shape::Dim;
+use crate::shape::{Dim, Shape};
 use crate::{Result, did_you_mean, error};
 
 /// Axis names with their offsets. The mesh that they belong to is named only after them.
 type AxisNames<'a> = Vec<(&'a str, usize)>;
 
 /// A dim as written: its factors with their axes, which are None for `@?`.
-type Factors<'a> = Vec<(Dim, Option<AxisNames<'a>>)>;
+type WrittenDim<'a> = Vec<(Dim, Option<AxisNames<'a>>)>;
 
 impl<'a> Cursor<'a> {
     /// What follows the keyword `mesh`.
@@ -36,26 +36,39 @@ impl<'a> Cursor<'a> {
     pub(super) fn element_type(&mut self) -> Result<ElementType> {
         let (start, name) = (self.offset, self.word("a type, such as `f32[B, 4]`")?);
         ElementType::from_name(name).ok_or_else(|| {
-            let known = ElementType::ALL.map(ElementType::name).join(" ");
+            let known = ElementType::ALL.iter().map(|element| element.name()).collect::<Vec<_>>().join(" ");
             error!(Syntax, "unknown element type `{name}`; the types are {known}").at(start)
         })
     }
 
     pub(super) fn ty(&mut self) -> Result<Type> {
         let (start, element) = (self.offset, self.element_type()?);
+        let (shape, layout) = self.dims_with_layout().map_err(|error| error.at(start))?;
+        Ok(Type::new(element, shape).with_dist(layout))
+    }
+
+    /// All of a type but its element type.
+    pub(super) fn dims_with_layout(&mut self) -> Result<(Shape, Option<Arc<Layout>>)> {
         let dims = self.list("[", "]", |cursor| match cursor.peek("{") {
             true => cursor.list("{", "}", Self::split_factor),
             false => Ok(vec![cursor.split_factor()?]),
         })?;
-        let ty = Type::new(element, dims.iter().map(|factors| factors.iter().map(|part| part.0).product::<Dim>()));
+        let shape = dims.iter().map(|factors| factors.iter().map(|&(size, _)| size).product()).collect();
         if self.eat_keyword("on") {
-            return Ok(ty.with_dist(Some(Arc::new(self.layout(&dims).map_err(|error| error.at(start))?))));
+            return Ok((shape, Some(self.layout(&dims)?.into())));
         }
         let splits = dims.iter().flatten().any(|(_, axes)| axes.as_ref().is_none_or(|axes| !axes.is_empty()));
         if splits || self.peek_word() == "partial" {
-            return Err(error!(Syntax, "a split or partial type must say `on MESH` after its dims").at(start));
+            return Err(error!(Syntax, "a split or partial type must say `on MESH` after its dims"));
         }
-        Ok(ty)
+        Ok((shape, None))
+    }
+
+    pub(super) fn reducer(&mut self) -> Result<Reducer> {
+        let reducer = Reducer::from_name(self.peek_word());
+        let reducer = reducer.ok_or_else(|| self.expected("one of sum, max, min, prod, avg, any and all"))?;
+        self.advance(reducer.name().len());
+        Ok(reducer)
     }
 
     fn split_factor(&mut self) -> Result<(Dim, Option<AxisNames<'a>>)> {
@@ -88,7 +101,7 @@ impl<'a> Cursor<'a> {
         Ok((self.word("a mesh axis")?, start))
     }
 
-    fn layout(&mut self, written: &[Factors<'a>]) -> Result<Layout> {
+    fn layout(&mut self, written: &[WrittenDim<'a>]) -> Result<Layout> {
         let (start, name) = (self.offset, self.word("a mesh's name")?);
         let mesh = self.mesh_named(name).map_err(|error| error.at(start))?;
         let resolve = |names: &AxisNames<'_>| -> Result<Axes> {
@@ -100,16 +113,14 @@ impl<'a> Cursor<'a> {
         };
         let dims = written.iter().map(|factors| match &factors[..] {
             [(_, None)] => Ok(DimLayout::Open),
-            _ if factors.iter().all(|factor| factor.1.as_ref().is_some_and(Vec::is_empty)) => {
+            _ if factors.iter().all(|(_, axes)| axes.as_ref().is_some_and(Vec::is_empty)) => {
                 Ok(DimLayout::Parts(Default::default()))
             }
             _ => Ok(DimLayout::Parts(factors.iter().map(part).collect::<Result<_>>()?)),
         });
         let (dims, mut partial) = (dims.collect::<Result<_>>()?, Vec::new());
         while self.eat_keyword("partial") {
-            let reducer = Reducer::from_name(self.peek_word());
-            let reducer = reducer.ok_or_else(|| self.expected("one of sum, max, min, prod, avg, any and all"))?;
-            self.advance(reducer.name().len());
+            let reducer = self.reducer()?;
             partial.extend(resolve(&self.list("(", ")", Self::axis_name)?)?.into_iter().map(|axis| (reducer, axis)));
         }
         Ok(Layout::new(mesh, dims, partial))

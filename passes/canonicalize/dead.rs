@@ -1,17 +1,18 @@
 //! Removes the operations and weights that no result depends on, unless they have a pin.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::{Name, cf};
 use rustc_hash::FxHashSet;
 
 pub(super) fn remove(function: &mut Function) {
     let mut ops = std::mem::take(&mut function.ops);
-    let values = function.values.iter().map(|data| data.ty.dist.is_some()).collect();
+    let values = function.values().iter().map(|data| data.ty.dist().is_some()).collect();
     let mut live = Live { function, values, symbols: FxHashSet::default() };
-    function.outputs.iter().for_each(|output| live.values[output.value.index()] = true);
+    function.outputs().iter().for_each(|output| live.values[output.value.index()] = true);
     live.sweep(&mut ops);
     let values = live.values;
-    function.params.retain(|param| param.weight.is_none() || values[param.value.index()]);
+    function.params_mut().retain(|param| param.weight.is_none() || values[param.value.index()]);
     function.ops = ops;
 }
 
@@ -39,7 +40,7 @@ impl Live<'_> {
             return false;
         }
         if cf::is_control_flow(op.def) {
-            for region in &mut op.regions {
+            for region in op.regions_mut() {
                 region.results.iter().for_each(|&result| self.mark(result));
                 self.sweep(&mut region.ops);
             }

@@ -1,13 +1,14 @@
 //! Constant folding, by running the operation in the reference interpreter.
 
 use irc_dialects::dist::Alone;
+use irc_dialects::internal::*;
 use irc_dialects::interp::{self, Tensor};
 use irc_dialects::ir::{Builder, Function, Scalar, Type, Value, Values};
 use irc_dialects::shape::Bindings;
 use irc_dialects::{attrs, tensor};
 
 use super::Draft;
-use super::identities::is_elementwise;
+use super::identities::is_elementwise_primitive;
 use super::known::Known;
 
 /// The most elements of an operand or a result. Larger constants are cheaper to compute than to list.
@@ -26,7 +27,7 @@ pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type)
     }
     let is_uniform = |&operand: &Value| known.uniform(function, operand).is_some();
     // One element stands for all, whatever the shape.
-    let one_will_do = is_elementwise(draft.def) && draft.operands.iter().all(is_uniform);
+    let one_will_do = is_elementwise_primitive(draft.def) && draft.operands.iter().all(is_uniform);
     let is_small = |ty: &Type| ty.count().as_constant().is_some_and(|count| count <= MOST_ELEMENTS);
     let all_are_small = || is_small(ty) && draft.operands.iter().all(|&operand| is_small(function.ty(operand)));
     if !one_will_do && !all_are_small() {
@@ -41,7 +42,7 @@ pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type)
     let operands: Values = draft.operands.iter().map(operand).collect::<Option<_>>()?;
     let result = builder.emit_one(draft.def, &operands, draft.attrs.clone()).ok()?;
     builder.output("result", result).ok()?;
-    Some(listed(&run(&builder.finish())?, ty))
+    listed(&run(&builder.finish())?, ty)
 }
 
 /// None if it needs a symbol, takes too long or fails; a failure is left for the run to report.
@@ -55,17 +56,20 @@ fn run(function: &Function) -> Option<Tensor> {
     interp::run(function, &[], &Bindings::default(), &Alone).ok()?.pop()
 }
 
-fn listed(tensor: &Tensor, ty: &Type) -> Draft {
+/// None if an element is too large to write as a number.
+fn listed(tensor: &Tensor, ty: &Type) -> Option<Draft> {
     let values: Vec<Scalar> = match ty.element.is_float() {
         true => tensor.to_f64().into_iter().map(Scalar::from).collect(),
-        false => tensor.to_i64().into_iter().map(Scalar::from).collect(),
+        false => {
+            tensor.to_i128().into_iter().map(|x| i64::try_from(x).ok().map(Scalar::from)).collect::<Option<_>>()?
+        }
     };
     let first = values.first().copied().unwrap_or(0.into());
     if values.iter().all(|&value| value == first) {
-        return filled(first, ty);
+        return Some(filled(first, ty));
     }
     let attrs = attrs![shape = &ty.shape[..], values = values, dtype = ty.element];
-    Draft { def: &tensor::CONSTANT, operands: Values::new(), attrs }
+    Some(Draft { def: &tensor::CONSTANT, operands: Values::new(), attrs })
 }
 
 pub(super) fn filled(value: Scalar, ty: &Type) -> Draft {

@@ -1,7 +1,8 @@
 //! Rewrites of one operation, given the operations behind its operands. Each makes the program smaller.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{
-    Attrs, BinaryOp, Builder, Combine, ElementType, Expr, Index, OpDef, OpView, Semantics, Type, UnaryOp, Value,
+    Attrs, BinaryOp, Builder, Combine, ElementType, Expr, Index, OpDef, OpView, Semantics, Type, Value,
 };
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
@@ -14,9 +15,8 @@ fn as_binary(def: &OpDef) -> Option<BinaryOp> {
     BinaryOp::ALL.iter().copied().find(|&op| tensor::binary_def(op) == def)
 }
 
-pub(super) fn is_elementwise(def: &OpDef) -> bool {
-    let is_unary = UnaryOp::ALL.iter().any(|&op| tensor::unary_def(op) == def);
-    is_unary || as_binary(def).is_some() || def == &tensor::CAST || def == &tensor::WHERE
+pub(super) fn is_elementwise_primitive(def: &OpDef) -> bool {
+    def.is_primitive() && tensor::is_elementwise(def)
 }
 
 fn is_reshape(def: &OpDef) -> bool {
@@ -105,7 +105,7 @@ impl Site<'_> {
     /// An operand that a number can stand for, because its neighbour gives the result its shape and element type.
     fn bare_number(&self) -> Option<(usize, irc_dialects::ir::Scalar)> {
         let operands = &self.draft.operands;
-        let first = operands.len().checked_sub(2).filter(|_| is_elementwise(self.draft.def))?;
+        let first = operands.len().checked_sub(2).filter(|_| is_elementwise_primitive(self.draft.def))?;
         [(first + 1, first), (first, first + 1)].into_iter().find_map(|(position, neighbour)| {
             let (value, neighbour) = (operands[position], operands[neighbour]);
             let number = self.known.uniform(self.builder.function(), value)?;
@@ -148,13 +148,16 @@ impl Site<'_> {
         if let Some(number) = uniform.filter(|_| is_reshape(def)) {
             return Some(Rewrite::Simpler(filled(number, self.ty)));
         }
-        let Semantics::Primitive { describe, .. } = def.semantics else { return None };
+        let Semantics::Primitive { describe, .. } = def.semantics() else { return None };
         // A gradient may still be taken, and must stop there.
-        if is_elementwise(def) || def == &tensor::STOP_GRADIENT || (uniform.is_none() && self.same(x).is_none()) {
+        if is_elementwise_primitive(def)
+            || def == &tensor::STOP_GRADIENT
+            || (uniform.is_none() && self.same(x).is_none())
+        {
             return None;
         }
-        let (attrs, facts) = (&self.draft.attrs, &*function.facts);
-        let it = describe(&OpView { operands: &[function.ty(x)], attrs, facts, regions: &[], declared: &[] }).ok()?;
+        let (attrs, facts) = (&self.draft.attrs, function.facts());
+        let it = describe(&OpView::new(&[function.ty(x)], attrs, facts)).ok()?;
         if let (Some(number), Combine::Assign, Expr::Operand(_)) = (uniform, it.combine, &it.body) {
             return Some(Rewrite::Simpler(filled(number, self.ty)));
         }

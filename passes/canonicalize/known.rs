@@ -1,5 +1,6 @@
 //! What is known of the values of the function being built.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, OpDef, Scalar, Value};
 use irc_dialects::tensor;
 

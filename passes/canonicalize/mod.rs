@@ -10,6 +10,7 @@ mod known;
 
 use std::sync::Arc;
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Attrs, ElementType, Function, Op, OpDef, Rewriter, Scalar, Type, Value, ValueData, Values};
 use irc_dialects::{Result, cf, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,7 +21,7 @@ use known::Known;
 
 pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
     // Completion reports a layout for each returned value under its own name, so with a mesh those stay.
-    let returned = function.outputs.iter().filter(|_| !function.meshes.is_empty()).map(|output| output.value);
+    let returned = function.outputs().iter().filter(|_| !function.meshes().is_empty()).map(|output| output.value);
     let mut pass =
         Pass { kept: returned.collect(), known: Known::default(), seen: Default::default(), log: Vec::new() };
     pass.seen.reserve(function.ops.len());
@@ -69,17 +70,17 @@ impl Pass {
         if cf::is_control_flow(op.def) {
             return self.control_flow(rewriter, op);
         }
-        if !op.regions.is_empty() || !op.defined_symbols().is_empty() {
+        if !op.regions().is_empty() || !op.defined_symbols().is_empty() {
             return rewriter.copy(op).map(drop);
         }
         rewriter.stand_for(op);
-        let results = self.simplified(rewriter, op).map_err(|error| op.origin.blame(error))?;
+        let results = self.simplified(rewriter, op).map_err(|error| op.origin().blame(error))?;
         op.results.iter().zip(results).for_each(|(&old, new)| rewriter.replace(old, new));
         Ok(())
     }
 
     fn must_stay(&self, source: &Function, op: &Op) -> bool {
-        op.results.iter().any(|result| source.ty(*result).dist.is_some() || self.kept.contains(result))
+        op.results.iter().any(|result| source.ty(*result).dist().is_some() || self.kept.contains(result))
     }
 
     fn simplified(&mut self, rewriter: &mut Rewriter<'_>, op: &Op) -> Result<Values> {
@@ -101,7 +102,7 @@ impl Pass {
         }
         let declared: SmallVec<[Type; 1]> = types.iter().map(|ty| Type::clone(ty)).collect();
         let results = builder.emit_with(draft.def, &draft.operands, draft.attrs.clone(), Vec::new(), &declared)?;
-        if let ([result], true) = (&results[..], types.iter().all(|ty| ty.dist.is_none())) {
+        if let ([result], true) = (&results[..], types.iter().all(|ty| ty.dist().is_none())) {
             self.known.record(*result, draft);
         }
         if !self.seen.contains_key(&key) {
@@ -117,7 +118,7 @@ impl Pass {
         let can_go = op.defined_symbols().is_empty() && !self.must_stay(rewriter.source, op);
         let outcome = match verdict.filter(|_| can_go) {
             Some(taken) if op.def == &cf::IF => {
-                let region = &op.regions[usize::from(!taken)];
+                let region = &op.regions()[usize::from(!taken)];
                 region.ops.iter().try_for_each(|inner| self.visit(rewriter, inner))?;
                 &region.results[..]
             }
@@ -133,7 +134,7 @@ impl Pass {
 
     fn copy_regions<'a>(&mut self, rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
         let is_last = |inner: &Op| {
-            op.regions.iter().any(|region| region.ops.last().is_some_and(|last| std::ptr::eq(last, inner)))
+            op.regions().iter().any(|region| region.ops.last().is_some_and(|last| std::ptr::eq(last, inner)))
         };
         self.log.push(Vec::new());
         rewriter.copy_with(op, &mut |rewriter, inner| {

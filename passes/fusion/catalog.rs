@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use irc_dialects::Result;
 use irc_dialects::fusion::Kind;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Attrs, Combine, Description, ElementType, Expr, Function, Op, OpDef};
 use irc_dialects::shape::Shape;
 use rustc_hash::FxHashMap;
@@ -14,12 +15,16 @@ use super::group::Node;
 use super::index::{flatten, invert, variables};
 use super::plan::Refusal;
 
-type Signature = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
+type EntryKey = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
+
+/// Equal for primitives that have one description.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct EntryId(pub u32);
 
 /// A primitive with given operand types and attributes.
 #[derive(Clone)]
-pub struct Entry {
-    pub number: u32,
+pub struct CatalogEntry {
+    pub id: EntryId,
     pub description: Arc<Description>,
     /// Whether the result is the operand's bytes in another shape.
     pub is_view: bool,
@@ -38,32 +43,32 @@ pub struct Verdict {
 
 #[derive(Default)]
 pub struct Catalog {
-    entries: FxHashMap<Signature, Entry>,
+    entries: FxHashMap<EntryKey, CatalogEntry>,
     /// By the structure of a group: each operation's entry, where its operands come from, and whether it is stored.
     pub verdicts: FxHashMap<Vec<u32>, Result<Verdict, Refusal>>,
 }
 
 impl Catalog {
     /// None for an operation that is no primitive.
-    pub fn entry(&mut self, function: &Function, op: &Op) -> Result<Option<Entry>> {
+    pub fn entry(&mut self, function: &Function, op: &Op) -> Result<Option<CatalogEntry>> {
         if !op.def.is_primitive() {
             return Ok(None);
         }
         let types = op.operands.iter().map(|&operand| function.ty(operand));
-        let signature = (op.def, types.map(|ty| (ty.element, ty.shape.clone())).collect(), op.attrs.clone());
-        if let Some(known) = self.entries.get(&signature) {
+        let key = (op.def, types.map(|ty| (ty.element, ty.shape.clone())).collect(), op.attrs.clone());
+        if let Some(known) = self.entries.get(&key) {
             return Ok(Some(known.clone()));
         }
         let Some(description) = function.describe(op)?.map(Arc::new) else { return Ok(None) };
-        let (number, cost) = (self.entries.len() as u32, body_cost(&description));
-        let entry = Entry { number, is_view: is_view(function, &node(op, description.clone())), description, cost };
-        self.entries.insert(signature, entry.clone());
+        let (id, cost) = (EntryId(self.entries.len() as u32), body_cost(&description));
+        let entry = CatalogEntry { id, is_view: is_view(function, &node(op, description.clone())), description, cost };
+        self.entries.insert(key, entry.clone());
         Ok(Some(entry))
     }
 }
 
 pub fn node(op: &Op, description: Arc<Description>) -> Node {
-    Node { operands: op.operands.clone(), result: op.result(), description, origin: op.origin.clone() }
+    Node { operands: op.operands.clone(), result: op.result(), description, origin: op.origin().clone() }
 }
 
 /// Whether a primitive leaves every element where it is, so that its result can share its operand's memory.

@@ -11,12 +11,18 @@ use super::reads::Use;
 use super::route::mentions;
 use crate::unknown;
 
-const LANES: f64 = 16.0;
-const BYTE_MOVED: f64 = 0.125;
-const LAUNCH: f64 = 1000.0;
-/// What it costs to read a vector whose elements are further apart than [`NEAR`].
-const STRIDED_READ: u32 = 12;
-const NEAR: i64 = 4;
+/// What a target charges for the things that fusion trades against each other.
+#[derive(Clone, Copy, Debug)]
+pub struct Costs {
+    /// The elements of a vector.
+    pub lanes: f64,
+    pub byte_moved: f64,
+    pub launch: f64,
+    /// Elements up to this far apart are read as cheaply as neighbours.
+    pub near: i64,
+    /// Reading a vector whose elements are further apart.
+    pub strided_read: u32,
+}
 
 /// The cost of one element of a primitive.
 pub fn body_cost(description: &Description) -> u32 {
@@ -53,14 +59,16 @@ fn expression_cost(expression: &Expr) -> u32 {
 }
 
 /// The cost of a launch, less the products themselves, which fusion does not change.
-pub fn kernel_cost(group: &Group, nests: &[Nest]) -> f64 {
+pub fn kernel_cost(group: &Group, nests: &[Nest], costs: &Costs) -> f64 {
     let touched: FxHashSet<_> = group.inputs.iter().chain(&group.outputs).collect();
     let bytes =
         touched.into_iter().fold(0i64, |sum, &value| sum.saturating_add(typical(group.function.ty(value).bytes())));
-    LAUNCH + bytes as f64 * BYTE_MOVED + nests.iter().map(|nest| arithmetic(group, nest)).sum::<f64>()
+    costs.launch
+        + bytes as f64 * costs.byte_moved
+        + nests.iter().map(|nest| arithmetic(group, nest, costs)).sum::<f64>()
 }
 
-fn arithmetic(group: &Group, nest: &Nest) -> f64 {
+fn arithmetic(group: &Group, nest: &Nest, costs: &Costs) -> f64 {
     let (space, rows) = (&nest.space, nest.space.rows());
     let count = |axes: &[usize]| axes.iter().map(|&axis| typical(space.sizes[axis]) as f64).product::<f64>();
     let all: Vec<usize> = (0..space.sizes.len()).filter(|&axis| space.sizes[axis] != Dim::ONE).collect();
@@ -68,14 +76,14 @@ fn arithmetic(group: &Group, nest: &Nest) -> f64 {
     let times = |each: &Use| match mentions(&each.read.index, &space.columns) {
         // What does not change along the innermost loop is hoisted out of it.
         _ if space.columns.is_empty() && !mentions(&each.read.index, &[last]) => count(outer),
-        _ if space.columns.is_empty() => count(&all) / LANES,
-        false => count(&rows) / if rows.contains(&last) { LANES } else { 1.0 },
-        true if each.sweeps == 0 => count(&space.columns) / LANES,
-        true => count(&all) / LANES * f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones() }),
+        _ if space.columns.is_empty() => count(&all) / costs.lanes,
+        false => count(&rows) / if rows.contains(&last) { costs.lanes } else { 1.0 },
+        true if each.sweeps == 0 => count(&space.columns) / costs.lanes,
+        true => count(&all) / costs.lanes * f64::from(if each.is_kept { 1 } else { each.sweeps.count_ones() }),
     };
     let cost = |each: &Use| match group.node(each.value) {
         Some(node) if node.is_trivial() => body_cost(&node.description),
-        None if first_step(group.offset(each.value, &each.read.index), last) > NEAR => STRIDED_READ,
+        None if first_step(group.offset(each.value, &each.read.index), last) > costs.near => costs.strided_read,
         _ => 0,
     };
     nest.uses.iter().map(|each| f64::from(cost(each)) * times(each)).sum()

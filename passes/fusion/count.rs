@@ -1,22 +1,36 @@
 //! How many kernels a program launches.
 
+use irc_dialects::cf::is_control_flow;
 use irc_dialects::fusion::GROUP;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op};
 
 use super::catalog::Catalog;
-use crate::constants::Constants;
+use crate::sharding::cost::runs;
 
-/// The launches in one run, with the regions of control flow counted once. Views take none, and neither does what is
+/// The launches in one run. A loop counts once unless its length is a number. Views take none, and neither does what is
 /// computed when the weights are loaded. A program that is not fused yet counts a launch for each operation.
 pub fn kernel_count(function: &Function) -> usize {
-    fn count(function: &Function, constants: &Constants, catalog: &mut Catalog, ops: &[Op]) -> usize {
-        let mut launches = |op: &Op| match catalog.entry(function, op) {
-            _ if op.results.first().is_some_and(|&result| constants.contains(result)) => 0,
-            Ok(Some(entry)) => usize::from(!entry.is_view),
-            _ if op.def == &GROUP || op.def.is_composite() => 1,
-            _ => op.regions.iter().map(|region| count(function, constants, catalog, &region.ops)).sum(),
-        };
-        ops.iter().map(&mut launches).sum()
+    let mut catalog = Catalog::default();
+    let launches = runs(function).into_iter().filter(|(op, _)| match catalog.entry(function, op) {
+        Ok(Some(entry)) => !entry.is_view,
+        _ => op.def == &GROUP || op.def.is_composite(),
+    });
+    launches.fold(0, |sum, (_, count)| sum.saturating_add(count.as_constant().unwrap_or(1) as usize))
+}
+
+/// Whether the program has been through fusion: it has groups, and no kernel outside them.
+pub fn is_complete(function: &Function) -> bool {
+    let (mut catalog, mut blocks, mut has_groups) = (Catalog::default(), vec![&function.ops], false);
+    let mut is_loose =
+        |op: &Op| op.def.is_composite() || matches!(catalog.entry(function, op), Ok(Some(it)) if !it.is_view);
+    while let Some(ops) = blocks.pop() {
+        if ops.iter().any(&mut is_loose) {
+            return false;
+        }
+        has_groups |= ops.iter().any(|op| op.def == &GROUP);
+        let control_flow = ops.iter().filter(|op| is_control_flow(op.def));
+        blocks.extend(control_flow.flat_map(|op| op.regions()).map(|region| &region.ops));
     }
-    count(function, &Constants::of(function), &mut Catalog::default(), &function.ops)
+    has_groups
 }

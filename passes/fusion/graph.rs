@@ -11,11 +11,12 @@ use petgraph::visit::EdgeRef;
 
 use super::catalog::{Catalog, Verdict};
 use super::order::Ordering;
-use super::plan::Refusal;
+use super::plan::{Refusal, is_wide};
 use super::segment::{Members, Segment};
-use super::stage::{Stage, Step};
+use super::sink::Seed;
+use super::stage::{Stage, TrackerEntry};
 
-pub type Id = NodeIndex;
+pub type PatternId = NodeIndex;
 
 #[derive(Default)]
 pub struct Pattern {
@@ -24,7 +25,7 @@ pub struct Pattern {
     pub inputs: Vec<Value>,
     /// None for what stays outside groups: a view, or an operation that is no loop nest.
     pub verdict: Option<Verdict>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TrackerEntry>,
     /// The last stage that has been tried on what it reads, since that changed.
     pub tried: Option<Stage>,
     /// Every edge leads to a greater one.
@@ -38,21 +39,21 @@ pub struct Graph<'a> {
     pub catalog: &'a mut Catalog,
     pub patterns: DiGraph<Pattern, Value>,
     /// For each operation, the pattern that stores its results if they are needed. Others may hold copies of it.
-    pub owners: Vec<Option<Id>>,
+    pub owners: Vec<Option<PatternId>>,
 }
 
 impl<'a> Graph<'a> {
     /// From patterns that each own their last member.
-    pub fn new(segment: &'a Segment<'a>, catalog: &'a mut Catalog, patterns: Vec<(Members, bool)>) -> Self {
+    pub fn new(segment: &'a Segment<'a>, catalog: &'a mut Catalog, patterns: Vec<Seed>) -> Self {
         let empty = DiGraph::with_capacity(patterns.len(), 2 * segment.ops.len());
         let mut graph = Self { segment, catalog, patterns: empty, owners: vec![None; segment.ops.len()] };
-        for (members, is_kernel) in patterns {
+        for Seed { members, is_kernel, .. } in patterns {
             let root = members[members.len() - 1];
             let results = &segment.ops[root].results;
             let verdict = is_kernel.then(|| segment.verdict(graph.catalog, &members, results));
             let verdict = verdict
                 .map(|verdict| verdict.unwrap_or(Verdict { kind: Kind::Horizontal, anchor: 0, nests: 0, cost: 0.0 }));
-            let sunk = (members.len() > 1).then(|| Step::Sunk { count: members.len() - 1, into: results[0] });
+            let sunk = (members.len() > 1).then(|| TrackerEntry::Sunk { count: members.len() - 1, into: results[0] });
             let id = graph.patterns.add_node(Pattern {
                 verdict,
                 steps: sunk.into_iter().collect(),
@@ -66,7 +67,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Also adds an edge for each new input.
-    pub fn set_members(&mut self, id: Id, members: Members) {
+    pub fn set_members(&mut self, id: PatternId, members: Members) {
         let inputs = self.segment.inputs(&members);
         for &input in &inputs {
             if let Some(owner) = self.owner(input).filter(|&owner| owner != id && !self.reads(id, input)) {
@@ -76,61 +77,66 @@ impl<'a> Graph<'a> {
         (self.patterns[id].members, self.patterns[id].inputs) = (members, inputs);
     }
 
-    fn connect(&mut self, from: Id, to: Id, value: Value) {
+    fn connect(&mut self, from: PatternId, to: PatternId, value: Value) {
         self.patterns.add_edge(from, to, value);
         self.patterns[from].degree += 1;
     }
 
-    pub fn owner(&self, value: Value) -> Option<Id> {
+    pub fn owner(&self, value: Value) -> Option<PatternId> {
         self.owners[self.segment.producer(value)?]
     }
 
-    fn reads(&self, id: Id, value: Value) -> bool {
+    fn reads(&self, id: PatternId, value: Value) -> bool {
         self.patterns[id].inputs.binary_search(&value).is_ok()
     }
 
-    pub fn is_alive(&self, id: Id) -> bool {
+    pub fn is_alive(&self, id: PatternId) -> bool {
         !self.patterns[id].members.is_empty()
     }
 
-    pub fn kind(&self, id: Id) -> Option<Kind> {
+    pub fn kind(&self, id: PatternId) -> Option<Kind> {
         self.patterns[id].verdict.filter(|_| self.is_alive(id)).map(|verdict| verdict.kind)
     }
 
-    pub fn cost(&self, id: Id) -> f64 {
+    pub fn cost(&self, id: PatternId) -> f64 {
         self.patterns[id].verdict.map_or(0.0, |verdict| verdict.cost)
     }
 
-    pub fn anchor(&self, id: Id) -> Value {
+    pub fn anchor(&self, id: PatternId) -> Value {
         let pattern = &self.patterns[id];
         self.segment.ops[pattern.members[pattern.verdict.map_or(0, |verdict| verdict.anchor)]].result()
     }
 
-    pub fn is_constant(&self, id: Id) -> bool {
+    /// Whether a kernel is one that merges with nothing. Asking this first saves planning it once for each piece.
+    pub fn is_wide(&self, id: PatternId) -> bool {
+        matches!(self.patterns[id].members[..], [.., root] if is_wide(&self.segment.entry(root).description))
+    }
+
+    pub fn is_constant(&self, id: PatternId) -> bool {
         let is_constant = |&op: &usize| self.segment.constants.has_data(self.segment.ops[op].result());
         self.patterns[id].members.last().is_some_and(is_constant)
     }
 
     /// The living patterns, each before those that read it.
-    pub fn in_order(&self) -> Vec<Id> {
-        let mut ids: Vec<Id> = self.patterns.node_indices().filter(|&id| self.is_alive(id)).collect();
+    pub fn in_order(&self) -> Vec<PatternId> {
+        let mut ids: Vec<PatternId> = self.patterns.node_indices().filter(|&id| self.is_alive(id)).collect();
         ids.sort_by_cached_key(|&id| self.patterns[id].order);
         ids
     }
 
     /// The patterns that this one reads, each with a value that it reads.
-    pub fn producers(&self, id: Id) -> impl DoubleEndedIterator<Item = (Id, Value)> {
+    pub fn producers(&self, id: PatternId) -> impl DoubleEndedIterator<Item = (PatternId, Value)> {
         self.patterns[id].inputs.iter().filter_map(|&value| Some((self.owner(value)?, value)))
     }
 
-    pub fn consumers(&self, id: Id) -> impl Iterator<Item = (Id, Value)> {
+    pub fn consumers(&self, id: PatternId) -> impl Iterator<Item = (PatternId, Value)> {
         let edges = self.patterns.edges_directed(id, Direction::Outgoing).map(|edge| (edge.target(), *edge.weight()));
         edges.filter(|&(target, value)| self.reads(target, value))
     }
 
     /// What the union of some patterns has to store.
-    pub fn outputs(&self, ids: &[Id]) -> Vec<Value> {
-        let results = |&id: &Id| {
+    pub fn outputs(&self, ids: &[PatternId]) -> Vec<Value> {
+        let results = |&id: &PatternId| {
             let owned = self.patterns[id].members.iter().filter(move |&&op| self.owners[op] == Some(id));
             owned.flat_map(|&op| self.segment.ops[op].results.iter().copied())
         };
@@ -148,20 +154,20 @@ impl<'a> Graph<'a> {
         outputs
     }
 
-    pub fn union(&self, ids: &[Id]) -> Members {
+    pub fn union(&self, ids: &[PatternId]) -> Members {
         let mut members: Members = ids.iter().flat_map(|&id| &self.patterns[id].members).copied().collect();
         members.sort();
         members.dedup();
         members
     }
 
-    pub fn verdict(&mut self, ids: &[Id]) -> Result<Verdict, Refusal> {
+    pub fn verdict(&mut self, ids: &[PatternId]) -> Result<Verdict, Refusal> {
         let (members, outputs) = (self.union(ids), self.outputs(ids));
         self.segment.verdict(self.catalog, &members, &outputs)
     }
 
     /// Makes one pattern of two, with the new order that [`Self::ordering`] gave for them.
-    pub fn merge(&mut self, pair: [Id; 2], ordering: Ordering) -> Id {
+    pub fn merge(&mut self, pair: [PatternId; 2], ordering: Ordering) -> PatternId {
         let members = self.union(&pair);
         let steps = pair.into_iter().flat_map(|id| std::mem::take(&mut self.patterns[id].steps)).collect();
         let [a, b] = pair;

@@ -1,5 +1,7 @@
 //! Index transforms: from a position in one tensor to positions in its neighbours, in both directions.
 
+use irc_dialects::Name;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Description, Factor, Index, Outside};
 use irc_dialects::shape::{Atom, Dim, Shape};
 use smallvec::SmallVec;
@@ -7,7 +9,7 @@ use smallvec::SmallVec;
 use crate::unknown;
 
 /// Where each factor stands, for those that an index determines.
-pub type Partial = SmallVec<[Option<Dim>; 6]>;
+pub type KnownFactors = SmallVec<[Option<Dim>; 6]>;
 
 /// The positions along dims of these sizes, major first, that have the row-major number `flat`.
 pub fn digits(mut flat: Dim, sizes: &[Dim]) -> Shape {
@@ -65,24 +67,57 @@ pub fn stride(offset: Dim, variable: usize) -> Option<Dim> {
 
 /// How far an offset moves for the first step along an axis, at typical sizes.
 pub fn first_step(offset: Dim, axis: usize) -> i64 {
-    let at = |position: i64| {
-        offset.evaluate(&mut |atom| match atom {
-            Atom::Index(id, _) if id as usize == axis => Some(position),
-            _ => Some(typical(atom.into())),
-        })
-    };
-    at(0).zip(at(1)).map_or(i64::MAX, |(first, second)| second.saturating_sub(first).saturating_abs())
+    estimate(offset, |symbol| {
+        let at = |position: i64| {
+            offset.evaluate(&mut |atom| match atom {
+                Atom::Index(id, _) if id as usize == axis => Some(position),
+                Atom::Symbol(name) => Some(symbol(name)),
+                _ => Some(0),
+            })
+        };
+        Some(at(1)?.saturating_sub(at(0)?).saturating_abs())
+    })
 }
 
 /// A size for comparing with others, taking every symbol to be moderately large.
 pub fn typical(size: Dim) -> i64 {
-    size.evaluate(&mut |atom| Some(if matches!(atom, Atom::Symbol(_)) { 128 } else { 0 })).unwrap_or(i64::MAX)
+    estimate(size, |symbol| {
+        size.evaluate(&mut |atom| Some(if let Atom::Symbol(name) = atom { symbol(name) } else { 0 }))
+    })
+}
+
+/// Measures `dim` at typical values of its symbols. One that is taken from others is the smaller, so that a length such
+/// as `end - start` is not 0.
+fn estimate(dim: Dim, measure: impl Fn(&dyn Fn(Name) -> i64) -> Option<i64>) -> i64 {
+    const USUAL: i64 = 128;
+    const SUBTRACTED: i64 = 32;
+    let Some(mut best) = measure(&|_| USUAL) else { return i64::MAX };
+    if !subtracts(dim) {
+        return best;
+    }
+    let mut smaller = Vec::new();
+    for symbol in dim.symbols() {
+        smaller.push(symbol);
+        match measure(&|name| if smaller.contains(&name) { SUBTRACTED } else { USUAL }) {
+            Some(greater) if greater > best => best = greater,
+            _ => drop(smaller.pop()),
+        }
+    }
+    best
+}
+
+/// Whether a term that is not constant is taken away, at any depth.
+fn subtracts(dim: Dim) -> bool {
+    let within = |atom: &Atom| {
+        matches!(atom, Atom::Named(_)) || atom.operands().is_some_and(|(a, b)| subtracts(a) || subtracts(b))
+    };
+    dim.terms().iter().any(|term| term.coefficient < 0 || term.atoms.iter().any(within))
 }
 
 /// The factors' positions at which `access` names the element at `index`. None unless the access reaches every element,
 /// each for just one position of the factors that it uses.
-pub fn invert(access: &[Index], shape: &[Dim], factors: &[Factor], index: &[Dim]) -> Option<Partial> {
-    let mut at: Partial = factors.iter().map(|factor| (factor.size == Dim::ONE).then_some(Dim::ZERO)).collect();
+pub fn invert(access: &[Index], shape: &[Dim], factors: &[Factor], index: &[Dim]) -> Option<KnownFactors> {
+    let mut at: KnownFactors = factors.iter().map(|factor| (factor.size == Dim::ONE).then_some(Dim::ZERO)).collect();
     let mut spread = |ids: &[usize], flat: Dim| {
         let sizes: Shape = ids.iter().map(|&id| factors[id].size).collect();
         let mut positions = ids.iter().zip(digits(flat, &sizes));
@@ -93,7 +128,7 @@ pub fn invert(access: &[Index], shape: &[Dim], factors: &[Factor], index: &[Dim]
             Index::Product(ids) => spread(ids, position)?,
             Index::Digit { factors: ids, .. } => {
                 let part = |(other, &position): (&Index, &Dim)| match other {
-                    Index::Digit { factors, stride } if factors == ids => Some(position * *stride),
+                    Index::Digit { factors, stride, .. } if factors == ids => Some(position * *stride),
                     _ => None,
                 };
                 if access[..dim].iter().zip(index).find_map(part).is_none() {

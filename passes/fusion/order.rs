@@ -3,13 +3,13 @@
 use irc_dialects::ir::Value;
 use rustc_hash::FxHashSet;
 
-use super::graph::{Graph, Id};
+use super::graph::{Graph, PatternId};
 use super::plan::Refusal;
 
 /// The places in the topological order that a merge changes.
 pub struct Ordering {
     pub merged: usize,
-    pub moved: Vec<(Id, usize)>,
+    pub moved: Vec<(PatternId, usize)>,
 }
 
 /// How many edges one search may follow. A merge that would take more to clear is given up.
@@ -18,10 +18,10 @@ const SEARCH_BUDGET: usize = 600;
 impl Graph<'_> {
     /// An order for the graph with two patterns merged, unless that makes a cycle. As in Pearce and Kelly's algorithm,
     /// only what lies between the two is looked at.
-    pub fn ordering(&self, mut pair: [Id; 2]) -> Result<Ordering, Refusal> {
+    pub fn ordering(&self, mut pair: [PatternId; 2]) -> Result<Ordering, Refusal> {
         pair.sort_by_key(|&id| self.patterns[id].order);
         let [first, last] = pair;
-        let order = |id: Id| self.patterns[id].order;
+        let order = |id: PatternId| self.patterns[id].order;
         let only = |id| Ok(Ordering { merged: order(id), moved: Vec::new() });
         let before = self.between(last, first, |id| self.producers(id))?;
         if before.as_ref().is_some_and(Vec::is_empty) {
@@ -38,17 +38,17 @@ impl Graph<'_> {
         Ok(Ordering { merged: places[before.len()], moved: moved.map(|(&id, &place)| (id, place)).collect() })
     }
 
-    /// The order for merging into a pattern one that nothing else reads.
-    pub fn ordering_at(&self, reader: Id) -> Ordering {
-        Ordering { merged: self.patterns[reader].order, moved: Vec::new() }
-    }
-
     /// The patterns that `next` leads to from `start` short of `goal`'s place, in order. None if there are too many.
-    fn between<I>(&self, start: Id, goal: Id, next: impl Fn(Id) -> I) -> Result<Option<Vec<Id>>, Refusal>
+    fn between<I>(
+        &self,
+        start: PatternId,
+        goal: PatternId,
+        next: impl Fn(PatternId) -> I,
+    ) -> Result<Option<Vec<PatternId>>, Refusal>
     where
-        I: Iterator<Item = (Id, Value)>,
+        I: Iterator<Item = (PatternId, Value)>,
     {
-        let order = |id: Id| self.patterns[id].order;
+        let order = |id: PatternId| self.patterns[id].order;
         let window = order(start).min(order(goal))..order(start).max(order(goal));
         let (mut found, mut seen, mut budget) = (vec![start], FxHashSet::default(), SEARCH_BUDGET);
         let mut visited = 0;

@@ -2,11 +2,13 @@
 //! that same plan, so what is legal is decided in one place.
 
 use irc_dialects::fusion::Kind;
-use irc_dialects::ir::{Combine, FactorKind, Value};
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Combine, Description, Expr, FactorKind, Value};
 use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::group::Group;
+use super::attention::AttentionPlan;
+use super::group::{Group, Node};
 use super::index::variables;
 use super::reads::{Read, Reads, Use};
 use super::route::{Level, Place, Readers, Routes, Space};
@@ -15,7 +17,29 @@ use super::route::{Level, Place, Readers, Routes, Space};
 pub const DEEPEST: usize = 128;
 /// The most operations that the pass puts in one nest, which keeps it linear.
 pub const MOST_OPERATIONS: usize = 256;
+/// The most pieces of concats, beyond two of each, that one nest chooses between. The time to compile that choice grows
+/// with the square of their number.
+pub const MOST_EXTRA_PIECES: usize = 30;
 const MOST_SWEEPS: usize = 12;
+
+pub fn extra_pieces(description: &Description) -> usize {
+    if matches!(description.body, Expr::FirstPresent(_)) { description.operands.len().saturating_sub(2) } else { 0 }
+}
+
+/// Whether an operation has too many pieces for one nest, so that each is copied by itself.
+pub fn is_wide(description: &Description) -> bool {
+    extra_pieces(description) > MOST_EXTRA_PIECES
+}
+
+/// Whether an operation can be done as a piece of a wide concat is copied. No other shares the concat's group.
+pub fn fits_a_piece(node: &Node) -> bool {
+    node.is_layout() || node.is_trivial() && node.operands.is_empty()
+}
+
+fn goes_by_pieces(group: &Group) -> bool {
+    let Some((last, others)) = group.nodes.split_last() else { return false };
+    is_wide(&last.description) && group.outputs == [last.result] && others.iter().all(fits_a_piece)
+}
 
 /// Why operations cannot share a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +66,10 @@ pub enum Refusal {
     NotAnOperand,
     #[error("computing it again costs more than storing it")]
     Dearer,
+    #[error("it is one of several totals that are joined for several readers, so it runs beside the others")]
+    SharedTotals,
+    #[error("they lie far apart, and more memory would be held in between")]
+    HoldsMore,
     #[error("what depends only on weights is computed once, when they are loaded")]
     Constant,
     #[error("it has no elements")]
@@ -86,39 +114,40 @@ impl Root {
 pub struct Nest {
     pub anchor: Value,
     pub space: Space,
-    /// Results of contractions that are given, at the nest's own index.
+    /// Results of contractions that are given, one element for each point of the nest.
     pub products: Vec<Value>,
     pub roots: Vec<Root>,
     pub uses: Vec<Use>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct KernelPlan {
     pub kind: Kind,
-    /// For attention: the rows of scores, then the epilogue.
+    /// For attention: the rows of scores, then the epilogues.
     pub nests: Vec<Nest>,
+    pub attention: Option<AttentionPlan>,
 }
 
 /// Makes the nests of one group.
-pub(super) struct Planner<'a> {
+pub(super) struct NestPlanner<'a> {
     pub group: &'a Group<'a>,
     pub readers: Readers,
 }
 
-impl Plan {
+impl KernelPlan {
     pub(super) fn new(group: &Group) -> Result<Self, Refusal> {
-        let planner = Planner::new(group)?;
+        let planner = NestPlanner::new(group)?;
         let is_tiled = group.contractions().any(|node| !node.is_empty());
         if is_tiled { planner.products() } else { planner.loops() }
     }
 
     /// A plan in which contractions are reductions like any other.
     pub fn untiled(group: &Group) -> Result<Self, Refusal> {
-        Planner::new(group)?.loops()
+        NestPlanner::new(group)?.loops()
     }
 }
 
-impl<'a> Planner<'a> {
+impl<'a> NestPlanner<'a> {
     fn new(group: &'a Group<'a>) -> Result<Self, Refusal> {
         let (mut readers, mut depths) = (Readers::default(), Vec::new());
         for (position, node) in group.nodes.iter().enumerate() {
@@ -139,7 +168,7 @@ impl<'a> Planner<'a> {
         Ok(Self { group, readers })
     }
 
-    fn loops(&self) -> Result<Plan, Refusal> {
+    fn loops(&self) -> Result<KernelPlan, Refusal> {
         let group = self.group;
         let is_root = |&at: &usize| !group.nodes[at].is_trivial() || group.outputs.contains(&group.nodes[at].result);
         let mut open: Vec<usize> = (0..group.nodes.len()).filter(is_root).collect();
@@ -166,7 +195,7 @@ impl<'a> Planner<'a> {
             [nest] => nest.roots.iter().find_map(kind).unwrap_or(Kind::Map),
             _ => Kind::Horizontal,
         };
-        Ok(Plan { kind, nests })
+        Ok(KernelPlan { kind, nests, attention: None })
     }
 
     /// The nest of one anchor, with those of the `open` roots that routes lead to.
@@ -229,7 +258,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Gives each root its sweep, and checks that each reduction is read only where and when it is known.
-    pub fn scheduled(&self, mut nest: Nest) -> Result<Nest, Refusal> {
+    pub fn scheduled(&self, nest: Nest) -> Result<Nest, Refusal> {
+        let places = vec![variables(&nest.space.sizes); nest.products.len()];
+        self.scheduled_at(nest, &places, false)
+    }
+
+    /// As [`Self::scheduled`], for products that are given at these indices. With `stores_last`, no element is stored
+    /// before the last sweep.
+    pub fn scheduled_at(&self, mut nest: Nest, places: &[Shape], stores_last: bool) -> Result<Nest, Refusal> {
         let group = self.group;
         let along: FxHashSet<Value> =
             nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
@@ -248,6 +284,12 @@ impl<'a> Planner<'a> {
         };
         for root in &mut nest.roots {
             root.sweep = ready.get(&root.value).unwrap_or(&0) - usize::from(root.role == Role::Along);
+        }
+        let last = nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().unwrap_or(0);
+        for root in &mut nest.roots {
+            if stores_last && root.role == Role::Store(Level::Element) {
+                root.sweep = last;
+            }
             if root.sweep >= MOST_SWEEPS {
                 return Err(Refusal::TooLarge);
             }
@@ -257,7 +299,6 @@ impl<'a> Planner<'a> {
                 None => stages[stage_of(root.role)].add(root.value, read, sweeps),
             }
         }
-        let axes = variables(&nest.space.sizes);
         for (stage, reads) in stages.into_iter().enumerate() {
             let is_reduction = |root: &&Root| matches!(root.role, Role::Along | Role::Across | Role::Total(_));
             let known: Vec<&Root> =
@@ -266,12 +307,18 @@ impl<'a> Planner<'a> {
             let is_known = |each: &Use| {
                 group.node(each.value).is_none_or(|node| node.is_trivial())
                     || known.iter().any(|root| root.value == each.value && root.index == each.read.index)
-                    || stage == 0 && nest.products.contains(&each.value) && each.read.index == axes
+                    || stage == 0
+                        && nest.products.iter().zip(places).any(|given| given == (&each.value, &each.read.index))
             };
             if !uses.iter().all(is_known) || stage > 0 && known.is_empty() && !uses.is_empty() {
                 return Err(Refusal::Unfinished);
             }
             nest.uses.extend(uses);
+        }
+        let nodes = nest.uses.iter().filter_map(|each| group.node(each.value));
+        let pieces: usize = nodes.map(|node| extra_pieces(&node.description)).sum();
+        if pieces > MOST_EXTRA_PIECES && !goes_by_pieces(group) {
+            return Err(Refusal::TooLarge);
         }
         Ok(nest)
     }

@@ -1,6 +1,7 @@
 //! What a loop nest reads: each value, at each index at which it is needed.
 
 use indexmap::IndexMap;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Combine, Function, Index, Value};
 use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::{FxBuildHasher, FxHashMap};

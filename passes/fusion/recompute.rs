@@ -2,13 +2,14 @@
 
 use irc_dialects::fusion::Kind;
 use irc_dialects::ir::{Combine, Value};
+use irc_dialects::shape::Dim;
 
 use super::catalog::Verdict;
-use super::graph::{Graph, Id};
+use super::graph::{Graph, PatternId};
 use super::index::typical;
 use super::plan::MOST_OPERATIONS;
 use super::segment::Members;
-use super::stage::Step;
+use super::stage::TrackerEntry;
 
 const MOST_COPIED: usize = 32;
 /// A result is not stored if it is this many times larger than all it is made of, unless it is small or dear.
@@ -26,14 +27,15 @@ impl Graph<'_> {
         }
     }
 
-    fn try_copying(&mut self, owner: Id, value: Value) {
+    fn try_copying(&mut self, owner: PatternId, value: Value) {
         let segment = self.segment;
         let cone = segment.cone(&self.patterns[owner].members, &[value]);
         let is_trivial = |&op: &usize| segment.entry(op).description.combine == Combine::Assign;
         if (segment.escapes)(value) || cone.len() > MOST_COPIED || !cone.iter().all(is_trivial) {
             return;
         }
-        let mut readers: Vec<Id> = self.consumers(owner).filter(|edge| edge.1 == value).map(|edge| edge.0).collect();
+        let mut readers: Vec<PatternId> =
+            self.consumers(owner).filter_map(|(reader, read)| (read == value).then_some(reader)).collect();
         readers.sort_unstable();
         readers.dedup();
         let mut rest = self.outputs(&[owner]);
@@ -45,7 +47,7 @@ impl Graph<'_> {
         let mut saving = self.cost(owner) - remaining.map_or(0.0, |verdict| verdict.cost);
         let mut copies = Vec::new();
         for reader in readers {
-            let Some(before) = self.patterns[reader].verdict else { return };
+            let Some(before) = self.patterns[reader].verdict.filter(|_| !self.is_wide(reader)) else { return };
             let mut members: Members = [&self.patterns[reader].members[..], &cone].concat();
             members.sort();
             members.dedup();
@@ -53,14 +55,20 @@ impl Graph<'_> {
             if members.len() > MOST_OPERATIONS || is_loaded_once || self.feeds_product(reader, value) {
                 return;
             }
+            if self.copy_raises_the_peak(value, &segment.inputs(&cone), [owner, reader]) {
+                return;
+            }
             let outputs = self.outputs(&[reader]);
             let Ok(after) = segment.verdict(self.catalog, &members, &outputs) else { return };
             saving -= after.cost - before.cost;
             copies.push((reader, members, after));
         }
-        if saving > 0.0 || self.expands(&cone, value) {
+        // Work on lone numbers is done before a reader's loops, and so costs it nothing.
+        let is_lone = |&op: &usize| segment.entry(op).description.ty.count() == Dim::ONE;
+        let saves_a_launch = rest.is_empty() && cone.iter().all(is_lone);
+        if saving > 0.0 || saves_a_launch || self.expands(&cone, value) {
             for (reader, members, verdict) in copies {
-                let step = Step::Copied { value, into: self.anchor(reader) };
+                let step = TrackerEntry::Copied { value, into: self.anchor(reader) };
                 self.set_members(reader, members);
                 self.patterns[reader].verdict = Some(verdict);
                 self.patterns[reader].steps.push(step);
@@ -84,7 +92,7 @@ impl Graph<'_> {
     }
 
     /// Drops the members of a group that nothing needs any longer.
-    pub fn prune(&mut self, id: Id) {
+    pub fn prune(&mut self, id: PatternId) {
         if self.kind(id).is_none() {
             return;
         }

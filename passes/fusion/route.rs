@@ -6,12 +6,13 @@
 
 use std::collections::VecDeque;
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Combine, Factor, FactorKind, Value};
 use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Node};
-use super::index::{Partial, depends_on, digits, flatten, invert, variables};
+use super::index::{KnownFactors, depends_on, digits, flatten, invert, variables};
 
 /// The axes of a nest that a value has one element for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +79,7 @@ pub struct Routes<'a> {
 
 enum Crossing {
     /// A node whose factors are known but for those along the row.
-    Widen(usize, Partial),
+    Widen(usize, KnownFactors),
     Narrow(Value, Shape),
 }
 
@@ -155,7 +156,7 @@ impl<'a> Routes<'a> {
         }
     }
 
-    fn widen(&mut self, position: usize, known: &Partial) {
+    fn widen(&mut self, position: usize, known: &KnownFactors) {
         let factors = &self.group.nodes[position].description.factors;
         let open = known.iter().zip(factors).filter(|(at, _)| at.is_none());
         let sizes: Shape = open.map(|(_, factor)| factor.size).collect();

@@ -1,10 +1,11 @@
 //! A run of operations that is fused as a whole, and what follows from it for any set of them.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use smallvec::SmallVec;
 
-use super::catalog::{Catalog, Entry, Verdict, node};
-use super::cost::kernel_cost;
+use super::catalog::{Catalog, CatalogEntry, Verdict, node};
+use super::cost::{Costs, kernel_cost};
 use super::group::{Group, Node};
 use super::plan::Refusal;
 use crate::constants::Constants;
@@ -17,16 +18,19 @@ pub struct Segment<'a> {
     pub function: &'a Function,
     pub ops: &'a [Op],
     /// None for an operation that is no loop nest.
-    pub entries: Vec<Option<Entry>>,
+    pub entries: Vec<Option<CatalogEntry>>,
+    /// For each position, how many contractions come before it.
+    pub products_before: Vec<u32>,
     /// By value: the position of the operation that defines it, in whichever segment that is.
     pub positions: &'a [u32],
     /// Whether a value is needed after the segment.
     pub escapes: &'a (dyn Fn(Value) -> bool + Sync),
     pub constants: &'a Constants,
+    pub costs: &'a Costs,
 }
 
 impl Segment<'_> {
-    pub fn entry(&self, op: usize) -> &Entry {
+    pub fn entry(&self, op: usize) -> &CatalogEntry {
         self.entries[op].as_ref().expect("only primitives are fused")
     }
 
@@ -85,7 +89,7 @@ impl Segment<'_> {
     pub fn verdict(&self, catalog: &mut Catalog, members: &[usize], outputs: &[Value]) -> Result<Verdict, Refusal> {
         let (mut inputs, mut key) = (SmallVec::<[Value; 16]>::new(), SmallVec::<[u32; 128]>::new());
         for &op in members {
-            key.push(2 * self.entry(op).number + u32::from(outputs.contains(&self.ops[op].result())));
+            key.push(2 * self.entry(op).id.0 + u32::from(outputs.contains(&self.ops[op].result())));
             key.extend(self.ops[op].operands.iter().map(|&value| match self.member(members, value) {
                 Some(at) => 2 * at as u32 + 1,
                 None if self.is_literal(value) => 0,
@@ -104,7 +108,8 @@ impl Segment<'_> {
             let group = Group::of(self.function, nodes, inputs.to_vec(), outputs.to_vec());
             let plan = group.plan()?;
             let anchor = plan.nests.first().and_then(|nest| group.position(nest.anchor)).ok_or(Refusal::NoRoute)?;
-            Ok(Verdict { kind: plan.kind, anchor, nests: plan.nests.len(), cost: kernel_cost(&group, &plan.nests) })
+            let cost = kernel_cost(&group, &plan.nests, self.costs);
+            Ok(Verdict { kind: plan.kind, anchor, nests: plan.nests.len(), cost })
         })
     }
 }

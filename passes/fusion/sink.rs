@@ -6,14 +6,16 @@
 
 use std::rc::Rc;
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Combine, FactorKind, Index, Value};
 use irc_dialects::shape::Dim;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::catalog::EntryId;
 use super::group::Node;
 use super::index::{factors_at, flatten, slides, stride, variables};
-use super::plan::{DEEPEST, MOST_OPERATIONS};
+use super::plan::{DEEPEST, MOST_EXTRA_PIECES, MOST_OPERATIONS, extra_pieces, fits_a_piece, is_wide};
 use super::reads::{MOST_INDICES, Read, is_manageable};
 use super::segment::{Members, Segment};
 
@@ -36,23 +38,31 @@ struct Passage {
     is_manageable: bool,
 }
 
+/// What a pattern starts as.
+pub struct Seed {
+    pub members: Members,
+    pub is_kernel: bool,
+    /// Of all members, at each index at which they are read.
+    extra_pieces: usize,
+}
+
 struct Sinking<'a> {
     segment: &'a Segment<'a>,
-    /// Members from last to first, and whether they make a kernel.
-    patterns: Vec<(Members, bool)>,
+    /// With their members from last to first.
+    patterns: Vec<Seed>,
     demands: FxHashMap<Value, SmallVec<[Demand; 1]>>,
     /// By operation: whether something that is no kernel reads its result.
     is_pinned: Vec<bool>,
-    passages: FxHashMap<(u32, Option<Read>), Rc<Passage>>,
+    passages: FxHashMap<(EntryId, Option<Read>), Rc<Passage>>,
 }
 
 /// The first patterns, in the order of their roots. Operations that nothing needs are in none.
-pub fn patterns(segment: &Segment, sinks: bool) -> Vec<(Members, bool)> {
+pub fn patterns(segment: &Segment, sinks: bool) -> Vec<Seed> {
     let (patterns, demands, passages) = Default::default();
     let mut sinking = Sinking { segment, patterns, demands, is_pinned: vec![false; segment.ops.len()], passages };
     (0..segment.ops.len()).rev().for_each(|op| sinking.visit(op, sinks));
     sinking.patterns.reverse();
-    sinking.patterns.iter_mut().for_each(|(members, _)| members.reverse());
+    sinking.patterns.iter_mut().for_each(|seed| seed.members.reverse());
     sinking.patterns
 }
 
@@ -65,11 +75,14 @@ impl Sinking<'_> {
         demands.sort_by_key(|demand| demand.pattern);
         let mut is_stored = self.is_pinned[op] || (segment.escapes)(node.result);
         let operands = node.operands.iter().filter(|&&operand| !segment.is_literal(operand)).count();
-        let is_free = operands == 0 && entry.cost <= 1 || operands == 1 && is_layout(&node);
+        let is_free = operands == 0 && entry.cost <= 1 || operands == 1 && node.is_layout();
         let has_one_reader = demands.first().map(|first| first.pattern) == demands.last().map(|last| last.pattern);
-        let may_sink = (is_free || has_one_reader) && (!is_stored || entry.is_view || is_free && operands == 0);
+        let may_be_copied = !is_stored || entry.is_view || is_free && operands == 0;
+        // Reading the narrow elements is cheaper than reading a wide copy.
+        let is_free = is_free || node.is_widening(segment.function) || node.is_dequantising();
         for demands in demands.chunk_by(|a, b| a.pattern == b.pattern) {
-            let has_sunk = sinks && may_sink && node.is_trivial() && self.sink(op, &node, is_free, demands);
+            let may_sink = sinks && node.is_trivial() && may_be_copied && (is_free || has_one_reader);
+            let has_sunk = may_sink && self.sink(op, &node, is_free, demands);
             is_stored |= !has_sunk;
         }
         match is_stored {
@@ -83,14 +96,14 @@ impl Sinking<'_> {
         self.segment.ops[op].for_each_use(|value| {
             self.segment.producer(value).into_iter().for_each(|producer| self.is_pinned[producer] = true);
         });
-        self.patterns.push((vec![op], false));
+        self.patterns.push(Seed { members: vec![op], is_kernel: false, extra_pieces: 0 });
     }
 
     fn start_nest(&mut self, op: usize, node: &Node) {
         let pattern = self.patterns.len();
         let passage = self.passage(op, node, None);
         self.demand_operands(node, &passage, pattern, false, 1);
-        self.patterns.push((vec![op], true));
+        self.patterns.push(Seed { members: vec![op], is_kernel: true, extra_pieces: extra_pieces(&node.description) });
     }
 
     /// Adds an operation to the pattern that makes these demands, if the policy allows it.
@@ -109,13 +122,22 @@ impl Sinking<'_> {
             ..=CHEAP => MOST_INDICES,
             _ => 1,
         };
-        let has_room = depth <= DEEPEST / 2 && self.patterns[pattern].0.len() < MOST_OPERATIONS / 2;
-        if !has_room || reads.len() > most_reads || node.is_indirect() && !reads.iter().any(|read| read.is_whole) {
+        let seed = &self.patterns[pattern];
+        let pieces = seed.extra_pieces + reads.len() * extra_pieces(&node.description);
+        let has_room = match is_wide(&segment.entry(seed.members[0]).description) {
+            true => fits_a_piece(node),
+            false => seed.members.len() < MOST_OPERATIONS / 2 && pieces <= MOST_EXTRA_PIECES,
+        };
+        if !has_room
+            || depth > DEEPEST / 2
+            || reads.len() > most_reads
+            || node.is_indirect() && !reads.iter().any(|read| read.is_whole)
+        {
             return false;
         }
         let passages: SmallVec<[Rc<Passage>; 1]> =
             reads.iter().map(|read| self.passage(op, node, Some(read))).collect();
-        let root = &segment.node(self.patterns[pattern].0[0]);
+        let root = &segment.node(self.patterns[pattern].members[0]);
         let is_constant = |value: Value| segment.constants.has_data(value);
         let is_wanted = match root.is_product() {
             true => is_free && passages.iter().all(|passage| self.suits_product(op, root, node, passage)),
@@ -125,7 +147,8 @@ impl Sinking<'_> {
             return false;
         }
         passages.into_iter().for_each(|passage| self.demand_operands(node, &passage, pattern, repeats, depth));
-        self.patterns[pattern].0.push(op);
+        self.patterns[pattern].members.push(op);
+        self.patterns[pattern].extra_pieces = pieces;
         true
     }
 
@@ -170,13 +193,8 @@ impl Sinking<'_> {
             let is_manageable = reads.iter().flat_map(|(read, _)| &read.index).all(|&position| is_manageable(position));
             Rc::new(Passage { reads, is_manageable })
         };
-        self.passages.entry((self.segment.entry(op).number, read.cloned())).or_insert_with(work_out).clone()
+        self.passages.entry((self.segment.entry(op).id, read.cloned())).or_insert_with(work_out).clone()
     }
-}
-
-/// Whether the node only puts the elements of one operand in other places, perhaps with padding.
-fn is_layout(node: &Node) -> bool {
-    node.description.only_moves_data() && node.operands.len() == 1 && !node.is_indirect()
 }
 
 /// Whether a node may read one element of an operand for several positions of its factors.

@@ -9,10 +9,10 @@ use super::segment::Segment;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Sink,
+    Attention,
     ReduceTree,
     ReduceMap,
     Epilogue,
-    Attention,
     Anchor,
     Recompute,
     Horizontal,
@@ -20,7 +20,7 @@ pub enum Stage {
 
 /// The names by which stages are switched off.
 pub const STAGES: [&str; 8] =
-    ["sink", "reduce-tree", "reduce-map", "epilogue", "attention", "anchor", "recompute", "horizontal"];
+    ["sink", "attention", "reduce-tree", "reduce-map", "epilogue", "anchor", "recompute", "horizontal"];
 
 /// The stages that are switched on.
 #[derive(Clone, Copy)]
@@ -50,13 +50,13 @@ impl Stages {
 
 /// An entry of a group's tracker. Groups go by their anchors at the time.
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum TrackerEntry {
     Sunk { count: usize, into: Value },
     Joined { stage: Stage, joiner: Value, anchor: Value, is_upstream: bool },
     Copied { value: Value, into: Value },
 }
 
-impl Step {
+impl TrackerEntry {
     pub fn describe(self, segment: &Segment) -> String {
         let name = |value| segment.label(value);
         match self {

@@ -4,13 +4,15 @@
 use std::collections::BinaryHeap;
 
 use irc_dialects::fusion::Kind::{Attention, Contraction, Map, Reduce};
+use irc_dialects::internal::*;
 use irc_dialects::ir::Value;
+use irc_dialects::shape::Dim;
 
 use super::catalog::Verdict;
-use super::graph::{Graph, Id};
+use super::graph::{Graph, PatternId};
 use super::order::Ordering;
 use super::plan::{MOST_OPERATIONS, Refusal};
-use super::stage::{Stage, Stages, Step};
+use super::stage::{Stage, Stages, TrackerEntry};
 
 /// The dearest work on queries, keys or values that is done while attention copies them.
 const CHEAP_OPERAND: u32 = 12;
@@ -19,11 +21,18 @@ const SLACK: f64 = 1.3;
 /// How many readers of a merged pattern are looked at again. A value with more is not one that they can all join.
 const REVISITED: usize = 16;
 
+/// What a member of a pattern is computed from.
+#[derive(Clone, Copy)]
+struct Dependence {
+    on_input: bool,
+    on_product: bool,
+}
+
 impl Graph<'_> {
     /// Runs the stages up to `last` together, since a merge by one can make a pair that an earlier one matches.
     pub fn grow(&mut self, stages: Stages, last: Stage) {
-        let entry = |graph: &Self, id: Id| (graph.patterns[id].order, id);
-        let is_open = |&id: &Id| self.kind(id).is_some() && self.patterns[id].tried < Some(last);
+        let entry = |graph: &Self, id: PatternId| (graph.patterns[id].order, id);
+        let is_open = |&id: &PatternId| self.kind(id).is_some() && self.patterns[id].tried < Some(last);
         // The last pattern goes first. Only those that a merge reopens are in a heap, which so stays small.
         let mut open: Vec<_> = self.patterns.node_indices().filter(is_open).map(|id| entry(self, id)).collect();
         open.sort();
@@ -35,7 +44,7 @@ impl Graph<'_> {
             }
             let is_due = |&stage: &Stage| tried < Some(stage) && stage <= last && stages.has(stage);
             let matched = |(producer, _)| Some((self.matching(producer, consumer).filter(is_due)?, producer));
-            let mut candidates: Vec<(Stage, Id)> = self.producers(consumer).rev().filter_map(matched).collect();
+            let mut candidates: Vec<(Stage, PatternId)> = self.producers(consumer).rev().filter_map(matched).collect();
             candidates.dedup();
             if let Some(merged) =
                 candidates.into_iter().find_map(|(stage, producer)| self.try_vertical(stage, producer, consumer))
@@ -47,34 +56,34 @@ impl Graph<'_> {
     }
 
     /// Has a pattern that changed, and those that read it, matched again.
-    pub fn reopen(&mut self, id: Id) -> Vec<Id> {
-        let changed: Vec<Id> = self.consumers(id).take(REVISITED).map(|(reader, _)| reader).chain([id]).collect();
+    pub fn reopen(&mut self, id: PatternId) -> Vec<PatternId> {
+        let changed: Vec<PatternId> =
+            self.consumers(id).take(REVISITED).map(|(reader, _)| reader).chain([id]).collect();
         changed.iter().for_each(|&id| self.patterns[id].tried = None);
         changed
     }
 
-    fn matching(&self, producer: Id, consumer: Id) -> Option<Stage> {
+    fn matching(&self, producer: PatternId, consumer: PatternId) -> Option<Stage> {
         match (self.kind(producer)?, self.kind(consumer)?) {
             (Reduce, Reduce) => Some(Stage::ReduceTree),
             (Reduce, Map) => Some(Stage::ReduceMap),
             (Contraction | Attention, Map) | (Contraction, Contraction) => Some(Stage::Epilogue),
-            (Map, Map | Reduce | Contraction) => Some(Stage::Anchor),
-            (Reduce, Contraction) | (Map, Attention) => Some(Stage::Attention),
+            (Map, Map | Reduce | Contraction | Attention) => Some(Stage::Anchor),
             _ => None,
         }
     }
 
-    fn try_vertical(&mut self, stage: Stage, producer: Id, consumer: Id) -> Option<Id> {
-        if stage == Stage::Attention && self.kind(producer) == Some(Reduce) {
-            return self.try_attention(producer, consumer);
-        }
+    fn try_vertical(&mut self, stage: Stage, producer: PatternId, consumer: PatternId) -> Option<PatternId> {
         let (verdict, ordering) = self.judge(producer, consumer).ok()?;
         Some(self.join(stage, [producer, consumer], verdict, ordering))
     }
 
     /// The policy for a pattern and one that it reads.
-    fn judge(&mut self, producer: Id, consumer: Id) -> Result<(Verdict, Ordering), Refusal> {
+    fn judge(&mut self, producer: PatternId, consumer: PatternId) -> Result<(Verdict, Ordering), Refusal> {
         let pair = [producer, consumer];
+        if pair.iter().any(|&id| self.kind(id).is_some() && self.is_wide(id)) {
+            return Err(Refusal::TooLarge);
+        }
         if self.producers(consumer).any(|(owner, value)| owner == producer && self.feeds_product(consumer, value)) {
             let cost: u32 = self.patterns[producer].members.iter().map(|&op| self.segment.entry(op).cost).sum();
             let is_copied_in = self.kind(consumer) == Some(Attention) && cost <= CHEAP_OPERAND;
@@ -82,8 +91,12 @@ impl Graph<'_> {
                 return Err(Refusal::NotAnOperand);
             }
         }
+        if self.kind(producer) == Some(Reduce) && self.joins_shared_totals(consumer) {
+            return Err(Refusal::SharedTotals);
+        }
         self.admit(pair, MOST_OPERATIONS)?;
         let ordering = self.ordering(pair)?;
+        self.keeps_the_peak(pair, &ordering)?;
         let verdict = self.verdict(&pair)?;
         let nests = pair.map(|id| self.patterns[id].verdict.map_or(0, |verdict| verdict.nests));
         if verdict.nests > nests[0].max(nests[1]) {
@@ -95,8 +108,23 @@ impl Graph<'_> {
         Ok((verdict, ordering))
     }
 
+    /// Whether a pattern joins the totals of several reductions for several readers, as a global norm does. In one
+    /// kernel with it, a reduction would have to wait for the others, beside which it can run.
+    fn joins_shared_totals(&self, id: PatternId) -> bool {
+        let is_total = |&(owner, value): &(PatternId, Value)| {
+            self.kind(owner) == Some(Reduce) && self.segment.function.ty(value).count() == Dim::ONE
+        };
+        let mut owners = self.producers(id).filter(is_total).map(|(owner, _)| owner);
+        let has_several_readers = |id: PatternId| {
+            let mut readers = self.consumers(id).map(|(reader, _)| reader);
+            readers.next().is_some_and(|first| readers.any(|other| other != first))
+        };
+        let Some(first) = owners.next().filter(|_| self.kind(id) == Some(Map)) else { return false };
+        owners.any(|other| other != first) && (has_several_readers(id) || has_several_readers(first))
+    }
+
     /// What any merge asks of a pair, whatever their loop nests.
-    pub fn admit(&self, [a, b]: [Id; 2], most_operations: usize) -> Result<(), Refusal> {
+    pub fn admit(&self, [a, b]: [PatternId; 2], most_operations: usize) -> Result<(), Refusal> {
         if self.is_constant(a) != self.is_constant(b) {
             return Err(Refusal::Constant);
         }
@@ -105,40 +133,18 @@ impl Graph<'_> {
     }
 
     /// The action of every stage that merges: one pattern of two, with the step in its tracker.
-    pub fn join(&mut self, stage: Stage, pair: [Id; 2], verdict: Verdict, ordering: Ordering) -> Id {
+    pub fn join(&mut self, stage: Stage, pair: [PatternId; 2], verdict: Verdict, ordering: Ordering) -> PatternId {
         let anchors = pair.map(|id| self.anchor(id));
         let is_upstream = self.patterns[pair[0]].members.contains(&self.union(&pair)[verdict.anchor]);
         let merged = self.merge(pair, ordering);
         let (anchor, joiner) = (anchors[usize::from(!is_upstream)], anchors[usize::from(is_upstream)]);
         self.patterns[merged].verdict = Some(verdict);
-        self.patterns[merged].steps.push(Step::Joined { stage, joiner, anchor, is_upstream });
+        self.patterns[merged].steps.push(TrackerEntry::Joined { stage, joiner, anchor, is_upstream });
         merged
     }
 
-    /// Joins a product, the reductions over its rows, and the product that takes their result.
-    fn try_attention(&mut self, rows: Id, mix: Id) -> Option<Id> {
-        let feeds_only_rows = |&id: &Id| self.kind(id) == Some(Contraction) && self.only_reader(id) == Some(rows);
-        let scores = self.producers(rows).map(|(producer, _)| producer).find(feeds_only_rows)?;
-        // A weight is packed once for a plain product, but attention would pack it in every run.
-        let reads_weight = |id: Id| {
-            let mut inputs = self.patterns[id].inputs.iter();
-            inputs.any(|&input| self.segment.constants.has_data(input) && self.feeds_product(id, input))
-        };
-        if self.only_reader(rows) != Some(mix) || reads_weight(scores) || reads_weight(mix) {
-            return None;
-        }
-        let verdict = self.verdict(&[scores, rows, mix]).ok().filter(|verdict| verdict.kind == Attention)?;
-        let (joiners, anchor) = ([rows, mix].map(|id| self.anchor(id)), self.anchor(scores));
-        let front = self.merge([scores, rows], self.ordering_at(rows));
-        let merged = self.merge([front, mix], self.ordering_at(mix));
-        let steps = joiners.map(|joiner| Step::Joined { stage: Stage::Attention, joiner, anchor, is_upstream: true });
-        self.patterns[merged].steps.extend(steps);
-        self.patterns[merged].verdict = Some(verdict);
-        Some(merged)
-    }
-
     /// The one pattern that needs what this one computes, if nothing else does.
-    fn only_reader(&self, id: Id) -> Option<Id> {
+    fn only_reader(&self, id: PatternId) -> Option<PatternId> {
         let (reader, _) = self.consumers(id).next()?;
         let escapes =
             |&op: &usize| self.owners[op] == Some(id) && (self.segment.escapes)(self.segment.ops[op].result());
@@ -148,27 +154,31 @@ impl Graph<'_> {
     }
 
     /// Whether an input of a pattern is multiplied in one of its products, as opposed to joining in afterwards.
-    pub fn feeds_product(&self, id: Id, input: Value) -> bool {
+    pub fn feeds_product(&self, id: PatternId, input: Value) -> bool {
         if !self.kind(id).is_some_and(|kind| kind.is_tiled()) {
             return false;
         }
         let (segment, members) = (self.segment, &self.patterns[id].members);
-        // For each member: whether it depends on the input, and whether it depends on a product.
-        let mut marks: Vec<(bool, bool)> = Vec::with_capacity(members.len());
-        members.iter().any(|&op| {
-            let (mut reads, mut follows, mut is_fed) = (false, false, false);
-            for &operand in &segment.ops[op].operands {
-                let mark = segment.member(members, operand).map_or((operand == input, false), |at| marks[at]);
-                (reads, follows, is_fed) = (reads || mark.0, follows || mark.1, is_fed || mark == (true, false));
-            }
+        let mut marks: Vec<Dependence> = Vec::with_capacity(members.len());
+        for &op in members {
             let is_product = segment.entry(op).description.is_contraction();
-            marks.push((reads, follows || is_product));
-            is_product && is_fed
-        })
+            let mut own = Dependence { on_input: false, on_product: is_product };
+            for &operand in &segment.ops[op].operands {
+                let outside = Dependence { on_input: operand == input, on_product: false };
+                let mark = segment.member(members, operand).map_or(outside, |at| marks[at]);
+                if is_product && mark.on_input && !mark.on_product {
+                    return true;
+                }
+                own.on_input |= mark.on_input;
+                own.on_product |= mark.on_product;
+            }
+            marks.push(own);
+        }
+        false
     }
 
     /// Why a pattern is not in one kernel with one that it reads.
-    pub fn refusal(&mut self, producer: Id, consumer: Id) -> Refusal {
+    pub fn refusal(&mut self, producer: PatternId, consumer: PatternId) -> Refusal {
         self.judge(producer, consumer).err().unwrap_or(Refusal::NoStage)
     }
 }

@@ -1,31 +1,36 @@
 //! The `grad` pass: reverse-mode differentiation of the first result.
 //!
-//! The forward program stays as it is, and the backward operations are appended. Each operation's gradient comes
-//! from its definition; a composite without one is differentiated through its insides.
+//! The forward program stays as it is, but for the tapes that its loops gain, and the backward operations are appended.
+//! Each operation's gradient comes from its definition; a composite without one is differentiated through its insides.
 
 mod branch;
+mod gate;
+mod repeat;
+mod replay;
 mod sweep;
+mod tape;
 
-use irc_dialects::ir::{Builder, Function, Op, Origin, Value};
-use irc_dialects::{Quoted, Result, ensure, error, nearest_names};
-use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
+
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Builder, Function, Op, Origin, OutputRole, Value};
+use irc_dialects::patterns::matches;
+use irc_dialects::{Quoted, Result, bail, ensure, error, nearest_names};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::sweep::Sweep;
 use crate::Context;
-use crate::patterns::matcher;
-
-/// A result named with one of these and a parameter's name is its gradient, or its value for the next step.
-pub const GRADIENT_PREFIX: &str = "grad_";
-pub const NEXT_PREFIX: &str = "next_";
+use crate::turns::Turns;
 
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
-    let loss = function.outputs.first().ok_or_else(|| error!(Invalid, "the function returns nothing"))?;
+    let loss = function.outputs().first().ok_or_else(|| error!(Invalid, "the function returns nothing"))?;
     let ty = function.ty(loss.value).with_dist(None);
     let scalar = ty.rank() == 0 && ty.element.is_float();
     ensure!(scalar, Invalid, "`grad` needs a first result that is a float scalar, but %{} is {ty}", Quoted(&loss.name));
     let wanted = chosen(function, &context.wrt)?;
-    let name_of = |param: Value| format!("{GRADIENT_PREFIX}{}", function.value(param).name);
-    let returned: FxHashSet<&str> = function.outputs.iter().map(|output| &*output.name).collect();
+    let role_of = |param: Value| OutputRole::GradientBy(function.value(param).name.clone());
+    let name_of = |param: Value| role_of(param).result_name();
+    let returned: FxHashSet<&str> = function.outputs().iter().map(|output| &*output.name).collect();
     if let Some(name) = wanted.iter().map(|&param| name_of(param)).find(|name| returned.contains(&**name)) {
         return Err(error!(Invalid, "the function already has a result %{}", Quoted(&name)));
     }
@@ -33,6 +38,8 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     builder.set_origin(Origin { operation: "grad", value: format!("d_{}", loss.name).into(), offset: None });
     let seed = builder.full(&[], 1, ty.element)?;
     let mut sweep = Sweep::new(builder, &wanted);
+    let turns = Turns::of(function);
+    function.walk(|op| sweep.turns.extend(turns.of_loop(op).map(|turns| (op.result(), turns))));
     sweep.differentiate(&function.ops, &[(loss.value, seed)])?;
     for param in wanted {
         let name = name_of(param);
@@ -41,11 +48,12 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
         if sweep.builder.function().value(gradient).derived {
             sweep.builder.set_name(gradient, &*name);
         }
-        sweep.builder.output(&name, gradient)?;
+        sweep.builder.output_as(&role_of(param), gradient)?;
     }
     let mut result = sweep.builder.finish();
-    let mut backward = result.ops.split_off(function.ops.len());
-    prune(&mut backward, &mut result.outputs.iter().map(|output| output.value).collect());
+    let first_new = result.ops.iter().rposition(|op| op.results.contains(&seed)).expect("the seed is an operation");
+    let mut backward = result.ops.split_off(first_new);
+    prune(&mut backward, &mut result.outputs_mut().iter().map(|output| output.value).collect());
     result.ops.append(&mut backward);
     Ok(result)
 }
@@ -53,35 +61,28 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
 /// The floating-point parameters that the patterns name, in their own order.
 fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
     ensure!(!patterns.is_empty(), Invalid, "`grad` needs `--wrt`: the arguments and weights to differentiate by");
-    let params = || function.params.iter().map(|param| (param.value, &*function.value(param.value).name));
-    let mut chosen = FxHashSet::default();
-    for pattern in patterns {
-        let pattern = pattern.trim().strip_prefix('%').unwrap_or(pattern.trim());
-        // A name is taken as it stands first, since it may hold characters that a pattern gives a meaning to.
-        let mut matches: Vec<_> = params().filter(|param| param.1 == pattern).collect();
-        if matches.is_empty() {
-            let glob = matcher(pattern).map_err(|error| error.context("`--wrt`"))?;
-            matches.extend(params().filter(|param| glob.is_match(param.1)));
-        }
-        let nearest = || nearest_names(pattern, params().map(|param| param.1), 5).join(", ");
-        ensure!(
-            !matches.is_empty(),
-            Invalid,
-            "`{pattern}` matches no argument or weight; the nearest are {}",
-            nearest()
-        );
-        let (first, name) = matches[0];
-        matches.retain(|param| function.ty(param.0).element.is_float());
-        ensure!(
-            !matches.is_empty(),
-            Invalid,
-            "%{} is {}, which has no gradient",
-            Quoted(name),
-            function.ty(first).element
-        );
-        chosen.extend(matches.into_iter().map(|param| param.0));
+    let params: Vec<Value> = function.params().iter().map(|param| param.value).collect();
+    let names: Vec<&str> = params.iter().map(|&param| &*function.value(param).name).collect();
+    let patterns = patterns.iter().map(|pattern| pattern.trim().strip_prefix('%').unwrap_or(pattern.trim()));
+    // A name is taken as it stands first, since it may hold characters that a pattern gives a meaning to.
+    let positions: FxHashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    let (exact, globs): (Vec<&str>, Vec<&str>) = patterns.partition(|pattern| positions.contains_key(pattern));
+    let by_name = exact.iter().map(|name| Ok(vec![positions[name]]));
+    let found = by_name.chain(matches(&globs, &names));
+
+    let mut chosen = BTreeSet::new();
+    for (pattern, found) in exact.iter().chain(&globs).zip(found) {
+        let mut found = found.map_err(|error| error.context("`--wrt`"))?;
+        let Some(&first) = found.first() else {
+            let nearest = nearest_names(pattern, names.iter().copied(), 5).join(", ");
+            bail!(Invalid, "`{pattern}` matches no argument or weight; the nearest are {nearest}");
+        };
+        found.retain(|&position| function.ty(params[position]).element.is_float());
+        let (name, element) = (Quoted(names[first]), function.ty(params[first]).element);
+        ensure!(!found.is_empty(), Invalid, "%{name} is {element}, which has no gradient");
+        chosen.extend(found);
     }
-    Ok(params().map(|param| param.0).filter(|param| chosen.contains(param)).collect())
+    Ok(chosen.into_iter().map(|position| params[position]).collect())
 }
 
 /// Removes the operations that no live value depends on: what was recomputed but not needed after all.
@@ -90,7 +91,7 @@ fn prune(ops: &mut Vec<Op>, live: &mut FxHashSet<Value>) {
     ops.retain_mut(|op| {
         let needed = op.results.iter().any(|result| live.contains(result)) || !op.defined_symbols().is_empty();
         if needed {
-            for region in &mut op.regions {
+            for region in op.regions_mut() {
                 live.extend(&region.results);
                 prune(&mut region.ops, live);
             }

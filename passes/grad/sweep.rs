@@ -1,9 +1,15 @@
 //! The walk from results back to parameters.
 
-use irc_dialects::ir::{Backward, Builder, Call, Decompose, ElementType, Gradient, Op, Origin, Semantics, Value};
+use irc_dialects::internal::*;
+use irc_dialects::ir::{
+    Backward, Builder, Call, Decompose, ElementType, Function, Gradient, Op, Origin, Semantics, Value,
+};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, bail, cf, ensure, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::gate::Gates;
+use super::replay::Replay;
 
 pub struct Sweep {
     pub builder: Builder,
@@ -11,22 +17,49 @@ pub struct Sweep {
     pub varied: FxHashSet<Value>,
     /// What each value's uses have added to its gradient so far.
     pub gradients: FxHashMap<Value, Value>,
+    /// The lengths of the loops that a counter ends, by their first results.
+    pub turns: FxHashMap<Value, Dim>,
+    /// How many loops lie around the operations that are being added.
+    pub open_loops: usize,
+    gates: Gates,
 }
 
 impl Sweep {
     pub fn new(builder: Builder, wanted: &[Value]) -> Self {
-        Self { builder, varied: wanted.iter().copied().collect(), gradients: FxHashMap::default() }
+        Self {
+            builder,
+            varied: wanted.iter().copied().collect(),
+            gradients: FxHashMap::default(),
+            turns: FxHashMap::default(),
+            open_loops: 0,
+            gates: Gates::default(),
+        }
     }
 
     /// Carries the gradients of some values back through `ops`, to the values that those read.
     pub fn differentiate(&mut self, ops: &[Op], seeds: &[(Value, Value)]) -> Result<()> {
-        for op in ops.iter().filter(|op| op.def != &tensor::STOP_GRADIENT) {
-            if !self.varied_uses(op).is_empty() {
-                self.varied.extend(op.results.iter().filter(|&&result| self.builder.element(result).is_float()));
+        spread(self.builder.function(), ops, &mut self.varied);
+        seeds.iter().try_for_each(|&(value, gradient)| self.accumulate(value, gradient))?;
+        self.walk_back(ops)
+    }
+
+    /// As [`Self::differentiate`], where the varied values are marked and the gradients have arrived.
+    pub fn walk_back(&mut self, ops: &[Op]) -> Result<()> {
+        ops.iter().rev().try_for_each(|op| self.step(op))
+    }
+
+    /// Runs the operations of a region again, in the open block. Gives the copies, with their varied values marked.
+    pub fn replayed(&mut self, replay: &mut Replay, ops: &[Op]) -> Result<Vec<Op>> {
+        let first = self.builder.open_ops().len();
+        replay.ops(&mut self.builder, ops)?;
+        for (original, &copy) in &replay.values {
+            if let Some(&turns) = self.turns.get(original) {
+                self.turns.insert(copy, replay.dim(turns));
             }
         }
-        seeds.iter().try_for_each(|&(value, gradient)| self.accumulate(value, gradient))?;
-        ops.iter().rev().try_for_each(|op| self.step(op))
+        let copies = self.builder.open_ops()[first..].to_vec();
+        spread(self.builder.function(), &copies, &mut self.varied);
+        Ok(copies)
     }
 
     /// The varied values that an operation or its regions read, each once.
@@ -43,23 +76,39 @@ impl Sweep {
 
     pub fn accumulate(&mut self, value: Value, gradient: Value) -> Result<()> {
         if self.varied.contains(&value) {
-            let gradient = self.summed_to(gradient, value)?;
-            let total = self.gradients.get(&value).map_or(Ok(gradient), |&sum| self.builder.add(sum, gradient))?;
+            let share = self.summed_to(gradient, value)?;
+            self.gates.note_reduction(&self.builder, gradient, share);
+            let mut total = share;
+            if let Some(&earlier) = self.gradients.get(&value) {
+                total = self.builder.add(earlier, share)?;
+                self.gates.note_addition([earlier, share], total);
+            }
             self.gradients.insert(value, total);
         }
         Ok(())
     }
 
+    /// For a value that crosses the edge of a region, where a dim may be a symbol of its own on one side.
+    pub fn accumulate_reshaped(&mut self, value: Value, gradient: Value) -> Result<()> {
+        let gradient = self.builder.reshape(gradient, &self.builder.shape(value))?;
+        self.accumulate(value, gradient)
+    }
+
     fn step(&mut self, op: &Op) -> Result<()> {
         let arriving: Vec<_> = op.results.iter().map(|result| self.gradients.remove(result)).collect();
-        let blame = |error| op.origin.blame(error);
-        match (&arriving[..], op.def.gradient, op.def.semantics) {
+        let blame = |error| op.origin().blame(error);
+        match (&arriving[..], *op.def.gradient(), *op.def.semantics()) {
             _ if arriving.iter().all(Option::is_none) => Ok(()),
+            ([Some(cotangent)], ..) if op.def == &tensor::GATHER && self.is_summed_over_turns(op.operands[0]) => {
+                self.add_rows(op, *cotangent).map_err(blame)
+            }
             ([Some(cotangent), others @ ..], Some(gradient), _) if others.iter().all(Option::is_none) => {
                 self.apply(op, gradient, *cotangent).map_err(blame)
             }
+            _ if op.def == &tensor::SPLIT => self.join(op, &arriving).map_err(blame),
             (_, _, Semantics::Composite(decompose)) => self.look_inside(op, decompose, &arriving),
             _ if op.def == &cf::IF => self.branch(op, &arriving),
+            _ if op.def == &cf::WHILE => self.repeat(op, &arriving),
             _ => Err(blame(irc_dialects::error!(
                 Unsupported,
                 "`{}` has no gradient; `stop_gradient` leaves it out",
@@ -71,7 +120,7 @@ impl Sweep {
     /// Names the next operations after the value whose gradient they compute.
     pub fn work_for(&mut self, op: &Op, value: Value) {
         let value = format!("d_{}", self.builder.function().value(value).name).into();
-        self.builder.set_origin(Origin { value, ..op.origin.clone() });
+        self.builder.set_origin(Origin { value, ..op.origin().clone() });
     }
 
     fn apply(&mut self, op: &Op, gradient: Gradient, cotangent: Value) -> Result<()> {
@@ -80,6 +129,7 @@ impl Sweep {
                 self.work_for(op, operand);
                 let request = Backward::of(op, cotangent, position);
                 if let Some(gradient) = gradient(&mut self.builder, &request)? {
+                    let gradient = self.gates.pass(&mut self.builder, op, position, cotangent, gradient)?;
                     self.accumulate(operand, gradient)?;
                 }
             }
@@ -87,9 +137,33 @@ impl Sweep {
         Ok(())
     }
 
+    fn is_summed_over_turns(&self, value: Value) -> bool {
+        self.open_loops > 0 && self.gradients.contains_key(&value)
+    }
+
+    /// The gradient of a `gather`, added to the table's in place. So a turn of a loop costs only the rows that it read.
+    fn add_rows(&mut self, op: &Op, cotangent: Value) -> Result<()> {
+        let (table, indices) = (op.operands[0], op.operands[1]);
+        self.work_for(op, table);
+        let (operands, attrs) = ([self.gradients[&table], indices, cotangent], op.attrs.clone().with("reduce", "sum"));
+        self.gradients.insert(table, self.builder.emit_one(&tensor::SCATTER, &operands, attrs)?);
+        Ok(())
+    }
+
+    /// The gradient of `split`, which needs those of all its results at once.
+    fn join(&mut self, op: &Op, arriving: &[Option<Value>]) -> Result<()> {
+        self.work_for(op, op.operands[0]);
+        let mut cotangents = Vec::new();
+        for (&part, cotangent) in op.results.iter().zip(arriving) {
+            cotangents.push(cotangent.map_or_else(|| self.builder.full_like(part, 0), Ok)?);
+        }
+        let gradient = tensor::split_gradient(&mut self.builder, &op.attrs, &cotangents)?;
+        self.accumulate(op.operands[0], gradient)
+    }
+
     /// Computes a composite's insides again, so that the forward program can keep it whole.
     fn look_inside(&mut self, op: &Op, decompose: Decompose, arriving: &[Option<Value>]) -> Result<()> {
-        self.builder.set_origin(op.origin.clone());
+        self.builder.set_origin(op.origin().clone());
         self.builder.begin_region(&[])?;
         let results = decompose(&mut self.builder, &Call::of(op))?;
         let insides = self.builder.end_region(&[])?.ops;
@@ -113,7 +187,7 @@ impl Sweep {
             sum = b.unsqueeze(sum, &axes[added..].iter().map(|axis| axis - added).collect::<Vec<_>>())?;
         }
         for (axis, (&size, full)) in shape.iter().zip(b.shape(sum)).enumerate() {
-            let facts = &b.function().facts;
+            let facts = b.function().facts();
             if !facts.equal(size, full) && !facts.at_most(2.into(), size) {
                 // Only the run shows whether this dim was 1 and stretched.
                 let (total, same) = (b.sum(sum, &[axis], true)?, b.narrow(sum, axis, Dim::ZERO, size)?);
@@ -122,5 +196,14 @@ impl Sweep {
             }
         }
         b.reshape(sum, &shape)
+    }
+}
+
+/// Adds the results that change with a varied value.
+pub fn spread(function: &Function, ops: &[Op], varied: &mut FxHashSet<Value>) {
+    for op in ops.iter().filter(|op| op.def != &tensor::STOP_GRADIENT) {
+        let mut is_varied = false;
+        op.for_each_use(|value| is_varied |= varied.contains(&value));
+        varied.extend(op.results.iter().filter(|&&result| is_varied && function.ty(result).element.is_float()));
     }
 }

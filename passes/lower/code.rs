@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::shape::{Constraint, Dim};
 use irc_dialects::{Result, error, fusion};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::Backend;
+use super::key::GroupKey;
 use super::launch::Launch;
-use super::signature::Signature;
 use super::storage::{self, MinorDims};
-use super::{Target, contraction, loops};
 use crate::constants::Constants;
 use crate::fusion::Group;
 
@@ -31,47 +32,67 @@ pub struct GroupCode {
 /// By the group's first result.
 pub struct Code(FxHashMap<Value, Arc<GroupCode>>);
 
-impl Code {
-    pub fn generate(function: &Function, constants: &Constants, target: Target) -> Result<Code> {
-        let classes = equal_groups(function, constants);
-        let is_constant = |op: &Op| op.operands.iter().map(|&operand| constants.contains(operand)).collect::<Vec<_>>();
-        let read = |members: &Vec<&Op>| {
-            let group = Group::new(function, members[0])?;
-            let preferred = contraction::vector_dims(&group, &is_constant(members[0]));
-            Ok((group, preferred))
-        };
-        let groups = in_order(classes.par_iter().map(read))?;
-        let class_of: FxHashMap<Value, usize> = classes
-            .iter()
-            .enumerate()
-            .flat_map(|(class, ops)| ops.iter().map(move |op| (op.result(), class)))
-            .collect();
-        let minor_dims = storage::choose(function, |op| groups[class_of[&op.result()]].1.as_ref());
+/// Groups that differ only in names.
+struct Class<'a> {
+    members: Vec<&'a Op>,
+    /// The first member, as the back end reads it.
+    group: Group<'a>,
+    /// For each operand, whether it is the same in every run.
+    is_constant: Vec<bool>,
+    preferred: Option<MinorDims>,
+}
 
-        let lower_class = |(members, (mut group, _)): (&Vec<&Op>, (Group, _))| {
-            let mut known: FxHashMap<MinorDims, Arc<GroupCode>> = FxHashMap::default();
-            let mut lowered = Vec::new();
-            for (number, &op) in members.iter().enumerate() {
-                let stored: MinorDims =
-                    op.operands.iter().chain(&op.results).map(|v| minor_dims.get(v).copied()).collect();
-                let code = match known.get(&stored) {
-                    // A fault's message names its operation, so groups that can fail do not share.
-                    Some(code) if !code.can_fail() => code.clone(),
-                    _ => {
-                        if number > 0 {
-                            group = Group::new(function, op)?;
-                        }
-                        let values = group.inputs.iter().chain(&group.outputs).zip(&stored);
-                        group.minor_dims = values.filter_map(|(&value, &dim)| Some((value, dim?))).collect();
-                        Arc::new(GroupCode::new(&group, op, &is_constant(op), target)?)
+impl<'a> Class<'a> {
+    fn new(function: &'a Function, members: Vec<&'a Op>, constants: &Constants, backend: &dyn Backend) -> Result<Self> {
+        let group = Group::new(function, members[0])?;
+        let is_constant: Vec<bool> = members[0].operands.iter().map(|&operand| constants.contains(operand)).collect();
+        let preferred = backend.preferred_minor_dims(&group, &is_constant);
+        Ok(Class { members, group, is_constant, preferred })
+    }
+
+    /// The code of each member, by its first result. Those whose values lie alike in memory share theirs.
+    fn lower(
+        self,
+        minor_dims: &FxHashMap<Value, usize>,
+        backend: &dyn Backend,
+    ) -> Result<Vec<(Value, Arc<GroupCode>)>> {
+        let Class { members, mut group, is_constant, .. } = self;
+        let mut known: FxHashMap<MinorDims, Arc<GroupCode>> = FxHashMap::default();
+        let mut lowered = Vec::new();
+        for (number, op) in members.into_iter().enumerate() {
+            let stored: MinorDims =
+                op.operands.iter().chain(&op.results).map(|value| minor_dims.get(value).copied()).collect();
+            let code = match known.get(&stored) {
+                // A fault's message names its operation, so groups that can fail do not share.
+                Some(code) if !code.can_fail() => code.clone(),
+                _ => {
+                    if number > 0 {
+                        group = Group::new(group.function, op)?;
                     }
-                };
-                known.insert(stored, code.clone());
-                lowered.push((op.result(), code));
+                    let values = group.inputs.iter().chain(&group.outputs).zip(&stored);
+                    group.minor_dims = values.filter_map(|(&value, &dim)| Some((value, dim?))).collect();
+                    Arc::new(GroupCode::new(&group, op, &is_constant, backend)?)
+                }
+            };
+            known.insert(stored, code.clone());
+            lowered.push((op.result(), code));
+        }
+        Ok(lowered)
+    }
+}
+
+impl Code {
+    pub fn generate(function: &Function, constants: &Constants, backend: &dyn Backend) -> Result<Code> {
+        let equal = equal_groups(function, constants).into_par_iter();
+        let classes = in_order(equal.map(|members| Class::new(function, members, constants, backend)))?;
+        let mut preferred: FxHashMap<Value, &MinorDims> = FxHashMap::default();
+        for class in &classes {
+            if let Some(dims) = &class.preferred {
+                preferred.extend(class.members.iter().map(|op| (op.result(), dims)));
             }
-            Ok(lowered)
-        };
-        let lowered = in_order(classes.par_iter().zip(groups).map(lower_class))?;
+        }
+        let minor_dims = storage::choose(function, |op| preferred.get(&op.result()).copied());
+        let lowered = in_order(classes.into_par_iter().map(|class| class.lower(&minor_dims, backend)))?;
         Ok(Code(lowered.into_iter().flatten().collect()))
     }
 
@@ -86,14 +107,14 @@ fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) ->
 }
 
 fn equal_groups<'a>(function: &'a Function, constants: &Constants) -> Vec<Vec<&'a Op>> {
-    let mut classes: IndexMap<Signature, Vec<&Op>, FxBuildHasher> = IndexMap::default();
+    let mut classes: IndexMap<GroupKey, Vec<&Op>, FxBuildHasher> = IndexMap::default();
     let mut blocks = vec![&function.ops];
     while let Some(ops) = blocks.pop() {
         for op in ops {
             if is_group(op) {
-                classes.entry(Signature::of(function, op, |value| constants.contains(value))).or_default().push(op);
+                classes.entry(GroupKey::of(function, op, |value| constants.contains(value))).or_default().push(op);
             } else {
-                blocks.extend(op.regions.iter().map(|region| &region.ops));
+                blocks.extend(op.regions().iter().map(|region| &region.ops));
             }
         }
     }
@@ -101,18 +122,25 @@ fn equal_groups<'a>(function: &'a Function, constants: &Constants) -> Vec<Vec<&'
 }
 
 impl GroupCode {
-    fn new(group: &Group, op: &Op, is_constant: &[bool], target: Target) -> Result<GroupCode> {
+    fn new(group: &Group, op: &Op, is_constant: &[bool], backend: &dyn Backend) -> Result<GroupCode> {
         let mut requires = Vec::new();
         for node in &group.nodes {
-            let open = node.description.requires.iter().filter(|need| group.function.facts.decide(need) != Some(true));
+            let open = node
+                .description
+                .conditions
+                .requires()
+                .iter()
+                .filter(|need| group.function.facts().decide(need) != Some(true));
             requires.extend(open.map(|need| need.clone().asked_by(node.origin.to_string())));
         }
-        let lower = || contraction::lower(group, is_constant, target)?.map_or_else(|| loops::lower(group, target), Ok);
-        let launch = (op.def == &fusion::GROUP).then(lower).transpose()?;
+        let launch = (op.def == &fusion::GROUP).then(|| backend.lower(group, is_constant)).transpose()?;
         if launch.as_ref().is_some_and(|launch| !launch.is_valid()) {
-            return Err(op.origin.blame(error!(Unsupported, "its sizes are too large or too complicated to compile")));
+            return Err(op
+                .origin()
+                .blame(error!(Unsupported, "its sizes are too large or too complicated to compile")));
         }
-        Ok(GroupCode { launch, requires, flops: contraction::flops(group) })
+        let flops = group.contractions().map(|node| node.description.sizes().iter().product::<Dim>() * 2).sum();
+        Ok(GroupCode { launch, requires, flops })
     }
 
     fn can_fail(&self) -> bool {

@@ -7,18 +7,19 @@ use irc_dialects::ir::Value;
 use rustc_hash::FxHashMap;
 
 use super::launch::InPlace;
-use crate::fusion::{Group, Level, Nest, Role, Root};
+use crate::fusion::{Group, Level, Nest, Node, Role, Root};
 
 /// A root, with the number of its nest.
 type Reader<'a> = (usize, &'a Root);
 
-/// The pairs can be used together, if they share no buffer. Nothing but `nests` may read an input once the first of them has begun.
+/// The pairs can be used together, if they share no buffer. Nothing but `nests` may read an input once the first of
+/// them has begun.
 pub fn pairs(group: &Group, nests: &[Nest]) -> Vec<InPlace> {
     let roots =
         || nests.iter().enumerate().flat_map(|(number, nest)| nest.roots.iter().map(move |root| (number, root)));
     let mut readers: FxHashMap<Value, Vec<Reader>> = FxHashMap::default();
-    for reader in roots() {
-        loaded_by(group, reader.1).for_each(|input| readers.entry(input).or_default().push(reader));
+    for (number, root) in roots() {
+        loaded_by(group, root).for_each(|input| readers.entry(input).or_default().push((number, root)));
     }
     let mut pairs = Vec::new();
     for (number, root) in roots() {
@@ -31,6 +32,16 @@ pub fn pairs(group: &Group, nests: &[Nest]) -> Vec<InPlace> {
         pairs.extend((0..group.inputs.len()).filter(fits).map(|input| InPlace { output, input }));
     }
     pairs
+}
+
+/// The input that a scatter starts from, with its result, if nothing else in the group reads that input.
+pub fn updated_by(group: &Group, scatter: &Node) -> Option<InPlace> {
+    let start = scatter.operands[0];
+    let input = group.inputs.iter().position(|&input| input == start)?;
+    let output = group.outputs.iter().position(|&output| output == scatter.result)?;
+    let reads = group.nodes.iter().flat_map(|node| &node.operands).filter(|&&operand| operand == start).count();
+    let lie_alike = group.minor_dims.get(&start) == group.minor_dims.get(&scatter.result);
+    (reads == 1 && lie_alike).then_some(InPlace { output, input })
 }
 
 /// The inputs that a root loads itself, as opposed to through a reduction or a product.

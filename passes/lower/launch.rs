@@ -1,16 +1,15 @@
 //! What the runtime must know to call the kernels of one group.
 
+use std::ops::Range;
+
+use irc_dialects::Result;
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
 use super::kernel::Kernel;
 
-/// A smaller result is likely to stay in the last cache until it is read. A larger one is written past the caches.
-pub const LEAST_STREAMED_BYTES: usize = 8 << 20;
-
-/// A dense row-major array that a launch reads or writes. Those it writes start out with arbitrary contents, and from
-/// [`LEAST_STREAMED_BYTES`] on they must be aligned to 64 bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+/// A dense row-major array that a launch reads or writes. Those it writes start out with arbitrary contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Buffer {
     /// The group's operand of this number.
     Input(usize),
@@ -52,8 +51,7 @@ pub struct Phase {
 pub struct Fault {
     /// With `{value}` and `{limit}` still to be filled in.
     pub message: String,
-    /// The place in the source, which an artefact does not hold.
-    #[serde(skip)]
+    /// The place in the source.
     pub offset: Option<usize>,
 }
 
@@ -64,10 +62,22 @@ pub struct Launch {
     /// Element type and length of each [`Buffer::Temporary`].
     pub temporaries: Vec<(ElementType, Dim)>,
     pub in_place: Vec<InPlace>,
+    pub updates: Vec<Update>,
 }
 
-/// An output that may have the same memory as an input: by their numbers in a [`Launch`], and as registers in a program.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+/// An output that starts as a copy of an input which nothing else in the launch reads. Where the two have the same
+/// memory, the copy is left out.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub pair: InPlace,
+    /// The phases that make the copy, and do nothing else.
+    pub copy: Range<usize>,
+    /// Fails where the update would, on the same inputs, and writes no output.
+    pub rehearsal: Launch,
+}
+
+/// An output that may have the same memory as an input, by their numbers.
+#[derive(Clone, Copy, Debug)]
 pub struct InPlace {
     pub output: usize,
     pub input: usize,
@@ -81,7 +91,28 @@ impl Launch {
                 phase.frame.iter().filter_map(|slot| if let Slot::Size(size) = slot { Some(*size) } else { None });
             words.chain([phase.tasks, phase.scratch_bytes]).all(Dim::is_valid)
         };
-        self.phases.iter().all(is_valid) && self.temporaries.iter().all(|(_, length)| length.is_valid())
+        self.phases.iter().all(is_valid)
+            && self.updates.iter().all(|update| update.rehearsal.is_valid())
+            && self.temporaries.iter().all(|(_, length)| length.is_valid())
+    }
+
+    /// Adds the phases of another launch. `outer` gives the buffer that each of its inputs and outputs is here.
+    pub fn append(&mut self, mut other: Launch, outer: impl Fn(Buffer) -> Result<Buffer>) -> Result<()> {
+        let moved = |buffer| match buffer {
+            Buffer::Temporary(number) => Ok(Buffer::Temporary(self.temporaries.len() + number)),
+            _ => outer(buffer),
+        };
+        for phase in &mut other.phases {
+            phase.prepares = phase.prepares.map(moved).transpose()?;
+            for slot in &mut phase.frame {
+                if let Slot::Buffer(buffer) = slot {
+                    *buffer = moved(*buffer)?;
+                }
+            }
+        }
+        self.phases.extend(other.phases);
+        self.temporaries.extend(other.temporaries);
+        Ok(())
     }
 
     pub fn add_temporary(&mut self, element: ElementType, length: Dim) -> Buffer {
@@ -99,7 +130,3 @@ pub struct Status {
     pub value: i64,
     pub limit: i64,
 }
-
-/// A compiled kernel, which runs the tasks `begin..end`.
-pub type KernelFn =
-    unsafe extern "C" fn(frame: *const u64, begin: i64, end: i64, scratch: *mut u8, status: *mut Status);

@@ -1,27 +1,24 @@
 //! Lowering: from fused groups to machine code.
 //!
-//! A group's schedule is written in the [`kernel`] IR, which knows of the machine only its [`Target`]. [`program()`]
-//! orders the kernels into steps, `mlir` translates them to MLIR, and `jit` compiles and loads them.
+//! The files of this folder are what all targets share: [`program()`] has a [`Backend`] write each group in the
+//! [`kernel`] IR, and orders the kernels into steps. [`cpu`] holds one back end, and its way to machine code.
 
+mod backend;
 mod code;
-mod contraction;
+pub mod cpu;
+mod frees;
 mod in_place;
-#[cfg(feature = "mlir")]
-pub mod jit;
 pub mod kernel;
+mod key;
 pub mod launch;
-pub mod loops;
-#[cfg(feature = "mlir")]
-mod mlir;
 pub mod program;
-mod signature;
 mod state;
 mod steps;
 mod storage;
 pub mod stored;
-mod target;
 
+pub use self::backend::Backend;
 #[cfg(feature = "mlir")]
-pub use self::mlir::text as mlir_text;
-pub use self::steps::plan as program;
-pub use self::target::{Cpu, Target};
+pub use self::cpu::mlir::text as mlir_text;
+pub use self::cpu::target::{Cpu, Target};
+pub use self::steps::program;

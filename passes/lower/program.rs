@@ -1,22 +1,49 @@
 //! A lowered program: the kernels, and the steps in which one rank calls them.
 
-use irc_dialects::ir::{Attrs, Evaluate, Function, Op, Origin, Scalar, Semantics, Type};
+use indexmap::IndexSet;
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Attrs, Evaluate, Function, Op, Origin, Scalar, Semantics, Type, Value};
 use irc_dialects::shape::{Constraint, Dim};
 use irc_dialects::{Name, Result, bail};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::code::is_group;
 use super::kernel::Kernel;
-use super::launch::{Fault, InPlace};
+use super::launch::Fault;
 use super::stored;
 
-/// A place for one tensor. It holds a value of the function, or a temporary.
-pub type Register = usize;
-pub type Registers = Vec<Register>;
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub struct $name(pub(super) usize);
 
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0
+            }
+        }
+    };
+}
+
+id! {
+    /// A place for one array. It holds a value of the function, or a temporary.
+    Register
+}
+id! {
+    /// An entry of [`LoweredProgram::kernels`].
+    KernelId
+}
+id! {
+    /// An entry of [`LoweredProgram::hosts`].
+    HostId
+}
+
+/// Only the compiler that serialised a program reads it again, so these types may change freely.
 #[derive(Serialize, Deserialize)]
-pub struct Program {
+pub struct LoweredProgram {
     /// No two are equal.
     #[serde(skip)]
     pub kernels: Vec<Kernel>,
@@ -25,6 +52,9 @@ pub struct Program {
     /// The type of each register.
     #[serde(with = "stored")]
     pub types: Vec<Type>,
+    /// The value that each register holds; None for a temporary.
+    #[serde(skip)]
+    pub values: Vec<Option<Value>>,
     /// Runs once. It takes the weights, and its results are the registers that stay filled for `main`.
     pub setup: Sequence,
     /// Takes the arguments and gives the outputs. It frees no argument, so that a run can hand them back.
@@ -36,6 +66,8 @@ pub struct Sequence {
     pub params: Vec<Register>,
     pub steps: Vec<Step>,
     pub results: Vec<Register>,
+    /// The registers that it still owns once its results have been taken.
+    pub frees_at_end: Vec<Register>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,10 +76,10 @@ pub struct Step {
     /// What must hold of the sizes, and no earlier step has checked.
     #[serde(with = "stored")]
     pub requires: Vec<Constraint>,
-    pub reads: Registers,
-    pub defines: Registers,
+    pub reads: Vec<Register>,
+    pub defines: Vec<Register>,
     /// The registers that no later step needs.
-    pub frees: Registers,
+    pub frees: Vec<Register>,
     #[serde(with = "stored")]
     pub origin: Origin,
 }
@@ -55,20 +87,33 @@ pub struct Step {
 #[derive(Serialize, Deserialize)]
 pub enum Action {
     /// Allocates what the step defines, and calls kernels.
-    Launch(Box<Calls>),
+    Launch(Box<KernelCalls>),
     /// The same bytes in another shape.
     Alias,
     Literal(#[serde(with = "stored")] Scalar),
-    /// The entry of [`Program::hosts`] with this number, and its regions.
-    Host(usize, Vec<Sequence>),
+    /// The bytes of all that the step reads, end to end. The first keeps its place if nothing else holds it and it
+    /// has room.
+    Append,
+    /// An operation that the host evaluates.
+    Host(HostId),
+    /// The branches for a true and a false condition.
+    If(HostId, Box<[Sequence; 2]>),
+    While(HostId, Box<WhileLoop>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Calls {
-    pub calls: Vec<Call>,
-    /// Registers that the step defines, each with one that it reads for the last time and may write over.
-    /// The first that nothing else holds is taken.
-    pub in_place: Vec<InPlace>,
+pub struct WhileLoop {
+    pub body: Sequence,
+    /// Those of the step's frees that the body does not borrow, so that it can be the sole owner of what it carries.
+    pub frees_on_entry: Vec<Register>,
+}
+
+/// A [`Launch`](super::launch::Launch) whose buffers are registers.
+#[derive(Serialize, Deserialize)]
+pub struct KernelCalls {
+    pub calls: Vec<KernelCall>,
+    /// For each result, the first whose input nothing else holds is taken.
+    pub overwrites: Vec<Overwrite>,
     /// The operations of the user's program that the kernels compute.
     pub sources: Vec<String>,
     /// The floating-point operations of its contractions.
@@ -76,11 +121,17 @@ pub struct Calls {
     pub flops: Dim,
 }
 
+/// A register that a step defines, with one that it reads for the last time and may write over.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Overwrite {
+    pub output: Register,
+    pub input: Register,
+}
+
 /// A [`Phase`](super::launch::Phase) whose buffers are registers.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Call {
-    /// An index into [`Program::kernels`].
-    pub kernel: usize,
+pub struct KernelCall {
+    pub kernel: KernelId,
     pub frame: Vec<Word>,
     #[serde(with = "stored")]
     pub tasks: Dim,
@@ -89,6 +140,8 @@ pub struct Call {
     #[serde(with = "stored")]
     pub scratch_bytes: Dim,
     pub joins_previous: bool,
+    /// The register that it only copies to a result. It is left out if that result is written over the register.
+    pub copies: Option<Register>,
     pub faults: Vec<Fault>,
 }
 
@@ -119,8 +172,8 @@ impl HostOperation {
     }
 
     fn new(function: &Function, op: &Op) -> Result<HostOperation> {
-        let Semantics::Opaque { evaluate, .. } = op.def.semantics else {
-            bail!(Internal, "{} has not been through fusion", op.origin)
+        let Semantics::Opaque { evaluate, .. } = *op.def.semantics() else {
+            bail!(Internal, "{} has not been through fusion", op.origin())
         };
         Ok(HostOperation {
             name: op.def.name,
@@ -133,7 +186,17 @@ impl HostOperation {
     }
 }
 
-impl Call {
+impl LoweredProgram {
+    pub fn ty(&self, register: Register) -> &Type {
+        &self.types[register.index()]
+    }
+
+    pub fn host(&self, host: HostId) -> &HostOperation {
+        &self.hosts[host.index()]
+    }
+}
+
+impl KernelCall {
     pub fn registers(&self) -> impl Iterator<Item = Register> {
         self.frame.iter().filter_map(|word| match word {
             Word::Address(register) => Some(*register),
@@ -142,19 +205,21 @@ impl Call {
     }
 }
 
+impl Step {
+    /// The registers whose memory the step could take for its results.
+    pub(super) fn overwritable(&self) -> impl Iterator<Item = Register> {
+        let overwrites = if let Action::Launch(launch) = &self.action { &launch.overwrites[..] } else { &[] };
+        let appended_to = matches!(self.action, Action::Append).then(|| self.reads[0]);
+        overwrites.iter().map(|pair| pair.input).chain(appended_to)
+    }
+}
+
 impl Sequence {
-    /// Frees each register that the sequence owns after the last step that touches it. Gives those that it only borrows.
-    pub(super) fn plan_frees(&mut self) -> Vec<Register> {
+    /// The registers that it reads and that something outside it fills.
+    pub(super) fn borrowed(&self) -> IndexSet<Register, FxBuildHasher> {
         let defined = self.steps.iter().flat_map(|step| &step.defines);
-        let owned: rustc_hash::FxHashSet<Register> = self.params.iter().chain(defined).copied().collect();
-        let mut needed: indexmap::IndexSet<Register> = self.results.iter().copied().collect();
-        for step in self.steps.iter_mut().rev() {
-            let touched = step.reads.iter().chain(&step.defines).copied();
-            step.frees = touched.filter(|register| needed.insert(*register) && owned.contains(register)).collect();
-            if let Action::Launch(launch) = &mut step.action {
-                launch.in_place.retain(|pair| step.frees.contains(&pair.input));
-            }
-        }
-        needed.into_iter().filter(|register| !owned.contains(register)).collect()
+        let own: FxHashSet<Register> = self.params.iter().chain(defined).copied().collect();
+        let read = self.results.iter().chain(self.steps.iter().rev().flat_map(|step| &step.reads));
+        read.copied().filter(|register| !own.contains(register)).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Checks the symbols that operations bind from data: each has one definition, which comes before its uses.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op};
 use irc_dialects::{Name, Quoted, Result, bail, ensure};
 use rustc_hash::FxHashSet;
@@ -12,18 +13,18 @@ pub(super) fn checked_symbols(function: &Function) -> Result<FxHashSet<Name>> {
     for (symbol, op) in all {
         let unique = || -> Result<()> {
             ensure!(!from_data.contains(&symbol), Invalid, "{symbol} is defined twice");
-            if let Some(fact) = function.facts.about(&[symbol]).next() {
+            if let Some(fact) = function.facts().about(&[symbol]).next() {
                 bail!(Invalid, "{symbol} depends on data, so it cannot be that {}", fact.demand());
             }
             Ok(())
         };
-        unique().map_err(|error| op.origin.blame(error))?;
+        unique().map_err(|error| op.origin().blame(error))?;
         from_data.insert(symbol);
     }
     if from_data.is_empty() {
         return Ok(from_data);
     }
-    for param in &function.params {
+    for param in function.params() {
         let data = function.value(param.value);
         if let Some(symbol) = data.ty.shape.iter().flat_map(|dim| dim.symbols()).find(|name| from_data.contains(name)) {
             bail!(Invalid, "{symbol} is a dim of %{}, so no operation can define it", Quoted(&data.name));
@@ -39,9 +40,9 @@ fn check_uses(function: &Function, ops: &[Op], unbound: &mut FxHashSet<Name>) ->
             unbound.remove(&symbol);
         }
         if let Some(symbol) = function.symbols_used_by(op).into_iter().find(|symbol| unbound.contains(symbol)) {
-            return Err(op.origin.blame(irc_dialects::error!(Invalid, "{symbol} is used where it is not defined")));
+            return Err(op.origin().blame(irc_dialects::error!(Invalid, "{symbol} is used where it is not defined")));
         }
-        for region in &op.regions {
+        for region in op.regions() {
             check_uses(function, &region.ops, unbound)?;
             unbound.extend(region.ops.iter().flat_map(Op::defined_symbols));
         }

@@ -6,6 +6,7 @@
 
 mod definitions;
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Rewriter};
 use irc_dialects::shape::{Atom, Constraint, Facts};
 use irc_dialects::{Name, Result};
@@ -22,7 +23,7 @@ pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
     for _ in 0..ROUNDS {
         let current = latest.as_ref().unwrap_or(function);
         let facts = with_requirements(current, &from_data)?;
-        if facts.constraints().len() == current.facts.constraints().len() {
+        if facts.constraints().len() == current.facts().constraints().len() {
             break;
         }
         latest = Some(Rewriter::with_facts(current, facts)?.copy_rest()?);
@@ -31,7 +32,7 @@ pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
 }
 
 fn with_requirements(function: &Function, from_data: &FxHashSet<Name>) -> Result<Facts> {
-    let mut facts = Facts::clone(&function.facts);
+    let mut facts = Facts::clone(function.facts());
     let mut seen = FxHashSet::default();
     for op in &function.ops {
         let shapes: Vec<_> = op.operands.iter().map(|&operand| &function.ty(operand).shape).collect();
@@ -41,7 +42,7 @@ fn with_requirements(function: &Function, from_data: &FxHashSet<Name>) -> Result
         for need in function.requirements(op)? {
             let has_room = facts.constraints().len() < Facts::MAX_COUNT;
             if has_room && is_known_before_the_run(&need, from_data) && facts.decide(&need) != Some(true) {
-                facts.assume(need).map_err(|error| error.at(op.origin.offset))?;
+                facts.assume(need).map_err(|error| error.at(op.origin().offset))?;
             }
         }
     }

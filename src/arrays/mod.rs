@@ -1,6 +1,5 @@
 //! Named arrays: the inputs and outputs of a run.
 
-mod npz;
 pub(crate) mod random;
 
 use std::path::Path;
@@ -8,6 +7,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use irc_dialects::interp::Tensor;
 use irc_dialects::{Result, did_you_mean, error};
+use irc_formats::arrays::{numpy, safetensors};
 
 /// Tensors by name, in the order in which they were added.
 #[derive(Clone, Debug, Default)]
@@ -16,12 +16,22 @@ pub struct Arrays(pub(crate) IndexMap<String, Tensor>);
 impl Arrays {
     /// Reads a NumPy `.npz` file.
     pub fn read_npz(path: impl AsRef<Path>) -> Result<Self> {
-        npz::read(path.as_ref())
+        numpy::read_npz(path.as_ref()).map(Self)
     }
 
     /// Writes a NumPy `.npz` file. NumPy has no `bf16`, so such a tensor is stored as `f32`, which is exact.
     pub fn write_npz(&self, path: impl AsRef<Path>) -> Result<()> {
-        npz::write(self, path.as_ref())
+        numpy::write_npz(&self.0, path.as_ref())
+    }
+
+    /// Reads a `.safetensors` file. It is mapped, so it must not change while its tensors live.
+    pub fn read_safetensors(path: impl AsRef<Path>) -> Result<Self> {
+        safetensors::read(path.as_ref()).map(Self)
+    }
+
+    /// Writes a `.safetensors` file.
+    pub fn write_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
+        safetensors::write(&self.0, path.as_ref())
     }
 
     /// Adds a tensor, in place of any with the same name.

@@ -1,12 +1,16 @@
 //! Seeded inputs that a program can run on.
 
 use irc_dialects::Result;
+use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{Combine, Expr, Function, Index, Op, UnaryOp, Value};
+use irc_dialects::ir::{Combine, ElementType, Expr, Function, Index, Op, UnaryOp, Value};
 use irc_dialects::shape::Bindings;
 
 use super::Arrays;
-use crate::pages::settled;
+use irc_formats::pages::filled_tensor;
+
+/// Elements are drawn this many bytes at a time.
+const BATCH_BYTES: usize = 1 << 16;
 
 /// What the uses of a value ask of its elements.
 #[derive(Clone, Copy, Default)]
@@ -28,34 +32,41 @@ impl Demand {
 }
 
 pub fn inputs(function: &Function, seed: u64) -> Result<Arrays> {
-    let bindings = Bindings::solve(&[], &function.facts).unwrap_or_default();
+    let bindings = Bindings::solve(&[], function.facts()).unwrap_or_default();
     let function = function.without_composites()?;
-    let mut demands = vec![Demand::default(); function.values.len()];
+    let mut demands = vec![Demand::default(); function.values().len()];
     carry_back(&function, &function.ops, &bindings, &mut demands)?;
     let mut random = fastrand::Rng::with_seed(seed);
     let arguments = function.arguments().map(|param| {
         let (ty, demand) = (function.global_type(param), demands[param.value.index()]);
         let shape = bindings.sizes(&ty.shape)?;
-        let count = irc_dialects::interp::byte_size(ty.element, &shape)? / ty.element.bytes();
-        let tensor = if ty.element.is_float() {
-            // A variance of 1 / fan-in keeps the activations of a deep model in range.
-            let reach = (3.0 / demand.fan_in.max(1) as f64).sqrt();
-            let (low, high) = if demand.positive { (0.1, 2.0) } else { (-reach, reach) };
-            Tensor::from_f64(ty.element, &shape, (0..count).map(|_| low + (high - low) * random.f64()))
-        } else {
-            // An integer that indexes nothing is most often a mask.
-            let highest = (demand.limit.unwrap_or(2).max(1) as i64 - 1).min(ty.element.integer_range().1);
-            Tensor::from_i64(ty.element, &shape, (0..count).map(|_| random.i64(0..=highest)))
+        let fill = |bytes: &mut [u8]| {
+            for batch in bytes.chunks_mut(BATCH_BYTES) {
+                batch.copy_from_slice(draw(ty.element, batch.len() / ty.element.bytes(), demand, &mut random)?.bytes());
+            }
+            Ok(())
         };
-        Ok((function.value(param.value).name.to_string(), settled(tensor?)?))
+        Ok((function.value(param.value).name.to_string(), filled_tensor(ty.element, &shape, fill)?))
     });
     arguments.collect()
+}
+
+fn draw(element: ElementType, count: usize, demand: Demand, random: &mut fastrand::Rng) -> Result<Tensor> {
+    if element.is_float() {
+        // A variance of 1 / fan-in keeps the activations of a deep model in range.
+        let reach = (3.0 / demand.fan_in.max(1) as f64).sqrt();
+        let (low, high) = if demand.positive { (0.1, 2.0) } else { (-reach, reach) };
+        return Tensor::from_f64(element, &[count], (0..count).map(|_| low + (high - low) * random.f64()));
+    }
+    // An integer that indexes nothing is most often a mask.
+    let highest = (demand.limit.unwrap_or(2).max(1) as i64 - 1).min(element.integer_range().1);
+    Tensor::from_i64(element, &[count], (0..count).map(|_| random.i64(0..=highest)))
 }
 
 /// Carries demands from uses back to definitions, through operations that leave elements as they are.
 fn carry_back(function: &Function, ops: &[Op], bindings: &Bindings, demands: &mut [Demand]) -> Result<()> {
     for op in ops.iter().rev() {
-        for region in &op.regions {
+        for region in op.regions() {
             pass_on(&op.results, &region.results, demands);
             carry_back(function, &region.ops, bindings, demands)?;
             pass_on(&region.params, &op.operands, demands);

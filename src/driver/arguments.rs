@@ -7,21 +7,19 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::{EngineKind, Format, Pass};
 
-pub const PASSES: &str = "\
-Passes, in order. Each runs after whatever it requires:
-  shapes        turn what operations need of the sizes into facts and run-time checks
-  grad          add the gradients of the first result (only when asked for, with --wrt)
-  canonicalize  fold constants, remove repeated and dead operations
-  completion    give every value a layout, from the few that are pinned
-  partition     make the program of one rank, with local shapes and collectives
-  fusion        group operations into kernels
-  lower         generate vectorised, threaded code through MLIR";
+pub fn list_of_passes() -> String {
+    let built_in = irc_passes::SUMMARIES.iter().map(|&(pass, summary)| (pass.name(), summary));
+    let all = built_in.chain([("lower", "generate vectorised, threaded code through MLIR")]);
+    let lines: String = all.map(|(name, summary)| format!("  {name:13} {summary}\n")).collect();
+    format!("Passes, in order. Each runs after whatever it requires:\n{lines}")
+}
 
 const EXAMPLES: &str = "\
 Examples:
   irc mlp.ir --pass=completion                              show every value's layout
   irc model.onnx --plan tp.toml --pass=partition --emit=stats
   irc explain model.onnx --plan tp.toml --dim B=8,S=128     what moves between ranks, and why
+  irc plan model.onnx --cluster nodes.toml --dim B=8,S=128 -o found.toml
   irc check model.onnx --plan tp.toml --dim B=2,S=16        run after every pass and compare
   irc run model.onnx --inputs in.npz -o out.npz
   irc loss.ir --pass=grad --wrt 'w*' -o step.ir
@@ -30,7 +28,7 @@ Exit status: 0 for success, 1 for a fault in the input or a failed check, 2 for 
 
 /// A tensor compiler: shards a program over a mesh, fuses it, runs it, and says why.
 #[derive(Parser)]
-#[command(name = "irc", version, after_help = format!("{PASSES}\n\n{EXAMPLES}"))]
+#[command(name = "irc", version, after_help = format!("{}\n{EXAMPLES}", list_of_passes()))]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
 pub struct Cli {
     #[command(subcommand)]
@@ -44,13 +42,17 @@ pub enum Command {
     /// Compile a program and run it once
     Run(RunArguments),
     /// Run a program after every pass, and name the first that changes its results
-    Check(Execution),
+    Check(CheckArguments),
     /// Time compiling and running a program
     Bench(BenchArguments),
     /// Compile a program to one file, which `run` and `bench` load without compiling
     Build(BuildArguments),
     /// List the collectives with their causes, or say why a value has its layout, dims and kernel
     Explain(ExplainArguments),
+    /// Search for the fastest plan that fits a cluster
+    Plan(PlanArguments),
+    /// Measure this machine, and write its cluster file
+    Calibrate(CalibrateArguments),
     /// Compare the output for each .ir file in a folder with the snapshot beside it
     Test {
         #[arg(value_name = "DIR")]
@@ -67,7 +69,7 @@ pub enum Command {
 
 /// A name that `--pass` takes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Step {
+pub enum PassName {
     Pass(Pass),
     Lower,
 }
@@ -76,9 +78,9 @@ pub enum Step {
 #[derive(Args)]
 pub struct Input {
     /// Passes to run, each after whatever it requires
-    #[arg(long = "pass", value_name = "A,B", value_delimiter = ',', value_parser = steps(), hide_possible_values = true)]
+    #[arg(long = "pass", value_name = "A,B", value_delimiter = ',', value_parser = pass_names(), hide_possible_values = true)]
     #[arg(requires_if("grad", "wrt"))]
-    pub steps: Vec<Step>,
+    pub pass_names: Vec<PassName>,
     /// Annotate the program with a plan
     #[arg(long, value_name = "PLAN.toml")]
     pub plan: Option<PathBuf>,
@@ -88,11 +90,20 @@ pub struct Input {
     /// Add the gradients of the arguments and weights that these patterns match
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     pub wrt: Vec<String>,
+    /// With --wrt, append this optimiser's update
+    #[arg(long, value_name = "NAME", value_parser = ["adam", "adamw", "sgd"], requires = "wrt")]
+    pub optimizer: Option<String>,
+    /// Price plans in seconds on these machines, and fit them to their memory
+    #[arg(long, value_name = "CLUSTER.toml")]
+    pub cluster: Option<PathBuf>,
+    /// Fit a rank into so much, as in 50GiB, by computing and gathering again
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub memory: Option<u64>,
     /// Switch off stages of fusion
     #[arg(long = "no-fuse", value_name = "STAGES", value_delimiter = ',')]
     pub disabled_stages: Vec<String>,
     /// The CPU to generate code for [default: this machine's]
-    #[arg(long, value_name = "CPU", value_parser = ["native", "avx512", "avx2", "portable"])]
+    #[arg(long, value_name = "CPU", value_parser = ["native", "avx512-bf16", "avx512-vnni", "avx512", "avx2", "portable"])]
     pub target_cpu: Option<String>,
     /// Print the program after each pass, to standard error
     #[arg(long)]
@@ -127,6 +138,27 @@ pub struct ExplainArguments {
     pub input: Input,
 }
 
+#[derive(Args)]
+pub struct PlanArguments {
+    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    pub file: PathBuf,
+    /// Write the plan to this file, and the report to standard output
+    #[arg(short, long, value_name = "PLAN.toml")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct CalibrateArguments {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "CLUSTER.toml")]
+    pub output: Option<PathBuf>,
+    /// Threads for compiled code [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+}
+
 /// The flags of a `# irc:` line.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
@@ -142,7 +174,7 @@ pub struct SnapshotFlags {
 pub struct Execution {
     /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
     pub file: PathBuf,
-    /// Arrays named after the arguments [default: seeded random ones, at the sizes of --dim]
+    /// Arrays for the arguments, and for weights to replace: .npz, .safetensors or .npy [default: seeded random ones, at the sizes of --dim]
     #[arg(long, value_name = "IN.npz")]
     pub inputs: Option<PathBuf>,
     /// The seed of the random inputs
@@ -163,7 +195,7 @@ pub struct Execution {
 
 #[derive(Args)]
 pub struct RunArguments {
-    /// Write the results to this file instead of summarising them
+    /// Write the results to this .npz, .safetensors or .npy file instead of summarising them
     #[arg(short, long, value_name = "OUT.npz")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -179,6 +211,15 @@ pub struct BuildArguments {
     pub output: PathBuf,
     #[command(flatten)]
     pub input: Input,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// How far floats may differ, as a share of a result's largest element [default: by the narrowest type]
+    #[arg(long, value_name = "SHARE")]
+    pub tolerance: Option<f64>,
+    #[command(flatten)]
+    pub execution: Execution,
 }
 
 #[derive(Args)]
@@ -202,8 +243,14 @@ fn one_of<T: Clone + Send + Sync + 'static>(choices: Vec<(&'static str, T)>) -> 
     })
 }
 
-fn steps() -> impl TypedValueParser<Value = Step> {
-    one_of(Pass::BUILT_IN.iter().map(|&pass| (pass.name(), Step::Pass(pass))).chain([("lower", Step::Lower)]).collect())
+fn pass_names() -> impl TypedValueParser<Value = PassName> {
+    one_of(
+        Pass::BUILT_IN
+            .iter()
+            .map(|&pass| (pass.name(), PassName::Pass(pass)))
+            .chain([("lower", PassName::Lower)])
+            .collect(),
+    )
 }
 
 fn formats() -> impl TypedValueParser<Value = Format> {
@@ -219,4 +266,8 @@ fn engines() -> impl TypedValueParser<Value = EngineKind> {
 fn binding(text: &str) -> Result<(String, usize), &'static str> {
     let (name, size) = text.split_once('=').ok_or("expected NAME=SIZE")?;
     Ok((name.trim().to_owned(), size.trim().parse().map_err(|_| "a size is a whole number, 0 or more")?))
+}
+
+fn bytes(text: &str) -> Result<u64, String> {
+    irc_formats::cluster::parse_bytes(text).map_err(|error| error.message().to_owned())
 }

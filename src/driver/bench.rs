@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::arguments::BenchArguments;
 use super::console::Console;
-use crate::{Arrays, Executable, KernelProfile, ranks};
+use crate::{Arrays, Executable, KernelProfile};
+use irc_runtime::ranks;
 
 const WARM_UP_RUNS: usize = 3;
 const LEAST_RUNS: usize = 10;
@@ -19,11 +20,12 @@ pub fn command(arguments: &BenchArguments, console: &Console) -> Result<()> {
     let given = execution.given_inputs()?;
     let start = Instant::now();
     let (executable, program) = execution.executable(&given, true, console)?;
+    super::pages::suit_to_ranks(&executable)?;
     let compile_ms = milliseconds(start.elapsed());
 
-    let inputs = execution.inputs_for(&program, given)?;
+    let inputs = execution.inputs_to_run(&executable, &program, given, console)?;
     // Processes must agree on the number of runs, so their clocks cannot decide it.
-    let runs = arguments.runs.map(|runs| runs as usize).or(ranks::are_processes().then_some(LEAST_RUNS));
+    let runs = arguments.runs.map(|runs| runs as usize).or(ranks::is_launched().then_some(LEAST_RUNS));
     console.expect(1);
     let mut times = console.step("running", || time_runs(&executable, &inputs, runs))?;
     times.sort_unstable();

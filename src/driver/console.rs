@@ -8,18 +8,21 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use irc_dialects::{Error, Result, error};
 
-use crate::ranks;
+use irc_runtime::ranks;
 
 /// Work that ends sooner than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Console {
     bar: ProgressBar,
+    /// Under an MPI launcher, only one process shows results and warnings.
+    is_leader: bool,
 }
 
 impl Console {
     pub fn new() -> Self {
-        let console = Self::silent();
+        let mut console = Self::silent();
+        console.is_leader = ranks::is_leader();
         if io::stderr().is_terminal() {
             let style = ProgressStyle::with_template("{spinner} {bar:24} {msg} ({elapsed})").expect("a valid template");
             let bar = console.bar.clone().with_style(style);
@@ -34,7 +37,7 @@ impl Console {
 
     /// A console with no progress bar.
     pub fn silent() -> Self {
-        Self { bar: ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden()) }
+        Self { bar: ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden()), is_leader: true }
     }
 
     /// Announces more steps of work.
@@ -50,9 +53,15 @@ impl Console {
         result
     }
 
+    /// Shows the next stage of work whose length is not known.
+    pub fn go_on(&self, what: &str) {
+        self.expect(1);
+        self.step(what, || ());
+    }
+
     /// Writes results. A reader that has gone away, as `head` does, is no error.
     pub fn print(&self, text: impl Display) -> Result<()> {
-        if !ranks::is_leader() {
+        if !self.is_leader {
             return Ok(());
         }
         let written = self.bar.suspend(|| {
@@ -80,7 +89,7 @@ impl Console {
     }
 
     pub fn warning(&self, text: &str) {
-        if ranks::is_leader() {
+        if self.is_leader {
             self.labelled(AnsiColor::Yellow, "warning", text);
         }
     }

@@ -7,15 +7,25 @@ use irc_dialects::Result;
 
 use super::arguments::{EmitArguments, ExplainArguments, Input, SnapshotFlags};
 use super::console::Console;
-use crate::files::write_whole;
-use crate::{Arrays, Format, Program};
+use super::output;
+use crate::{Arrays, Format, Options, Program};
+use irc_formats::files::write_whole;
 
 pub(super) fn command(arguments: &EmitArguments, console: &Console) -> Result<()> {
     let file = arguments.file.as_deref().expect("clap requires a file");
-    let (program, format) = prepare(file, &arguments.input, arguments.emit, console)?;
+    let (input, output) = (&arguments.input, output::file(arguments.output.as_deref()));
+    let format = format(input, arguments.emit);
+    if let Some(output) = output {
+        output::check_spares(output, [file])?;
+        output::check_ending(output, &[output::kind_of(format)])?;
+    }
+    let program = input.read(file, &Arrays::default(), console)?;
+    output.map_or(Ok(()), |output| input.check_spared(output, file, &program))?;
+    let options = input.options()?;
+    let program = prepare(program, input, format, &options, console)?;
     console.expect(1);
-    let text = || console.step("writing", || program.emit(format, &arguments.input.options()));
-    match arguments.output.as_deref().filter(|path| *path != Path::new("-")) {
+    let text = || console.step("writing", || program.emit(format, &options));
+    match output {
         Some(path) if format == Format::Ir => program.save(path),
         Some(path) => text().and_then(|text| write_whole(path, |file| file.write_all(text.as_bytes()))),
         None => console.print(text()?),
@@ -24,7 +34,8 @@ pub(super) fn command(arguments: &EmitArguments, console: &Console) -> Result<()
 
 pub(super) fn explain(arguments: &ExplainArguments, console: &Console) -> Result<()> {
     let ExplainArguments { file, value, input } = arguments;
-    let (program, options) = (input.differentiated(input.read(file, &Arrays::default(), console)?)?, input.options());
+    let options = input.options()?;
+    let program = input.differentiated(input.read(file, &Arrays::default(), console)?, &options)?;
     console.expect(1);
     console.print(console.step("explaining", || match value {
         Some(name) => program.explain_value(name, &options),
@@ -34,18 +45,25 @@ pub(super) fn explain(arguments: &ExplainArguments, console: &Console) -> Result
 
 /// What the command prints, less anything that varies from run to run.
 pub fn stable_output(file: &Path, flags: &SnapshotFlags) -> Result<String> {
-    let (program, format) = prepare(file, &flags.input, flags.emit, &Console::silent())?;
+    let (format, console) = (format(&flags.input, flags.emit), Console::silent());
+    let (program, options) = (flags.input.read(file, &Arrays::default(), &console)?, flags.input.options()?);
+    let program = prepare(program, &flags.input, format, &options, &console)?;
     match format {
-        Format::Stats => Ok(format!("{:#}\n", program.stats()?.to_json(false))),
-        _ => program.emit(format, &flags.input.options()),
+        Format::Stats => Ok(format!("{:#}\n", program.stats_with(&options)?.to_json(false))),
+        _ => program.emit(format, &options),
     }
 }
 
-fn prepare(file: &Path, input: &Input, asked: Option<Format>, console: &Console) -> Result<(Program, Format)> {
-    let format = asked.unwrap_or(if input.lowers() { Format::Mlir } else { Format::Ir });
-    let whole = input.steps.is_empty() && matches!(format, Format::Mlir | Format::Llvm);
-    let program = input.read(file, &Arrays::default(), console)?;
-    let program =
-        if format == Format::Html { input.differentiated(program) } else { input.transform(program, whole, console) };
-    Ok((program?, format))
+fn format(input: &Input, asked: Option<Format>) -> Format {
+    asked.unwrap_or(if input.lowers() { Format::Mlir } else { Format::Ir })
+}
+
+/// The program after the passes that the flags or the format ask for.
+fn prepare(program: Program, input: &Input, format: Format, options: &Options, console: &Console) -> Result<Program> {
+    let whole = input.pass_names.is_empty() && matches!(format, Format::Mlir | Format::Llvm);
+    if format == Format::Html {
+        input.differentiated(program, options)
+    } else {
+        input.transform(program, whole, options, console)
+    }
 }

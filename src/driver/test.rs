@@ -8,8 +8,8 @@ use irc_dialects::{Result, ensure};
 use similar::TextDiff;
 
 use super::console::Console;
-use crate::files::{read_text, write_whole};
-use crate::snapshot;
+use super::snapshot;
+use irc_formats::files::{read_text, write_whole};
 
 const HEADER: &str = "---\nsource: irc test\n---\n";
 

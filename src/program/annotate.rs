@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use irc_dialects::ir::{Function, Rewriter};
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Choices, Function, Rewriter};
 use irc_dialects::shape::{Constraint, Dim, Facts};
 use irc_dialects::{Result, did_you_mean, ensure, text};
 use irc_passes::Progress;
 
 use super::Program;
-use crate::files::read_text;
-use crate::plan;
+use irc_formats::files::read_text;
+use irc_formats::plan;
 
 impl Program {
     /// Fixes symbols at compile time, as `--dim` does.
@@ -33,7 +34,7 @@ impl Program {
         if constraints.is_empty() {
             return Ok(self.clone());
         }
-        let mut facts = Facts::clone(&self.function.facts);
+        let mut facts = Facts::clone(self.function.facts());
         constraints.into_iter().try_for_each(|constraint| facts.assume(constraint))?;
         let function = Rewriter::with_facts(&self.function, facts).and_then(Rewriter::copy_rest);
         Ok(self.changed_to(function.map_err(|error| self.source.locate(error))?))
@@ -51,17 +52,27 @@ impl Program {
 
     fn planned(&self, plan: &str, file: &str) -> Result<Self> {
         ensure!(!self.function.is_partitioned(), Invalid, "a plan cannot be applied after `partition`");
-        Ok(self.changed_to(plan::apply(&self.function, plan, file).map_err(|error| self.source.locate(error))?))
+        let (function, state_pins) =
+            plan::apply(&self.function, plan, file).map_err(|error| self.source.locate(error))?;
+        let mut program = self.changed_to(function);
+        Arc::make_mut(&mut program.state_pins).extend(state_pins);
+        Ok(program)
     }
 
     /// The same program for one rank: with no mesh and no pin. A partitioned program is left as it is.
     pub fn without_layouts(&self) -> Self {
         let mut function = Function::clone(&self.function);
         if !function.is_partitioned() {
-            function.meshes.clear();
-            function.values.iter_mut().filter(|data| data.ty.dist.is_some()).for_each(|data| data.set_layout(None));
+            function.meshes_mut().clear();
+            *function.choices_mut() = Choices::default();
+            function.outputs_mut().iter_mut().for_each(|output| output.global = None);
+            function
+                .values_mut()
+                .iter_mut()
+                .filter(|data| data.ty.dist().is_some())
+                .for_each(|data| data.set_layout(None));
         }
-        self.changed_to(function)
+        Self { state_pins: Arc::default(), ..self.changed_to(function) }
     }
 
     pub(crate) fn changed_to(&self, function: Function) -> Self {
@@ -72,10 +83,6 @@ impl Program {
 /// The symbols in a function's types, attributes, numbers and facts.
 fn symbols(function: &Function) -> Vec<&'static str> {
     let mut symbols = indexmap::IndexSet::new();
-    let mut note = |dim: Dim| symbols.extend(dim.symbols().into_iter().map(|symbol| symbol.as_str()));
-    function.values.iter().flat_map(|data| data.dims()).for_each(&mut note);
-    function.params.iter().flat_map(|param| &param.global).flat_map(|ty| ty.dims()).for_each(&mut note);
-    function.facts.constraints().flat_map(|fact| [fact.left, fact.right]).for_each(&mut note);
-    function.walk(|op| op.attrs.for_each_dim(&mut note));
+    function.for_each_dim(|dim| symbols.extend(dim.symbols().into_iter().map(|symbol| symbol.as_str())));
     symbols.into_iter().collect()
 }

@@ -1,20 +1,22 @@
 //! A program, and what can be done to it.
 
 mod annotate;
-mod check;
+mod state;
 mod storage;
+mod weights;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Builder, Function, Type};
 use irc_dialects::{Error, Quoted, Result, did_you_mean, error, text};
+use irc_formats::plan::StatePins;
 use irc_passes::{Context, Pass, Progress};
 
-pub use self::check::{Check, CheckedStage};
-use crate::{Arrays, Executable, Options, arrays, runtime};
+use crate::{Arrays, Options, arrays};
 
 /// A function with its meshes and weights. It is immutable and cheap to clone: each change gives a new program.
 ///
@@ -24,6 +26,8 @@ pub struct Program {
     pub(crate) function: Arc<Function>,
     pub(crate) source: Source,
     pub(crate) progress: Progress,
+    /// The layouts that plans give to the state of an optimiser that is still to be appended.
+    pub(crate) state_pins: Arc<StatePins>,
     pub(crate) timings: Vec<(&'static str, Duration)>,
     warnings: Vec<String>,
 }
@@ -51,7 +55,14 @@ impl Source {
 impl Program {
     pub(crate) fn new(function: Function, source: Source) -> Self {
         let progress = Progress::evident_in(&function);
-        Self { function: Arc::new(function), source, progress, timings: Vec::new(), warnings: Vec::new() }
+        Self {
+            function: Arc::new(function),
+            source,
+            progress,
+            state_pins: Arc::default(),
+            timings: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// The program that a builder has made.
@@ -68,7 +79,14 @@ impl Program {
 
     /// The program after the passes of [`Self::schedule`].
     pub fn run_passes(&self, passes: &[Pass], options: &Options) -> Result<Self> {
-        self.run_passes_in(passes, &mut context(options))
+        let (mut program, mut context) = (self.clone(), context(options));
+        for pass in self.schedule(passes) {
+            program = program.run_passes_in(&[pass], &mut context)?;
+            if let Some(optimizer) = options.optimizer.as_ref().filter(|_| pass == Pass::Grad) {
+                program.function = Arc::new(optimizer.appended_to(&program.function, &program.state_pins)?);
+            }
+        }
+        Ok(program)
     }
 
     pub(crate) fn run_passes_in(&self, passes: &[Pass], context: &mut Context) -> Result<Self> {
@@ -88,27 +106,6 @@ impl Program {
         if self.progress.includes(Pass::Fusion) { Vec::new() } else { self.schedule(&[Pass::Fusion]) }
     }
 
-    /// Runs what is left of the pipeline, generates code and loads the weights.
-    pub fn compile(&self, options: &Options) -> Result<Executable> {
-        self.run_passes(&self.remaining_passes(), options)?.load(options)
-    }
-
-    /// Compiles ahead of time, to one file with the code and the weights, for [`Executable::open`].
-    pub fn build(&self, path: impl AsRef<Path>, options: &Options) -> Result<()> {
-        let fused = self.run_passes(&self.remaining_passes(), options)?;
-        runtime::artefact::write(&fused.function, path.as_ref(), options).map_err(|error| self.source.locate(error))
-    }
-
-    /// Makes the program runnable as it stands.
-    pub(crate) fn load(&self, options: &Options) -> Result<Executable> {
-        Executable::new(self.function.clone(), self.source.clone(), options)
-    }
-
-    /// Runs the program as it stands, with no further pass, in the reference interpreter.
-    pub fn interpret(&self, inputs: &Arrays) -> Result<Arrays> {
-        self.load(&Options { engine: crate::EngineKind::Interpreter, ..Options::default() })?.run(inputs)
-    }
-
     /// Seeded inputs with indices in range. The arguments' symbols must be [bound](Self::bind_dims).
     pub fn random_inputs(&self, seed: u64) -> Result<Arrays> {
         arrays::random::inputs(&self.function, seed).map_err(|error| self.source.locate(error))
@@ -122,14 +119,21 @@ impl Program {
 
     /// The name and global type of each weight.
     pub fn weights(&self) -> impl Iterator<Item = (&str, &Type)> {
-        let (function, weights) = (&*self.function, self.function.params.iter().filter(|param| param.weight.is_some()));
+        let (function, weights) =
+            (&*self.function, self.function.params().iter().filter(|param| param.weight.is_some()));
         weights.map(|param| (&*function.value(param.value).name, function.global_type(param)))
     }
 
     /// The name and global type of each result.
     pub fn results(&self) -> impl Iterator<Item = (&str, &Type)> {
         let function = &*self.function;
-        function.outputs.iter().map(|output| (&*output.name, function.output_type(output)))
+        function.outputs().iter().map(|output| (&*output.name, function.output_type(output)))
+    }
+
+    /// The type of each argument, weight and computed value, under the name that it prints with.
+    pub fn values(&self) -> impl Iterator<Item = (String, &Type)> {
+        let (function, names) = (&*self.function, text::value_names(&self.function));
+        function.defined_values().into_iter().map(move |value| (names[value.index()].to_string(), function.ty(value)))
     }
 
     /// The type of the value that prints with this name. After `partition` that is one rank's.
@@ -140,9 +144,10 @@ impl Program {
     /// The value that prints with this name, or else the result of this name. A leading `%` is optional.
     pub(crate) fn find(&self, name: &str) -> Result<crate::Value> {
         let (function, names) = (&*self.function, text::value_names(&self.function));
-        let mut values: Vec<_> = function.params.iter().map(|param| param.value).collect();
-        function.walk(|op| values.extend(op.results.iter().chain(op.regions.iter().flat_map(|region| &region.params))));
-        let outputs = function.outputs.iter().map(|output| (&*output.name, output.value));
+        let mut values: Vec<_> = function.params().iter().map(|param| param.value).collect();
+        function
+            .walk(|op| values.extend(op.results.iter().chain(op.regions().iter().flat_map(|region| &region.params))));
+        let outputs = function.outputs().iter().map(|output| (&*output.name, output.value));
         let all = values.iter().map(|&value| (&*names[value.index()], value)).chain(outputs);
         let bare = name.strip_prefix('%').unwrap_or(name);
         let found =
@@ -158,7 +163,15 @@ impl Program {
 }
 
 pub(crate) fn context(options: &Options) -> Context {
-    Context { wrt: options.wrt.clone(), disabled_stages: options.disabled_stages.clone(), ..Context::default() }
+    let size = |(name, size): &(String, usize)| (name.as_str().into(), i64::try_from(*size).unwrap_or(i64::MAX));
+    Context {
+        wrt: options.wrt.clone(),
+        disabled_stages: options.disabled_stages.clone(),
+        cluster: options.cluster.as_ref().map(|cluster| cluster.0.clone()),
+        memory: options.memory.map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX)),
+        sizes: options.sizes.iter().map(size).collect(),
+        ..Context::default()
+    }
 }
 
 impl fmt::Display for Program {

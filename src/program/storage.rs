@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::{Function, Weight};
 use irc_dialects::shape::Bindings;
@@ -12,10 +13,11 @@ use irc_dialects::{Quoted, Result, ensure, error, text};
 use rustc_hash::FxHashMap;
 
 use super::{Program, Source};
-use crate::executable::is_artefact;
-use crate::files::{folder_of, is_stream, read_text, write_whole};
-use crate::mapped::{MappedFile, place_weights, stored_tensor, write_padded};
-use crate::{Arrays, import};
+use crate::Arrays;
+use irc_formats::files::{folder_of, is_stream, read_text, write_whole};
+use irc_formats::kind::is_artefact;
+use irc_formats::mapped::{MappedFile, place_weights, stored_tensor, write_padded};
+use irc_formats::{onnx, paddle};
 
 /// A weight of at most this many elements, with no file of its own, is saved in the text.
 const INLINE_ELEMENTS: usize = 64;
@@ -35,22 +37,31 @@ impl Program {
     /// As [`Self::open`]. Where an ONNX operator needs the value of a graph input at compile time, the program is
     /// specialised on its value in `inputs`.
     pub fn open_for(path: impl AsRef<Path>, inputs: &Arrays) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), inputs, &[])
+    }
+
+    /// As [`Self::open_for`] and then [`Self::bind_dims`], where the importer already knows the sizes. Some models can
+    /// be imported only at fixed sizes.
+    pub fn open_at(path: impl AsRef<Path>, inputs: &Arrays, sizes: &[(&str, usize)]) -> Result<Self> {
+        Self::read(path.as_ref(), inputs, sizes)?.bind_dims(sizes)
+    }
+
+    /// The importers ignore sizes for symbols that their model lacks, and text ignores all.
+    pub(crate) fn read(path: &Path, inputs: &Arrays, sizes: &[(&str, usize)]) -> Result<Self> {
         let name = path.display();
         ensure!(!is_artefact(path), Input, "{name} is a compiled artefact, which can only be run or timed");
         let function = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "onnx" => return Self::from_onnx(path, inputs),
-            Some(extension) if extension == "json" => import::paddle::read(path)?,
+            Some(extension) if extension == "onnx" => return Self::from_onnx(path, inputs, sizes),
+            Some(extension) if extension == "json" => paddle::read(path, sizes)?,
             _ => return Self::from_text(&path.to_string_lossy(), read_text(path)?, folder_of(path)),
         };
         Ok(Self::new(function, Source::default()))
     }
 
-    fn from_onnx(path: &Path, inputs: &Arrays) -> Result<Self> {
-        let mut program = Self::new(import::onnx::read(path, &inputs.0)?, Source::default());
-        let absorbed = inputs.iter().filter(|(given, _)| program.arguments().all(|(name, _)| name != *given));
-        program.source.specialised = absorbed.map(|(name, tensor)| (name, tensor.clone())).collect();
-        Ok(program)
+    fn from_onnx(path: &Path, inputs: &Arrays, sizes: &[(&str, usize)]) -> Result<Self> {
+        let onnx::Imported { function, absorbed } = onnx::read(path, &inputs.0, sizes)?;
+        let specialised = absorbed.into_iter().map(|name| (name.clone(), inputs.0[&name].clone())).collect();
+        Ok(Self::new(function, Source { specialised, ..Source::default() }))
     }
 
     pub(crate) fn from_text(file: &str, source: String, folder: &Path) -> Result<Self> {
@@ -71,7 +82,7 @@ impl Program {
         };
         let mut function = Function::clone(&self.function);
         let mut weights: Vec<&mut Weight> =
-            function.params.iter_mut().filter_map(|param| param.weight.as_mut()).collect();
+            function.params_mut().iter_mut().filter_map(|param| param.weight.as_mut()).collect();
         if is_stream(path) || !weights.iter().any(|weight| moves(weight)) {
             return write_whole(path, |file| write!(file, "{function}"));
         }
@@ -92,8 +103,8 @@ impl Program {
 
 fn map_weights(function: &mut Function, folder: &Path) -> Result<()> {
     let mut files: FxHashMap<PathBuf, Arc<MappedFile>> = FxHashMap::default();
-    for position in 0..function.params.len() {
-        let param = &function.params[position];
+    for position in 0..function.params().len() {
+        let param = &function.params()[position];
         let Some(Weight { file: Some((file, offset)), .. }) = &param.weight else { continue };
         let ty = function.global_type(param);
         let mut map = || {
@@ -108,7 +119,7 @@ fn map_weights(function: &mut Function, folder: &Path) -> Result<()> {
         };
         let name = Quoted(&function.value(param.value).name);
         let data = map().map_err(|error| error.context(format_args!("the weight %{name}")))?;
-        function.params[position].weight = Some(Weight { data: Some(data), file: Some((file.clone(), *offset)) });
+        function.params_mut()[position].weight = Some(Weight { data: Some(data), file: Some((file.clone(), *offset)) });
     }
     Ok(())
 }

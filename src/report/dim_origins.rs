@@ -1,13 +1,14 @@
 //! Where the dims of a value come from, found by following factors back through the operations' descriptions.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Index, Op, Value};
 use irc_dialects::{Quoted, Result};
 
 /// A sentence for each dim of the value with this name; none if only a later pass makes the value.
 pub fn describe(function: &Function, name: &str) -> Result<Vec<String>> {
     let function = &function.without_composites()?;
-    let mut producers = vec![None; function.values.len()];
-    let mut values: Vec<Value> = function.params.iter().map(|param| param.value).collect();
+    let mut producers = vec![None; function.values().len()];
+    let mut values: Vec<Value> = function.params().iter().map(|param| param.value).collect();
     function.walk(|op| {
         op.results.iter().for_each(|result| producers[result.index()] = Some(op));
         values.extend(&op.results);
@@ -24,10 +25,10 @@ pub fn describe(function: &Function, name: &str) -> Result<Vec<String>> {
         let origin = match producers[source.index()] {
             None if source == value => "as declared".to_owned(),
             None => format!("dim {source_dim} of %{}", Quoted(&function.value(source).name)),
-            Some(op) => format!("made by {}{}", op.origin, symbol_sources(function, value, dim)),
+            Some(op) => format!("made by {}{}", op.origin(), symbol_sources(function, value, dim)),
         };
         let symbols = size.symbols();
-        let facts = function.facts.about(&symbols).map(|fact| format!("; {}", fact.demand()));
+        let facts = function.facts().about(&symbols).map(|fact| format!("; {}", fact.demand()));
         Ok(format!("dim {dim} is {size}: {origin}{}", facts.take(3).collect::<String>()))
     });
     sentences.collect()
@@ -45,7 +46,7 @@ fn operand_dim(function: &Function, op: &Op, dim: usize) -> Result<Option<(Value
 
 fn symbol_sources(function: &Function, value: Value, dim: usize) -> String {
     let sources = function.ty(value).shape[dim].symbols().into_iter().map(|symbol| {
-        let source = function.params.iter().find_map(|param| {
+        let source = function.params().iter().find_map(|param| {
             let at = function.global_type(param).shape.iter().position(|size| size.symbols().contains(&symbol))?;
             Some(format!(", with {symbol} from dim {at} of %{}", Quoted(&function.value(param.value).name)))
         });

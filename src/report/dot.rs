@@ -6,12 +6,13 @@ use std::sync::Arc;
 use irc_dialects::Quoted;
 use irc_dialects::dist::Collective;
 use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::text::value_names;
 
 pub fn graph(function: &Function) -> String {
     let graph = |f: &mut Formatter<'_>| {
-        let nodes = vec![None; function.values.len()];
+        let nodes = vec![None; function.values().len()];
         Writer { function, names: value_names(function), nodes, edges: Vec::new() }.function(f)
     };
     fmt::from_fn(graph).to_string()
@@ -37,12 +38,12 @@ impl Writer<'_> {
         writeln!(f, "digraph {} {{", label(&Quoted(&self.function.name).to_string()))?;
         writeln!(f, "  node [shape=box, style=\"rounded,filled\", fontname=monospace, fontsize=10];")?;
         writeln!(f, "  graph [fontname=monospace, fontsize=10, labeljust=l, style=rounded];")?;
-        for param in &self.function.params {
+        for param in self.function.params() {
             let (role, colour) = if param.weight.is_some() { ("weight", "gray92") } else { ("argument", "lightblue") };
             self.node(f, &[param.value], role, colour)?;
         }
         self.function.ops.iter().try_for_each(|op| self.op(f, op))?;
-        for (position, output) in self.function.outputs.iter().enumerate() {
+        for (position, output) in self.function.outputs().iter().enumerate() {
             let node = self.nodes.len() + position;
             writeln!(
                 f,
@@ -73,7 +74,7 @@ impl Writer<'_> {
             return self.group(f, op);
         }
         let node = op.result().index();
-        for (number, region) in op.regions.iter().enumerate() {
+        for (number, region) in op.regions().iter().enumerate() {
             writeln!(f, "  subgraph cluster_{node}_{number} {{ label=\"region {number}\";")?;
             region.params.iter().try_for_each(|&param| self.node(f, &[param], "parameter", "lightblue"))?;
             region.ops.iter().try_for_each(|inner| self.op(f, inner))?;
@@ -86,7 +87,7 @@ impl Writer<'_> {
 
     /// A group has no node of its own: edges go straight to and from the operations inside.
     fn group(&mut self, f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
-        let (region, kind) = (&op.regions[0], Kind::of(&op.attrs).map_or("", Kind::name));
+        let (region, kind) = (&op.regions()[0], Kind::of(&op.attrs).map_or("", Kind::name));
         writeln!(f, "  subgraph cluster_{} {{ label=\"{kind} kernel\"; bgcolor=lavender;", op.result().index())?;
         self.forward(&op.operands, &region.params);
         region.ops.iter().try_for_each(|inner| self.op(f, inner))?;

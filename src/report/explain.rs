@@ -2,46 +2,48 @@
 
 use std::fmt::Write;
 
-use irc_dialects::dist::nominal;
 use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Attr, Function, Op};
 use irc_dialects::text::{display_op, value_names};
 use irc_dialects::{Quoted, Result};
 use irc_passes::{Pass, Topic};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::amount::{Amount, totals};
+use super::amount::totals;
+use super::exchange::exchanges;
+use super::summary::{self, Row, Table};
 use super::trace::Trace;
-use super::{Collective, dim_origins};
+use super::{dim_origins, remedy, waste};
 use crate::{Options, Program};
 
 /// A longer chain of layouts is shown by its two ends.
 const CHAIN_ENDS: usize = 8;
 
 impl Program {
-    /// The collectives, dearest first, each with its cause; then bytes, work and memory a rank. Call it before any
-    /// pass but `grad`: it runs the pipeline itself, to hear the passes' reasons.
+    /// Where a rank's time and memory go, and then the collectives, dearest first, with their causes and the changes of
+    /// pins that were found to save. Call it before any pass but `grad`: it runs the pipeline itself, to hear the passes'
+    /// reasons.
     pub fn explain(&self, options: &Options) -> Result<String> {
-        let trace = Trace::of(self, options)?;
-        let stats = trace.after(Pass::Fusion).stats()?;
-        let exchanges = exchanges(&trace)?;
-        let mut lines: Vec<String> = Vec::new();
-        for (place, exchange) in exchanges.iter().enumerate() {
-            lines.push(format!("{:2}. {}", place + 1, exchange.title()));
-            lines.extend(exchange.causes.iter().map(|cause| format!("      cause:  {cause}")));
-            lines.extend(exchange.remedies.iter().map(|remedy| format!("      remedy: {remedy}")));
+        let (trace, mut text) = (Trace::of(self, options)?, String::new());
+        section(
+            &mut text,
+            "For each rank",
+            totals(&trace).into_iter().map(|(what, figure)| format!("{what:<14} {figure}")),
+        );
+        summary::tables(&trace).iter().for_each(|table| section(&mut text, &table.title, table_lines(table)));
+        section(&mut text, "Work that ranks repeat or sit out", waste::lines(&trace));
+        let (exchanges, mut lines) = (exchanges(&trace, |_| true)?, Vec::new());
+        for (place, (exchange, remedies)) in exchanges.iter().zip(remedy::tried(&trace, &exchanges)?).enumerate() {
+            lines.push(format!("{:2}. {}", place + 1, exchange.title(&trace)));
+            lines.extend(exchange.sentences(&trace).iter().map(|cause| format!("      cause:  {cause}")));
+            lines.extend(remedies.iter().map(|remedy| format!("      remedy: {remedy}")));
         }
-        let mut text = String::new();
         match lines.is_empty() {
             true => text += "No data move between ranks.\n\n",
             false => section(&mut text, "Collectives, dearest first", lines),
         }
         section(&mut text, "Warnings", trace.after(Pass::Fusion).warnings().iter().cloned());
-        section(
-            &mut text,
-            "For each rank",
-            totals(&stats).into_iter().map(|(what, figure)| format!("{what:<14} {figure}")),
-        );
         text.pop();
         Ok(text)
     }
@@ -62,11 +64,14 @@ impl Program {
         let mut text = format!("{}\n\n", definition(&program.function, value));
         section(&mut text, "Layout", layout_chain(&trace, name));
         section(&mut text, "Dims", dim_origins::describe(&trace.after(Pass::Canonicalize).function, name)?);
-        let exchanges = exchanges(&trace)?.into_iter().filter(|exchange| exchange.concerns(name));
+        let exchanges =
+            exchanges(&trace, |causes| causes.iter().any(|cause| [&*cause.value, &*cause.result].contains(&name)))?;
         section(
             &mut text,
             "Collectives",
-            exchanges.map(|exchange| format!("{}: {}", exchange.title(), exchange.causes.join("; "))),
+            exchanges
+                .iter()
+                .map(|exchange| format!("{}: {}", exchange.title(&trace), exchange.sentences(&trace).join("; "))),
         );
         let kernels = kernels_of(&trace.after(Pass::Fusion).function, name);
         match kernels.is_empty() {
@@ -86,42 +91,15 @@ fn section(text: &mut String, title: &str, lines: impl IntoIterator<Item = Strin
     }
 }
 
-/// A collective with its reasons.
-pub struct Exchange {
-    pub collective: Collective,
-    pub causes: Vec<String>,
-    pub remedies: Vec<String>,
-    sources: Vec<std::sync::Arc<str>>,
-}
-
-impl Exchange {
-    fn title(&self) -> String {
-        let Collective { kind, axes, bytes, value } = &self.collective;
-        let moved = match &self.sources[..] {
-            [] => format!("%{}", Quoted(value)),
-            [only] => format!("%{}", Quoted(only)),
-            [first, rest @ ..] => format!("%{} and {} more", Quoted(first), rest.len()),
-        };
-        format!("{kind} of {moved} over {}: {}", axes.join(", "), Amount::bytes(*bytes))
-    }
-
-    fn concerns(&self, name: &str) -> bool {
-        self.collective.value == name || self.sources.iter().any(|source| &**source == name)
-    }
-}
-
-/// The collectives that move data, dearest first.
-pub fn exchanges(trace: &Trace) -> Result<Vec<Exchange>> {
-    let mut collectives = trace.after(Pass::Partition).stats()?.collectives;
-    collectives.retain(|collective| collective.kind != "local_slice");
-    collectives.sort_by_key(|collective| std::cmp::Reverse(nominal(collective.bytes)));
-    let explained = collectives.into_iter().map(|collective| {
-        let reasons = |topic| trace.reasons(topic, &collective.value).iter();
-        let texts = |topic| reasons(topic).map(|reason| reason.text.clone()).collect();
-        let sources = reasons(Topic::Collective).filter_map(|reason| reason.from.clone()).collect();
-        Exchange { causes: texts(Topic::Collective), remedies: texts(Topic::Remedy), sources, collective }
-    });
-    Ok(explained.collect())
+fn table_lines(table: &Table) -> Vec<String> {
+    let line = |Row { label, figure, share, note, .. }: &Row, indent: &str| {
+        let note = if note.is_empty() { String::new() } else { format!(" ({note})") };
+        format!("{figure:>10} {:3.0}%  {indent}{label}{note}", 100.0 * share)
+    };
+    let with_parts = |row: &Row| {
+        [line(row, "")].into_iter().chain(row.parts.iter().map(|part| line(part, "    "))).collect::<Vec<_>>()
+    };
+    table.rows.iter().flat_map(with_parts).collect()
 }
 
 fn definition(function: &Function, value: crate::Value) -> String {
@@ -137,7 +115,7 @@ fn definition(function: &Function, value: crate::Value) -> String {
 fn layout_chain(trace: &Trace, name: &str) -> Vec<String> {
     let function = &trace.after(Pass::Completion).function;
     let types: FxHashMap<&str, _> =
-        function.values.iter().filter(|data| data.ty.dist.is_some()).map(|data| (&*data.name, &data.ty)).collect();
+        function.values().iter().filter(|data| data.ty.dist().is_some()).map(|data| (&*data.name, &data.ty)).collect();
     let (mut chain, mut seen, mut next) = (Vec::new(), FxHashSet::default(), Some(name));
     while let Some(name) = next.filter(|name| seen.insert(*name))
         && let (Some(reason), Some(ty)) = (trace.reasons(Topic::Layout, name).last(), types.get(name))
@@ -159,7 +137,8 @@ fn kernels_of<'a>(function: &'a Function, name: &str) -> Vec<&'a Op> {
     let mut kernels = Vec::new();
     function.walk(|op| {
         if *op.def == GROUP
-            && (is_named(op) || op.regions[0].ops.iter().any(|inner| is_named(inner) || &*inner.origin.value == name))
+            && (is_named(op)
+                || op.regions()[0].ops.iter().any(|inner| is_named(inner) || &*inner.origin().value == name))
         {
             kernels.push(op);
         }
@@ -169,7 +148,7 @@ fn kernels_of<'a>(function: &'a Function, name: &str) -> Vec<&'a Op> {
 
 /// The operations of the user's program that a group computes.
 fn members(group: &Op) -> Vec<String> {
-    let origins = group.regions[0].ops.iter().map(|op| op.origin.to_string());
+    let origins = group.regions()[0].ops.iter().map(|op| op.origin().to_string());
     origins.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
@@ -188,9 +167,9 @@ fn kernel_lines(group: &Op) -> Vec<String> {
 
 fn unfused_lines(trace: &Trace, kernels: &[&Op]) -> Vec<String> {
     let function = &trace.after(Pass::Fusion).function;
-    let ops = kernels.iter().flat_map(|&group| group.regions[0].ops.iter().chain([group]));
+    let ops = kernels.iter().flat_map(|&group| group.regions()[0].ops.iter().chain([group]));
     let inside: FxHashSet<&str> = ops
-        .flat_map(|op| op.results.iter().map(|&result| &*function.value(result).name).chain([&*op.origin.value]))
+        .flat_map(|op| op.results.iter().map(|&result| &*function.value(result).name).chain([&*op.origin().value]))
         .collect();
     let lines = trace.unfused().filter_map(|reason| {
         let other = reason.from.as_deref()?;

@@ -1,18 +1,26 @@
 //! What a program can be written as, and what can be said about it.
 
 mod amount;
+mod cause;
 mod dim_origins;
 mod dot;
+mod exchange;
 mod explain;
 mod html;
+mod names;
+mod remedy;
 mod stats;
+mod summary;
 mod trace;
+mod waste;
 
 use irc_dialects::Result;
 use irc_passes::Pass;
+use irc_runtime::CodeFormat;
 
 pub use self::stats::{Collective, Stats};
-use crate::{Options, Program, plan, runtime};
+use crate::{Options, Program};
+use irc_formats::plan;
 
 /// A form in which a program can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,10 +50,12 @@ impl Program {
             Format::Ir => Ok(self.to_string()),
             Format::Plan if self.progress.includes(Pass::Completion) => plan::write(&self.function),
             Format::Plan => plan::write(&self.run_passes(&[Pass::Completion], options)?.function),
-            Format::Stats => Ok(format!("{:#}\n", self.stats()?.to_json(true))),
+            Format::Stats => Ok(format!("{:#}\n", self.stats_with(options)?.to_json(true))),
             Format::Mlir | Format::Llvm => {
                 let fused = self.run_passes(&self.remaining_passes(), options)?;
-                runtime::text(&fused.function, format, options).map_err(|error| self.source.locate(error))
+                let format = if format == Format::Llvm { CodeFormat::Llvm } else { CodeFormat::Mlir };
+                irc_runtime::text(&fused.function, format, &options.for_code())
+                    .map_err(|error| self.source.locate(error))
             }
             Format::Dot => Ok(dot::graph(&self.function)),
             Format::Html => html::page(self, options),

@@ -3,13 +3,18 @@
 use std::time::Duration;
 
 use irc_dialects::Result;
+use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Dim;
+use irc_passes::memory::Profile;
+use irc_passes::sharding::cost::Timeline;
 use serde_json::{Map, Value, json};
 
-use crate::Program;
+use crate::program::context;
+use crate::{Options, Program};
 
-/// What a program costs as it stands. A figure is a formula while its symbols are unbound.
+/// What a program costs as it stands. A figure is a formula while its symbols are unbound, and counts
+/// every turn of a loop whose length is known.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stats {
@@ -23,10 +28,12 @@ pub struct Stats {
     pub comm_bytes: Dim,
     /// The matmul, einsum and convolution work of the busiest rank.
     pub matmul_flops: Dim,
-    /// The most memory that one rank's parameters and live values take at once.
+    /// The most memory that one rank's parameters and live values take at once. After `fusion`, what a run takes.
     pub peak_bytes: Dim,
     /// The kernels launched in one run.
     pub kernels: usize,
+    /// The time of one run on the cluster, if there is one, at typical values of any unbound sizes.
+    pub step_seconds: Option<f64>,
     /// How long each pass so far took.
     pub pass_times: Vec<(&'static str, Duration)>,
 }
@@ -39,8 +46,10 @@ pub struct Collective {
     pub kind: &'static str,
     /// The mesh axes that it runs along.
     pub axes: Vec<String>,
-    /// What the busiest rank receives.
+    /// What the busiest rank receives, each time.
     pub bytes: Dim,
+    /// How often it runs.
+    pub count: Dim,
     /// The name of its result.
     pub value: String,
 }
@@ -48,14 +57,21 @@ pub struct Collective {
 impl Program {
     /// What the program costs as it stands.
     pub fn stats(&self) -> Result<Stats> {
-        let function = &*self.function;
+        self.stats_with(&Options::default())
+    }
+
+    /// As [`Self::stats`], on [`Options::cluster`] and at [`Options::sizes`].
+    pub fn stats_with(&self, options: &Options) -> Result<Stats> {
+        let (function, typical) = (&*self.function, context(options).typical(&self.function));
+        let timeline = options.cluster.as_ref().map(|cluster| Timeline::of(function, &cluster.0, &typical));
         let mut ops = 0;
         function.walk(|op| ops += usize::from(op.def != &irc_dialects::fusion::GROUP));
-        let costs = irc_passes::partition::costs(function)?;
+        let costs = irc_passes::sharding::cost::costs(function)?;
         let collectives = costs.collectives.into_iter().map(|cost| Collective {
             kind: cost.kind,
             axes: cost.axes.iter().map(ToString::to_string).collect(),
             bytes: cost.bytes,
+            count: cost.count,
             value: cost.value.to_string(),
         });
         Ok(Stats {
@@ -64,7 +80,8 @@ impl Program {
             collectives: collectives.collect(),
             comm_bytes: costs.comm_bytes,
             matmul_flops: costs.matmul_flops,
-            peak_bytes: costs.peak_bytes,
+            peak_bytes: Profile::of(function, &typical)?.peak_bytes(),
+            step_seconds: timeline.transpose()?.map(|timeline| timeline.step_seconds()),
             kernels: irc_passes::fusion::kernel_count(function),
             pass_times: self.timings.clone(),
         })
@@ -72,7 +89,7 @@ impl Program {
 }
 
 fn unknown_dims(function: &Function) -> usize {
-    let dims = function.params.iter().flat_map(|param| &function.global_type(param).shape);
+    let dims = function.params().iter().flat_map(|param| &function.global_type(param).shape);
     let known: rustc_hash::FxHashSet<_> = dims.flat_map(|dim| dim.symbols()).collect();
     let mut count = 0;
     function.walk(|op| {
@@ -86,8 +103,8 @@ impl Stats {
     pub(crate) fn to_json(&self, with_times: bool) -> Value {
         let figure = |dim: Dim| dim.as_constant().map_or_else(|| json!(dim.to_string()), |number| json!(number));
         let collectives = self.collectives.iter().map(|collective| {
-            let Collective { kind, axes, bytes, value } = collective;
-            json!({"kind": kind, "axes": axes, "bytes": figure(*bytes), "value": value})
+            let Collective { kind, axes, bytes, count, value } = collective;
+            json!({"kind": kind, "axes": axes, "bytes": figure(*bytes), "count": figure(*count), "value": value})
         });
         let mut object = json!({
             "ops": self.ops,
@@ -98,9 +115,12 @@ impl Stats {
             "peak_bytes": figure(self.peak_bytes),
             "kernels": self.kernels,
         });
+        if let Some(seconds) = self.step_seconds {
+            object["step_seconds"] = seconds.into();
+        }
         if with_times {
             let total = |name: &str| -> Duration {
-                self.pass_times.iter().filter(|entry| entry.0 == name).map(|entry| entry.1).sum()
+                self.pass_times.iter().filter(|&&(pass, _)| pass == name).map(|&(_, time)| time).sum()
             };
             let times =
                 self.pass_times.iter().map(|(name, _)| ((*name).into(), json!(total(name).as_secs_f64() * 1e3)));

@@ -1,26 +1,34 @@
 //! Training: an optimiser as part of the program, and state that stays on its ranks between steps.
 
 mod adam;
+mod optimizer;
+mod sgd;
 
+use irc_dialects::internal::*;
 use irc_dialects::interp::Sizes;
-use irc_dialects::shape::Bindings;
+use irc_dialects::ir::OutputRole;
+use irc_dialects::shape::{Bindings, Dim};
 use irc_dialects::{Quoted, Result, ensure, error};
-use irc_passes::grad::NEXT_PREFIX;
 
 pub use self::adam::Adam;
-use crate::ranks::Sharded;
+pub(crate) use self::adam::STEPS;
+pub use self::optimizer::Optimizer;
+pub use self::sgd::Sgd;
 use crate::{Arrays, Executable};
+use irc_runtime::ranks::Sharded;
+use rustc_hash::FxHashMap;
 
 /// Runs a program step after step, with each result `next_NAME` as the next step's argument `NAME`.
 ///
-/// That state is cut into blocks once, and then stays on its ranks, where compiled code updates it in place.
+/// That state is cut into blocks once, and then stays on its ranks, where compiled code updates it in place. It
+/// may be trained weights, or a model's cache. State may also change its shape in each step, but is then made anew.
 pub struct Trainer {
     executable: Executable,
-    /// The state until the first step, whose sizes say how to cut it.
-    initial: Arrays,
+    /// The state that the next step's sizes say how to cut: all of it at first, and later what changes its shape.
+    uncut: Arrays,
     /// For each argument that is state, the position of its next value among the results.
     successors: Vec<Option<usize>>,
-    /// After the first step, the blocks of each argument that is state.
+    /// After the first step, the blocks of the rest.
     blocks: Vec<Option<Sharded>>,
     /// The global shape of each argument.
     shapes: Vec<Sizes>,
@@ -36,26 +44,35 @@ impl Trainer {
     pub fn new(executable: Executable, state: Arrays) -> Result<Self> {
         let function = &*executable.function;
         let mut successors = vec![None; function.arguments().count()];
+        let arguments: FxHashMap<&str, _> = function
+            .arguments()
+            .enumerate()
+            .map(|(at, param)| (&*function.value(param.value).name, (at, param)))
+            .collect();
+        let replacements: FxHashMap<_, _> = function.replaced_arguments().into_iter().collect();
         for (name, _) in state.iter() {
-            let found = function.arguments().enumerate().find(|(_, param)| *function.value(param.value).name == *name);
-            let (position, param) = found.ok_or_else(|| error!(Input, "the program has no argument `{name}`"))?;
-            let next = format!("{NEXT_PREFIX}{name}");
-            let found = function.outputs.iter().enumerate().find(|(_, output)| *output.name == next);
-            let (successor, output) = found.ok_or_else(|| error!(Input, "the program has no result `{next}`"))?;
+            let &(position, param) =
+                arguments.get(name).ok_or_else(|| error!(Input, "the program has no argument `{name}`"))?;
+            let next = OutputRole::Replaces(name.into()).result_name();
+            let &successor =
+                replacements.get(&param.value).ok_or_else(|| error!(Input, "the program has no result `{next}`"))?;
+            let output = &function.outputs()[successor];
             let (before, after) = (function.global_type(param), function.output_type(output));
-            ensure!(before == after, Invalid, "%{} is {before}, but %{} is {after}", Quoted(name), Quoted(&next));
+            let may_be_equal = |(a, b): (&Dim, &Dim)| a == b || a.as_constant().is_none() || b.as_constant().is_none();
+            let is_resized = before.shape != after.shape
+                && (before.element, before.rank()) == (after.element, after.rank())
+                && before.shape.iter().zip(&after.shape).all(may_be_equal);
+            ensure!(
+                before == after || is_resized,
+                Invalid,
+                "%{} is {before}, but %{} is {after}",
+                Quoted(name),
+                Quoted(&next)
+            );
             successors[position] = Some(successor);
         }
         let (blocks, shapes) = (vec![None; successors.len()], vec![Sizes::new(); successors.len()]);
-        Ok(Self {
-            executable,
-            initial: state,
-            successors,
-            blocks,
-            shapes,
-            bindings: Bindings::default(),
-            is_lost: false,
-        })
+        Ok(Self { executable, uncut: state, successors, blocks, shapes, bindings: Bindings::default(), is_lost: false })
     }
 
     /// One step on the arguments that are not state. It gives the results that are not state.
@@ -65,7 +82,7 @@ impl Trainer {
     pub fn step(&mut self, inputs: &Arrays) -> Result<Arrays> {
         ensure!(!self.is_lost, Run, "{LOST}");
         let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
-        let mut all = self.initial.clone();
+        let mut all = self.uncut.clone();
         all.0.extend(inputs.0.clone());
         for (param, _) in function.arguments().zip(&self.successors).filter(|pair| pair.1.is_some()) {
             let name = &function.value(param.value).name;
@@ -85,12 +102,20 @@ impl Trainer {
         self.is_lost = self.blocks.iter().flatten().count() + given.len() < self.blocks.len();
         let outputs = outputs.map_err(|error| self.executable.source.locate(error))?;
         let reported =
-            function.outputs.iter().enumerate().filter(|(position, _)| !self.successors.contains(&Some(*position)));
+            function.outputs().iter().enumerate().filter(|(position, _)| !self.successors.contains(&Some(*position)));
         let results =
             reported.map(|(position, output)| Ok((&*output.name, ranks.gather(&outputs[position], &bindings)?)));
         let results = results.collect::<Result<Arrays>>()?;
-        self.blocks = self.successors.iter().map(|successor| Some(outputs[(*successor)?].clone())).collect();
-        (self.bindings, self.initial, self.is_lost) = (bindings, Arrays::default(), false);
+        let (mut blocks, mut uncut) = (vec![None; self.blocks.len()], Arrays::default());
+        for (position, param) in function.arguments().enumerate() {
+            let Some(successor) = self.successors[position] else { continue };
+            if function.global_type(param).shape == function.output_type(&function.outputs()[successor]).shape {
+                blocks[position] = Some(outputs[successor].clone());
+            } else {
+                uncut.insert(&*function.value(param.value).name, ranks.gather(&outputs[successor], &bindings)?);
+            }
+        }
+        (self.blocks, self.uncut, self.bindings, self.is_lost) = (blocks, uncut, bindings, false);
         Ok(results)
     }
 
@@ -98,7 +123,7 @@ impl Trainer {
     pub fn state(&self) -> Result<Arrays> {
         ensure!(!self.is_lost, Run, "{LOST}");
         let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
-        let mut state = self.initial.clone();
+        let mut state = self.uncut.clone();
         for (param, blocks) in function.arguments().zip(&self.blocks) {
             if let Some(blocks) = blocks {
                 state.insert(&*function.value(param.value).name, ranks.gather(blocks, &self.bindings)?);

@@ -55,3 +55,13 @@ fn values_between_convolutions_are_stored_channels_last_unseen() {
     );
     assert_compiles(&program, &["B"], &[&[1], &[3]]);
 }
+
+#[test]
+fn winograd_takes_images_of_any_size() {
+    let program = with_weights(
+        "func f(%x: f32[B, 33, H, W], %w: f32[35, 33, 3, 3], %r: f32[B, 35, H, W]) {
+           %c = conv2d(%x, %w, padding = [1, 1]) %s = add(%c, %r) %y = relu(%s) return %y
+         }",
+    );
+    assert_compiles(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 4], &[1, 12, 11], &[0, 3, 3]]);
+}

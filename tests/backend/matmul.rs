@@ -1,12 +1,24 @@
-use super::{assert_compiles, with_weights};
+use half::f16;
+use irc::{Arrays, Tensor};
+
+use super::{assert_compiles, cpus, on, with_weights};
 use crate::support::parse;
 
 const ROWS: &[&[usize]] = &[&[0], &[1], &[2], &[5], &[6], &[7], &[29]];
 
 #[test]
 fn every_size_may_be_symbolic() {
-    let sizes: &[&[usize]] =
-        &[&[1, 1, 1], &[7, 13, 5], &[12, 8, 32], &[1, 70, 49], &[0, 3, 3], &[3, 0, 3], &[3, 3, 0], &[400, 3, 17]];
+    let sizes: &[&[usize]] = &[
+        &[1, 1, 1],
+        &[7, 13, 5],
+        &[12, 8, 32],
+        &[1, 70, 49],
+        &[0, 3, 3],
+        &[3, 0, 3],
+        &[3, 3, 0],
+        &[400, 3, 17],
+        &[70, 270, 3],
+    ];
     for (a, b, flags) in [("M, K", "K, N", ""), ("K, M", "N, K", ", transpose_a = true, transpose_b = true")] {
         let text = format!("func f(%a: f32[{a}], %b: f32[{b}]) {{ %y = matmul(%a, %b{flags}) return %y }}");
         assert_compiles(&parse(&text), &["M", "K", "N"], sizes);
@@ -101,4 +113,43 @@ fn deep_products_are_summed_in_slabs() {
            }"#,
     );
     assert_compiles(&program, &["M"], &[&[1], &[19]]);
+}
+
+/// Arguments with few rows and many panels.
+#[test]
+fn tasks_pack_their_own_panels() {
+    let program = parse(
+        "func f(%x: bf16[13, K], %a: bf16[K, 1601], %b: bf16[1601, K]) {
+           %gate = matmul(%x, %a)
+           %up = matmul(%x, %b, transpose_b = true)
+           %y = maximum(%gate, %up)
+           return %y
+         }",
+    );
+    assert_compiles(&program, &["K"], &[&[0], &[37]]);
+}
+
+/// The operands are too large for the interpreter, so they repeat, and so does the result.
+#[test]
+fn tasks_copy_their_own_rows_of_a_large_operand() {
+    let (rows, depth) = (4099, 1031);
+    for (shape, flag) in [([rows, depth], false), ([depth, rows], true)] {
+        let text = format!(
+            "func f(%a: f16{shape:?}, %b: f16[{depth}, 2]) {{
+               %wide = cast(%a, to = f32) %other = cast(%b, to = f32)
+               %y = matmul(%wide, %other, transpose_a = {flag}) return %y }}"
+        );
+        let left = |row: usize, step: usize| (row % 7 + step % 5) as f32;
+        let a =
+            (0..rows * depth).map(|at| if flag { left(at % rows, at / rows) } else { left(at / depth, at % depth) });
+        let halves = |shape: &[usize], all: Vec<f32>| Tensor::new(shape, all.into_iter().map(f16::from_f32).collect());
+        let b = halves(&[depth, 2], (0..2 * depth).map(|at| (at % 3) as f32).collect());
+        let given = Arrays::from_iter([("a", halves(&shape, a.collect()).unwrap()), ("b", b.unwrap())]);
+        let sum = |at: usize| (0..depth).map(|step| left(at / 2, step) * ((2 * step + at % 2) % 3) as f32).sum::<f32>();
+        let period: Vec<f64> = (0..2 * 7).map(|at| sum(at).into()).collect();
+        for cpu in cpus() {
+            let y = parse(&text).compile(&on(cpu)).unwrap().run(&given).unwrap().get("y").unwrap().to_f64();
+            assert!(y.iter().zip(period.iter().cycle()).all(|(got, wanted)| got == wanted), "{flag} on {cpu}");
+        }
+    }
 }

@@ -3,9 +3,15 @@
 
 mod artefact;
 mod attention;
+mod attention_gradient;
+mod concat;
 mod convolution;
+mod host;
 mod matmul;
+mod replay;
 mod runtime;
+mod sums;
+mod tails;
 mod text;
 
 use irc::{Executable, Options, Program, Tensor};
@@ -16,7 +22,7 @@ use crate::support::{assert_close, inputs, parse};
 fn cpus() -> Vec<&'static str> {
     let program = parse("func f(%x: f32[1]) { return %x }");
     let runs = |cpu: &&str| program.compile(&on(cpu)).is_ok();
-    ["portable", "avx2", "avx512"].into_iter().filter(runs).collect()
+    ["portable", "avx2", "avx512", "avx512-bf16"].into_iter().filter(runs).collect()
 }
 
 fn on(cpu: &str) -> Options {

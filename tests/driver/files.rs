@@ -13,7 +13,8 @@ fn a_saved_model_moves_with_its_weights_and_reads_back_the_same() {
     let moved = scratch.path("second/model.ir");
     assert_eq!(irc(&[&moved]).output(), fs::read_to_string(&moved).unwrap());
 
-    irc(&[&moved, "--pass=fusion", "-o", &moved]).output();
+    let fused = irc::Program::open(&moved).unwrap().run_passes(&[irc::Pass::Fusion], &Default::default());
+    fused.unwrap().save(&moved).unwrap();
     let run = |file| irc(&["run", file, "--engine=interp", "--dim", "B=1,S=2"]).output();
     assert_eq!(run(&moved), run("examples/gpt2/model.onnx"));
 }
@@ -35,6 +36,78 @@ fn a_failure_leaves_the_old_output_alone() {
     irc_with(program, &["run", "-", "-o", &output]).assert_failed(1, &["gather %y", "index 5"]);
     assert_eq!(fs::read_to_string(&output).unwrap(), "old");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn an_output_that_is_an_input_is_refused() {
+    let scratch = Scratch::new();
+    let model = scratch.write("m.onnx", fs::read("examples/gpt2/model.onnx").unwrap());
+    let plan = scratch.write("p.toml", fs::read("examples/gpt2/plan.toml").unwrap());
+    let text = scratch.write("f.ir", "func f(%x: f32[1], %w: f32[1] = file(\"w.bin\", 0)) { return %w }");
+    let (weights, arrays, link) = (scratch.write("w.bin", [0; 4]), scratch.path("in.npz"), scratch.path("link"));
+    irc(&["run", &text, "-o", &arrays]).output();
+    std::os::unix::fs::symlink(&model, &link).unwrap();
+    let calls: [&[&str]; 8] = [
+        &[&model, "-o", &model],
+        &[&model, "-o", &link],
+        &["run", &model, "-o", &model],
+        &["build", &model, "-o", &model],
+        &[&model, "--plan", &plan, "--emit=plan", "-o", &plan],
+        &[&text, "-o", &weights],
+        &["run", &text, "-o", &weights],
+        &["run", &text, "--inputs", &arrays, "-o", &arrays],
+    ];
+    for call in calls {
+        let before = fs::read(call[call.len() - 1]).unwrap();
+        irc(call).assert_failed(1, &["would replace the input"]);
+        assert_eq!(fs::read(call[call.len() - 1]).unwrap(), before);
+    }
+}
+
+#[test]
+fn an_ending_that_names_another_format_is_refused() {
+    let scratch = Scratch::new();
+    let calls: [(&[&str], _, _); 4] = [
+        (&[], "other.ONNX", "an ONNX model"),
+        (&["--emit=html"], "plan.toml", "a plan"),
+        (&["run"], "model.ir", "irc's text"),
+        (&["build"], "model.json", "JSON"),
+    ];
+    for (words, name, kind) in calls {
+        let output = scratch.path(name);
+        irc(&[words, &["examples/mlp.ir", "-o", &output]].concat()).assert_failed(1, &[kind, "another ending"]);
+    }
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
+    irc(&["examples/mlp.ir", "--emit=stats", "-o", &scratch.path("stats.json")]).output();
+    irc(&["examples/mlp.ir", "-o", &scratch.path("mlp.txt")]).output();
+}
+
+#[test]
+fn a_write_that_is_killed_leaves_no_file() {
+    let scratch = Scratch::new();
+    // Going over the limit on a file's size ends the process with a signal.
+    let capped = ["-c", r#"ulimit -c 0; ulimit -f 2; exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc")];
+    let mut command = std::process::Command::new("sh");
+    command.args(capped).args(["examples/gpt2/model.onnx", "-o", &scratch.path("model.ir")]);
+    assert_eq!(command.output().unwrap().status.code(), None);
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn files_of_other_programs_are_named_with_a_way_out() {
+    let scratch = Scratch::new();
+    let archive = [&b"PK\x03\x04\x80"[..], &[0; 25], b"model/data.pkl"].concat();
+    let files: [(&str, &[u8], &[&str]); 5] = [
+        ("m.pdmodel", b"\x0a\xff\x01", &["Paddle 2", "paddle.jit.save"]),
+        ("m.pt", &archive, &["PyTorch", "torch.onnx.export"]),
+        ("pytorch_model.bin", &archive, &["PyTorch", "torch.onnx.export"]),
+        ("model", b"\x80\x04\x95\x05", &["pickle", "ONNX"]),
+        ("m.safetensors", b"\x02\0\0\0\0\0\0\0{}", &["--inputs"]),
+    ];
+    for (name, bytes, words) in files {
+        irc(&[&scratch.write(name, bytes)]).assert_failed(1, words);
+    }
+    irc(&["run", "examples/mlp.ir", "--inputs", &scratch.path("m.pt")]).assert_failed(1, &["PyTorch", "numpy.savez"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `irc` command, called as a user calls it.
 
+mod arrays;
 mod files;
 mod snapshot_tool;
 

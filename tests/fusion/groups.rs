@@ -1,6 +1,6 @@
 //! `fusion.group` as text, and what the pass does with groups that it is given.
 
-use super::{fused, program};
+use super::{fused, kernels, program};
 use crate::support::{assert_right, irc_with, parse, refusal};
 
 const NORM: &str = "func f(%x: f32[N, H], %g: f32[H]) {\n%n = rms_norm(%x, %g)\n%y = add(%n, %x)\nreturn %y\n}";
@@ -48,7 +48,7 @@ fn malformed_groups_are_refused() {
 fn an_unknown_stage_is_an_error() {
     let with = |stages: &str| irc_with(NORM, &["-", "--pass=fusion", "--no-fuse", stages]);
     with("sink,anchr").assert_failed(1, &["unknown fusion stage `anchr`", "did you mean `anchor`"]);
-    with("everything").assert_failed(1, &["the stages are sink, reduce-tree"]);
+    with("everything").assert_failed(1, &["the stages are sink, attention"]);
 }
 
 #[test]
@@ -57,4 +57,27 @@ fn regions_of_control_flow_are_fused() {
     let program = program("%x: f32[3, N], %c: bool[]", body);
     assert_eq!(fused(&program, &[]).stats().unwrap().kernels, 3);
     assert_right(&program, &[("N", 19)]);
+}
+
+#[test]
+fn the_updates_after_a_global_norm_are_one_kernel() {
+    let clipped = program(
+        "%p: f32[64, 64], %dp: f32[64, 64], %q: f32[128, 32], %dq: f32[128, 32], %r: f32[64], %dr: f32[64]",
+        "%a = mul(%dp, %dp); %sa = sum(%a); %b = mul(%dq, %dq); %sb = sum(%b); %c = mul(%dr, %dr); %sc = sum(%c)
+         %t = add(%sa, %sb); %u = add(%t, %sc); %norm = sqrt(%u); %most = maximum(%norm, 1); %rate = div(0.01, %most)
+         %x = mul(%dp, %rate); %y = mul(%dq, %rate); %z = mul(%dr, %rate)
+         %np = sub(%p, %x); %nq = sub(%q, %y); %nr = sub(%r, %z); return %np, %nq, %nr",
+    );
+    assert_eq!(kernels(&clipped), 2);
+}
+
+#[test]
+fn a_chain_of_products_is_taken_in_its_cheapest_order() {
+    let chain = program(
+        "%a: f32[90, 2], %b: f32[2, 80], %c: f32[80, 3]",
+        "%y = einsum(%a, %b, %c, equation = \"ij,jk,kl->il\"); return %y",
+    );
+    let text = fused(&chain, &[]).to_string();
+    assert!(text.contains("\"jk,kl->jl\"") && text.contains("\"ij,jl->il\""), "{text}");
+    crate::support::assert_right(&chain, &[]);
 }

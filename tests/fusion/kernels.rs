@@ -109,3 +109,22 @@ fn work_on_weights_alone_takes_no_kernel() {
     assert_eq!(kernels(&program), 1);
     assert_right(&program, &[]);
 }
+
+#[test]
+fn no_wide_copy_is_kept_for_the_backward_pass() {
+    let layer = |n: usize| {
+        format!(
+            "%n{n} = layer_norm(%x{n}, %gain, %gain); %u{n} = matmul(%n{n}, %up); %a{n} = gelu(%u{n});
+             %d{n} = matmul(%a{n}, %down); %x{} = add(%x{n}, %d{n});",
+            n + 1
+        )
+    };
+    let body = format!("{} %loss = sum(%x3); return %loss", (0..3).map(layer).collect::<String>());
+    let arguments = "%x0: bf16[4096, 64], %gain: bf16[64], %up: bf16[64, 96], %down: bf16[96, 64]";
+    let mut options = Options::default();
+    options.wrt = ["gain", "up", "down"].map(String::from).into();
+    let text = program(arguments, &body).run_passes(&[Pass::Grad, Pass::Fusion], &options).unwrap().to_string();
+    let (forward, backward) = text.split_once("%loss = fusion.group").unwrap();
+    let mut kernels = forward.lines().filter(|line| line.contains("fusion.group"));
+    assert!(kernels.all(|line| !line.contains("f32[4096, 64]")) && backward.contains("%grad_gain"), "{text}");
+}

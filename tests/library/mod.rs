@@ -1,5 +1,8 @@
 //! The library's front door.
 
+mod check;
+mod descriptions;
+
 use irc::{Arrays, Builder, ElementType, Error, ErrorKind, Executable, Options, Program, Tensor};
 
 use crate::support::{Scratch, inputs, parse};
@@ -57,7 +60,8 @@ fn random_indices_are_in_range_and_cover_it() {
 
 #[test]
 fn arrays_of_every_type_survive_a_file() {
-    let (scratch, names) = (Scratch::new(), ["f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool"]);
+    let scratch = Scratch::new();
+    let names = ["f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u64", "u32", "u16", "u8", "bool"];
     let tensor = |name| Tensor::from_f64(ElementType::from_name(name).unwrap(), &[2, 1], [0.0, 3.0]).unwrap();
     names.iter().map(|name| (*name, tensor(name))).collect::<Arrays>().write_npz(scratch.path("a.npz")).unwrap();
     let read = Arrays::read_npz(scratch.path("a.npz")).unwrap();

@@ -1,6 +1,7 @@
 //! Weights, their names, and files that must be refused.
 
-use irc::Program;
+use irc::ElementType::Bool;
+use irc::{Program, Tensor};
 
 use super::{assert_gives, assert_says, floats, import, import_for, writer};
 use crate::support::Scratch;
@@ -48,7 +49,26 @@ fn an_initializer_is_the_default_of_an_input_with_its_name() {
     let inputs = [("x", floats(&[1], &[1.0])), ("w", floats(&[1], &[7.0]))];
     assert_gives(&import(text), &inputs[..1], &[1], &[6.0]);
     assert_gives(&import_for(text, &inputs).unwrap(), &inputs, &[1], &[8.0]);
-    assert_says(import_for(text, &[("xx", floats(&[1], &[1.0]))]), &["no input `xx`", "did you mean `x`"]);
+}
+
+#[test]
+fn nodes_may_come_in_any_order() {
+    let program = import(
+        "input x f32[1]; input c bool[]; y = If(c) then_branch=@then else_branch=@else; b = Add(a,a); a = Neg(x); output y
+         graph then; u = Mul(t,t); t = Add(b,x); output u
+         graph else; v = Identity(a); output v",
+    );
+    let inputs = |c: bool| [("x", floats(&[1], &[3.0])), ("c", Tensor::from_bytes(Bool, &[], vec![c.into()]).unwrap())];
+    assert_gives(&program, &inputs(true), &[1], &[9.0]);
+    assert_gives(&program, &inputs(false), &[1], &[-3.0]);
+}
+
+#[test]
+fn a_sparse_initializer_is_placed_by_positions_or_by_coordinates() {
+    for indices in ["i64[2] 1 5", "i64[2,2] 0 1 1 2"] {
+        let program = import(&format!("input x f32[]; sparse w f32[2,3] {indices} = 7 8; y = Add(x,w); output y"));
+        assert_gives(&program, &[("x", floats(&[], &[1.0]))], &[2, 3], &[1.0, 8.0, 1.0, 1.0, 1.0, 9.0]);
+    }
 }
 
 #[test]
@@ -65,8 +85,12 @@ fn all_that_is_unsupported_is_listed_at_once() {
 fn faults_name_their_node_and_cause() {
     for (text, words) in [
         ("opset 99; y = Relu(x)", &["opset 99"][..]),
-        ("y = Relu(z)", &["Relu `y`", "`z` is used before it is defined"]),
+        ("y = Relu(z)", &["Relu `y`", "`z` is not defined"]),
         ("y = Relu(x); y = Relu(x)", &["defined twice"]),
+        ("y = Add(x,t); t = Neg(u); u = Neg(y)", &["cycle", "Neg `u` reads `y`"]),
+        ("sparse w f32[2,3] i64[1,2] 0 3 = 1; y = Add(x,w)", &["sparse initializer `w`", "index 3 is outside"]),
+        ("sparse w f32[2,3] i64[1] 0 = 1 2; y = Add(x,w)", &["i64[1] cannot place 2 values"]),
+        ("sparse w f32[1000000,1000000] i64[1] 0 = 1; y = Add(x,w)", &["4000000000000 bytes when dense"]),
         ("y = Add(x)", &["input 1 is missing"]),
         ("y = Relu(x,x)", &["at most 1 inputs"]),
         ("y,z = Relu(x)", &["output 1"]),
@@ -75,7 +99,7 @@ fn faults_name_their_node_and_cause() {
         ("const w f32[3] 1 2; y = Add(x,w)", &["initializer `w`", "needs 12 bytes, but has 8"]),
         ("const w f32[4611686018427387904,4]; y = Add(x,w)", &["too many elements"]),
         ("const w bool[1] 2; y = Not(w)", &["neither 0 nor 1"]),
-        ("input w u16[1]; y = Relu(x)", &["input `w`", "uint16"]),
+        ("input w string[1]; y = Relu(x)", &["input `w`", "string"]),
         ("const s i64[2] 4 2; y = Reshape(x,s)", &["Reshape `y`"]),
     ] {
         assert_says(import_for(&format!("input x f32[2,3]; {text}; output y"), &[]), words);

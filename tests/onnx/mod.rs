@@ -2,9 +2,15 @@
 
 mod control;
 mod files;
+mod gradients;
+mod labels;
 mod models;
 mod operators;
+mod quantised;
+mod random;
 mod shapes;
+mod weights;
+mod windows;
 mod writer;
 
 use irc::{Arrays, ElementType, Options, Program, Result, Tensor};

@@ -84,6 +84,51 @@ fn indexing() {
     check(&[1], "const v f32[3] 5 5 1; y = ArgMax(v) select_last_index=1", &[1], &[1.0]);
 }
 
+/// The lengths are ONNX Runtime's. The distance is not rounded to f32 either.
+#[test]
+fn a_float_range_is_counted_in_f64() {
+    for (start, limit, step, count) in
+        [(0.0, 1.0, 0.01, 101), (0.0, 1.0, 0.1, 10), (0.3, 1.0, 0.7, 1), (1.0, 0.0, -0.01, 101)]
+    {
+        let range = format!("const a f32[] {start}; const b f32[] {limit}; const s f32[] {step}; r = Range(a,b,s)");
+        check(&[1], &format!("{range}; y = Size(r)"), &[], &[f64::from(count)]);
+    }
+    let up_to_size =
+        "const a f32[] 0; const s f32[] 0.04; n = Size(x); b = Cast(n) to=1; r = Range(a,b,s); y = Size(r)";
+    check(&[1, 1, 2], up_to_size, &[], &[51.0]);
+}
+
+#[test]
+fn a_step_of_any_length_takes_one_element() {
+    let bounds = "const a i64[1] 1; const z i64[1] 2; const far i64[1] 9223372036854775807";
+    check(&[1, 1, 5], &format!("{bounds}; y = Slice(x,a,far,z,far)"), &[1, 1, 1], &[1.0]);
+    check(&[1, 1, 5], &format!("{bounds}; back = Neg(far); y = Slice(x,a,back,z,back)"), &[1, 1, 1], &[1.0]);
+}
+
+#[test]
+fn indices_may_be_shorter_than_what_they_scatter_into() {
+    let writes = "const i i64[1,1,2] 1 0; const u f32[1,1,2] 70 90";
+    let kept = [6.0, 7.0, 8.0, 9.0, 10.0, 11.0];
+    check(
+        &[2, 2, 3],
+        &format!("{writes}; y = ScatterElements(x,i,u) axis=1"),
+        &[2, 2, 3],
+        &[[0.0, 90.0, 2.0, 70.0, 4.0, 5.0], kept].concat(),
+    );
+    check(
+        &[1, 2, 2],
+        &format!(r#"{writes}; y = ScatterElements(x,i,u) axis=1 reduction="add""#),
+        &[1, 2, 2],
+        &[0.0, 91.0, 72.0, 3.0],
+    );
+}
+
+#[test]
+fn a_real_signal_needs_no_last_dim() {
+    let nodes = "const step i64[] 2; const length i64[] 2; z = STFT(x,step,,length); y = Round(z)";
+    check(&[1, 4], nodes, &[1, 2, 2, 2], &[1.0, 0.0, -1.0, 0.0, 5.0, 0.0, -1.0, 0.0]);
+}
+
 #[test]
 fn windows() {
     check(

@@ -38,9 +38,10 @@ fn sizes_are_followed_through_every_kind_of_operator() {
         "f32[H // 2, 2*W]",
     );
     assert_type(
-        &filled("const k i64[] 1; const two i64[] 2; d = Sub(n,k); m = Div(d,two)"),
-        "f32[(H + 1) // 2 - 1, (W + 1) // 2 - 1]",
+        &filled("const k i64[] 1; const two i64[] 2; d = Add(n,k); m = Div(d,two)"),
+        "f32[(H + 1) // 2, (W + 1) // 2]",
     );
+    assert_type(&filled("i = Cast(n) to=6; s = Add(i,i); m = Cast(s) to=7"), "f32[2*H, 2*W]");
     assert_type(&filled("const i i64[1,1] 0; const k i64[1] 7; m = ScatterND(n,i,k)"), "f32[7, W]");
 }
 
@@ -64,11 +65,70 @@ fn a_table_cut_to_the_sequence_bounds_it() {
 }
 
 #[test]
-fn dim_names_are_expressions_only_of_other_dims() {
-    let program = import("input a f32[P,S,P+S]; input b f32[batch-size,?,min,batch-size]; y = Relu(a); output y");
-    let types: Vec<_> = program.arguments().map(|(_, ty)| ty.to_string()).collect();
-    assert_eq!(types[0], "f32[P, S, P + S]");
-    assert!(types[1].starts_with("f32[batch_size, b_1, ") && types[1].ends_with(", batch_size]"), "{}", types[1]);
+fn a_dividend_may_be_negative() {
+    let half = "input x f32[S]; const eight i64[1] 8; const two i64[1] 2; const zero i64[1] 0
+                n = Shape(x); d = Sub(n,eight); h = Div(d,two)";
+    let crop = import(&format!("{half}; start = Max(h,zero); end = Add(start,two); y = Slice(x,start,end); output y"));
+    assert_gives(&crop, &[("x", counting(&[5]))], &[2], &[0.0, 1.0]);
+    assert_gives(&crop, &[("x", counting(&[13]))], &[2], &[2.0, 3.0]);
+    let pad = import(&format!("{half}; m = Neg(h); pads = Concat(m,zero) axis=0; y = Pad(x,pads); output y"));
+    assert_gives(&pad, &[("x", floats(&[3], &[1.0, 2.0, 3.0]))], &[5], &[0.0, 0.0, 1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn the_count_of_a_convolution_s_windows_is_short() {
+    assert_type(
+        "input x f32[1,1,S]; const w f32[1,1,3] 1 1 1; const one i64[1] 1; const two i64[1] 2; const three i64[1] 3
+         c = Conv(x,w) strides=[2]; n = Shape(x) start=2; d = Sub(n,three); h = Div(d,two); count = Add(h,one)
+         y = Reshape(c,count)",
+        "f32[(S + 1) // 2 - 1]",
+    );
+}
+
+#[test]
+fn arithmetic_on_sizes_wraps_and_rounds_as_its_type_does() {
+    for (steps, size, wanted) in [
+        ("const k i64[] 2654435761; p = Mul(n,k); i = Cast(p) to=6; y = Cast(i) to=7", 50, -422_198_126),
+        ("const k i64[] 60000; p = Mul(n,k); i = Cast(p) to=6; y = Cast(i) to=7", 40_000, -1_894_967_296),
+        ("i = Cast(n) to=6; p = Mul(i,i); q = Mul(p,p); y = Cast(q) to=7", 300, -489_934_592),
+        ("const k i64[] 8; d = Sub(n,k); u = Cast(d) to=12; y = Cast(u) to=7", 5, 4_294_967_293),
+        ("const k i64[] 4001; p = Mul(n,k); f = Cast(p) to=1; i = Cast(f) to=7; y = Sub(i,p)", 5001, -1),
+        ("const k i64[] 6364136223846793005; p = Mul(n,k); y = Div(p,k)", 3, 0),
+    ] {
+        let program = import(&format!("input x f32[S,0]; s = Shape(x) end=1; n = Squeeze(s); {steps}; output y"));
+        let outputs = program.interpret(&arrays(&[("x", counting(&[size, 0]))])).unwrap();
+        assert_eq!(outputs.get("y").unwrap().to_i64(), [wanted], "{steps}");
+    }
+}
+
+#[test]
+fn a_resampled_length_is_rounded_as_the_model_rounds_it() {
+    let program = import(
+        "input x f32[S,0]; const val_1 f32[] 441; const val_2 f32[] 160; n = Shape(x) end=1; f = Cast(n) to=1
+         p = Mul(f,val_1); q = Div(p,val_2); m = Cast(q) to=7; zeros = ConstantOfShape(m); y = Size(zeros); output y",
+    );
+    let outputs = program.interpret(&arrays(&[("x", counting(&[38_199, 0]))])).unwrap();
+    assert_eq!(outputs.get("y").unwrap().to_i64(), [105_286]);
+}
+
+#[test]
+fn scales_may_be_ratios_of_sizes() {
+    let ratio = "opset 9; input x f32[N,2]; const val_1 f32[2] 1 2; n = Shape(x); f = Cast(n) to=1
+                 wanted = Mul(val_1,f); s = Div(wanted,f)";
+    assert_type(&format!("{ratio}; y = Upsample(x,s)"), "f32[N, 4]");
+    let program = import("input x f32[N]; n = Shape(x); f = Cast(n) to=1; y = Div(f,f); output y");
+    assert_gives(&program, &[("x", counting(&[0]))], &[1], &[f64::NAN]);
+}
+
+#[test]
+fn a_model_that_imports_only_at_fixed_sizes_takes_those_of_its_inputs() {
+    let text = "input x f32[N]; n = Shape(x); f = Cast(n) to=1; s = Sqrt(f); k = Cast(s) to=7
+                const two i64[1] 2; axes = Sub(k,two); y = Unsqueeze(x,axes); output y";
+    assert_says(import_for(text, &[]), &["Unsqueeze `y`", "--dim"]);
+    let four = [("x", counting(&[4]))];
+    let program = import_for(text, &four).unwrap();
+    assert_gives(&program, &four, &[1, 4], &[0.0, 1.0, 2.0, 3.0]);
+    assert_says(program.interpret(&arrays(&[("x", counting(&[9]))])), &["%x"]);
 }
 
 #[test]

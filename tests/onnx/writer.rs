@@ -4,6 +4,7 @@
 //! opset 13                            18 unless given
 //! input x f32[B,3]                    a subgraph's inputs need no type
 //! const k i64[2] 0 -1                 or: external w f32[2] PATH OFFSET
+//! sparse w f32[2,2] i64[1] 3 = 0.5    indices and values
 //! y,z = Op(x,,k) axis=1 pads=[1,1] alpha=0.5 mode="edge" body=@graph p=$reference #node_name
 //! folded val_1 ['fc.weight']          the exporter's note of where an initializer comes from
 //! output y z
@@ -38,7 +39,7 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 /// The number of the element type, and the dims.
 fn parse_type(ty: &str) -> (i64, impl Iterator<Item = &str>) {
     let (element, dims) = ty.trim_end_matches(']').split_once('[').unwrap();
-    let codes = [("f32", 1), ("i64", 7), ("bool", 9), ("u16", 4)];
+    let codes = [("f32", 1), ("u8", 2), ("i64", 7), ("bool", 9), ("u16", 4), ("string", 8)];
     (codes.iter().find(|code| code.0 == element).unwrap().1, items(dims))
 }
 
@@ -101,6 +102,14 @@ impl Sections<'_> {
                 5,
                 tensor(name, ty, [entry(13, "location", path), entry(13, "offset", offset), int(14, 1)].concat()),
             ),
+            ["sparse", name, ty, index_type, numbers @ ..] => {
+                let (indices, values) = numbers.split_at(numbers.iter().position(|word| *word == "=").unwrap());
+                let value_type = format!("f32[{}]", values.len() - 1);
+                let values = field(1, tensor(name, &value_type, raw(&value_type, &values[1..])));
+                let indices = field(2, tensor("", index_type, raw(index_type, indices)));
+                let dims = parse_type(ty).1.flat_map(|dim| int(3, dim.parse().unwrap())).collect();
+                field(15, [values, indices, dims].concat())
+            }
             ["folded", name, from] => {
                 field(13, [field(1, name), entry(4, "pkg.onnxscript.optimizer.folded_from", from)].concat())
             }

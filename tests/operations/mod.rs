@@ -9,6 +9,7 @@ const PRELUDE: &str = "
     %x = constant(shape = [2, 3], values = [0, 1, 2, 3, 4, 5], dtype = f32)
     %n = constant(shape = [4], values = [-7, 7, -128, 1], dtype = i8)
     %i = constant(shape = [3], values = [-1, 0, 1], dtype = i64)
+    %w = constant(shape = [2, 2, 2], values = [0, 1, 2, 3, 4, 5, 6, 7], dtype = f32)
     %e = full(shape = [0, 3])";
 
 fn text(operation: &str) -> String {
@@ -47,6 +48,30 @@ fn integers_wrap_and_never_trap() {
 }
 
 #[test]
+fn unsigned_integers_use_their_whole_range() {
+    let body = "%u = cast(%n, to = TYPE)
+        %top = max(%u)
+        %least = min(%u)
+        %half = div(%u, 2)
+        %large = greater(%u, 7)
+        %order = argsort(%u)
+        return %top, %least, %half, %large, %order";
+    for (element, top) in [("u16", u16::MAX.into()), ("u32", u32::MAX.into()), ("u64", u64::MAX)] {
+        let program = parse(&format!("func f(%n: i8[4]) {{ {} }}", body.replace("TYPE", element)));
+        let inputs = Arrays::from_iter([("n", Tensor::new(&[4], vec![-1i8, 7, -128, 1]).unwrap())]);
+        let compiled = program.compile(&Default::default()).unwrap().run(&inputs).unwrap();
+        for results in [program.interpret(&inputs).unwrap(), compiled] {
+            let bits = |name| results.get(name).unwrap().to_i64().into_iter().map(|x| x as u64).collect::<Vec<_>>();
+            assert_eq!((bits("top"), bits("least")), (vec![top], vec![1]), "{element}");
+            assert_eq!(bits("half"), [top / 2, 3, (top - 127) / 2, 0], "{element}");
+            assert_eq!((bits("large"), bits("order")), (vec![1, 0, 1, 0], vec![3, 1, 2, 0]), "{element}");
+        }
+    }
+    let text = "func f(%w: u64[1] = [18446744073709551615]) { return %w }";
+    assert!(parse(text).to_string().contains("[18446744073709551615]"));
+}
+
+#[test]
 fn data_move_as_in_numpy() {
     assert_results(
         "transpose(%x) => f32[3, 2] 0 3 1 4 2 5
@@ -63,6 +88,7 @@ fn data_move_as_in_numpy() {
          tile(%i, repeats = [1, 2]) => i64[1, 6] -1 0 1 -1 0 1
          triu(%x, diagonal = 1) => f32[2, 3] 0 1 2 0 0 5
          unfold(%i, sizes = [2], strides = [2], low = [1], value = 7) => i64[2, 2] 7 -1 0 1
+         overlap_add(%x, %w, axes = [1], strides = [2], low = [1]) => f32[2, 3] 1 3 5 8 10 12
          gather(%x, %i, axis = 1) => f32[2, 3] 2 0 1 5 3 4
          scatter(%x, %i, %x, axis = 1) => f32[2, 3] 1 2 0 4 5 3",
     );
@@ -78,12 +104,37 @@ fn reductions_and_products() {
            argmax(%x) => i64[] 5
            argmin(%x, axis = 0) => i64[3] 0 0 0
            cumsum(%x, axis = 1) => f32[2, 3] 0 1 3 3 7 12
+           cumprod(%x, axis = 1) => f32[2, 3] 0 0 0 3 12 60
+           first_max(%x, axes = [0]) => f32[3] 3 4 5
+           p_norm(%x, p = 1, axes = [1], keepdims = true) => f32[2, 1] 3 12
+           log_sum_exp(%e, axes = [0]) => f32[3] -inf -inf -inf
            matmul(%x, %x, transpose_b = true) => f32[2, 2] 5 14 14 50
            matmul(%i, %i, transpose_a = true) => i64[] 2
            matmul(%e, %e, transpose_a = true) => f32[3, 3] 0 0 0 0 0 0 0 0 0
            einsum(%x, equation = "ba") => f32[3, 2] 0 3 1 4 2 5
            einsum(%x, %x, %x, equation = "...j,...j,...j->...") => f32[2] 9 216"#,
     );
+}
+
+#[test]
+fn atan2_is_that_of_the_standard_library_at_zeros_and_infinities() {
+    let numbers = [f64::NEG_INFINITY, -2.0, -1e-310, -0.0, 0.0, 0.5, 2.0, f64::INFINITY, f64::NAN];
+    let program = parse("func f(%y: f64[9, 1], %x: f64[9]) { %r = atan2(%y, %x) return %r }");
+    let [y, x] = [&[9, 1][..], &[9]].map(|shape| Tensor::new(shape, numbers.to_vec()).unwrap());
+    let angles = program.interpret(&Arrays::from_iter([("y", y), ("x", x)])).unwrap().get("r").unwrap().to_f64();
+    for (at, got) in angles.into_iter().enumerate() {
+        let (y, x) = (numbers[at / 9], numbers[at % 9]);
+        let agrees = (got - y.atan2(x)).abs() < 1e-15 || (got.is_nan() && y.atan2(x).is_nan());
+        assert!(agrees, "atan2({y}, {x}) is not {got}");
+    }
+}
+
+#[test]
+fn a_composite_requires_its_sizes_of_an_empty_tensor_too() {
+    let program = parse("func f(%x: f32[0, S]) { %a, %b = split(%x, axis = 1, sizes = [1, 2]) return %a }");
+    let run = |size| program.interpret(&Arrays::from_iter([("x", Tensor::new(&[0, size], vec![0f32; 0]).unwrap())]));
+    assert_eq!(run(3).unwrap().get("a").unwrap().shape(), [0, 1]);
+    assert!(run(4).unwrap_err().to_string().contains("split"));
 }
 
 #[test]
@@ -115,6 +166,11 @@ fn what_does_not_fit_is_refused() {
         gather(%x, %x) => indices must be integers
         einsum(%x, equation = "ab->ac") => no operand of the equation has `c`
         einsum(%x, equation = "a") => names 1 dims, but its operand has 2
+        p_norm(%x, p = 0) => `p` cannot be 0
+        group_norm(%x, %x, %x, groups = 2) => 3 channels do not make 2 groups
+        batch_norm(%x, %x, %x, %x, %x) => the mean must have the shape [3], not [2, 3]
+        attention(%x, %x, 1) => must have at least 2 dims
+        require(size = 2, equals = 3) => needs 2 == 3
         dropout(%x, rate = 2) => `rate` must be a number from 0 to 1"#;
     for (operation, words) in table.lines().filter_map(|line| line.split_once("=>")) {
         let message = refusal(&text(operation));

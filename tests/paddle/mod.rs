@@ -21,7 +21,7 @@ fn assert_as_paddle(name: &str, results: irc::Result<Arrays>) {
     assert_eq!(results.iter().len(), expected.iter().len());
     for (output, wanted) in expected.iter() {
         let found = results.get(output).unwrap();
-        let close = |(a, b): (f64, f64)| a == b || (a - b).abs() <= 1e-5 + 1e-4 * b.abs();
+        let close = |(a, b): (f64, f64)| a == b || (a - b).abs() <= 1e-5 + 1e-4 * b.abs() || (a.is_nan() && b.is_nan());
         let agrees = found.ty() == wanted.ty() && found.to_f64().into_iter().zip(wanted.to_f64()).all(close);
         assert!(agrees, "{name}, {output}: {found:?} instead of {wanted:?}");
     }
@@ -29,7 +29,9 @@ fn assert_as_paddle(name: &str, results: irc::Result<Arrays>) {
 
 #[test]
 fn operations_give_paddles_results() {
-    for name in ["unary", "binary", "reduce", "products", "arrange", "index", "layers", "images"] {
+    let tensors =
+        "unary binary comparisons reduce ordering products matrices arrange index assignments in_place graphs special";
+    for name in tensors.split(' ').chain(["layers", "losses", "images", "resizing", "pools", "sampling", "detection"]) {
         let (program, inputs) = open(name);
         assert_as_paddle(name, program.interpret(&inputs));
         let simplified = program.run_passes(&[Pass::Canonicalize], &Options::default()).unwrap();
@@ -39,7 +41,7 @@ fn operations_give_paddles_results() {
 
 #[test]
 fn control_flow_weights_and_meshes_compile() {
-    for name in ["control", "network", "dist_mlp"] {
+    for name in ["control", "network", "recurrent", "cells", "dist_mlp"] {
         let (program, inputs) = open(name);
         assert_as_paddle(name, program.compile(&Options::default()).and_then(|compiled| compiled.run(&inputs)));
     }

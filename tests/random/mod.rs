@@ -29,9 +29,9 @@ fn compiled_code_gives_the_results() {
 
 #[test]
 fn the_generator_uses_every_operation() {
-    let text: String = (0..600).map(|seed| generate(seed).to_string()).collect();
-    // Passes make these, or their results have sizes that only the data show.
-    let is_exempt = |name: &str| name.contains('.') || ["nonzero", "extent"].contains(&name);
+    let text: String = (0..1000).map(|seed| generate(seed).to_string()).collect();
+    // Passes and composites make these, or their results have sizes that only the data show.
+    let is_exempt = |name: &str| name.contains('.') || ["nonzero", "extent", "suppress", "require"].contains(&name);
     let names = irc_dialects::ir::operations().into_iter().map(|def| def.name).filter(|name| !is_exempt(name));
     assert_eq!(names.filter(|name| !text.contains(&format!("= {name}("))).collect::<Vec<_>>(), [""; 0]);
 }

@@ -1,5 +1,8 @@
 //! `irc explain`, and the page and the graph as their viewers show them.
 
+mod remedies;
+mod summary;
+
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
@@ -37,7 +40,7 @@ fn assert_in_order(text: &str, pieces: &[&str]) {
 #[test]
 fn collectives_come_dearest_first_with_their_causes() {
     let text = parse(TWO_SUMS).explain(&Options::default()).unwrap();
-    let pieces = ["1. ", "%large", "1.0 KiB", "cause:", "2. ", "%small", "16 bytes", "cause:", "received 1.0 KiB"];
+    let pieces = ["received 1.0 KiB", "1. ", "%large", "1.0 KiB", "cause:", "2. ", "%small", "16 bytes", "cause:"];
     assert_in_order(&text, &pieces);
 }
 
@@ -58,7 +61,11 @@ fn explaining_changes_no_decision() {
     let text = model.explain(&Options::default()).unwrap();
     assert!(text.contains(&format!("kernels        {}\n", stats.kernels)), "{text}");
     let moving = stats.collectives.iter().filter(|collective| collective.kind != "local_slice");
-    assert_eq!(text.matches("cause:").count(), moving.count());
+    let entries = text.lines().filter(|line| line.contains(" of %") && line.contains(" over "));
+    let count = |entry: &str| {
+        entry.split_once(" × ").map_or(1, |(start, _)| start.split(' ').next_back().unwrap().parse().unwrap())
+    };
+    assert_eq!(entries.map(count).sum::<usize>(), moving.count(), "{text}");
 }
 
 /// The page's document after its script has run in a browser.
@@ -78,8 +85,20 @@ fn shown(text: &str) -> String {
 
 #[test]
 fn the_page_draws_its_views_in_a_browser() {
-    let pieces =
-        ["node argument", "node kernel", "node collective", "<table", "1.0 KiB", "class=\"added\"", "0:4", "4:8"];
+    let pieces = [
+        "over tp",
+        "peak ",
+        "class=\"memory\"",
+        "Memory at the peak",
+        "node argument",
+        "node kernel",
+        "node collective",
+        "<table",
+        "1.0 KiB",
+        "class=\"added\"",
+        "0:4",
+        "4:8",
+    ];
     assert_in_order(&shown(TWO_SUMS), &pieces);
 }
 

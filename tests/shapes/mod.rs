@@ -1,5 +1,7 @@
 //! Constraints between sizes, control flow, and what `canonicalize` must keep.
 
+mod long;
+
 use irc::{Arrays, EngineKind, Options, Pass, Program, Tensor};
 
 use crate::support::{assert_right, parse, refusal};

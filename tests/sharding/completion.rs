@@ -121,6 +121,26 @@ fn a_loop_keeps_its_values_split() {
 }
 
 #[test]
+fn a_split_that_no_pin_leads_to_is_followed_too() {
+    let body = "%merged = reshape(%x, shape = [24, 4]) : f32[24@tp, 4]!\n%rows = reshape(%x, shape = [4, 24])
+                %cut = reshape(%x, shape = [3, 2, 4, 4])\n%b = sum(%rows, axes = [1])\n%c = sum(%cut, axes = [1])
+                return %merged, %b, %c";
+    let program = on_mesh("tp = 4", "%x: f32[3, 8@tp, 4]!", body);
+    assert_completed(&program, &[("rows", "f32[4, {6, 4@tp}]!"), ("b", "f32[4]! partial sum(tp)")]);
+    assert_eq!(traffic(&program).last().unwrap(), "reduce_scatter(tp) 12");
+}
+
+#[test]
+fn a_gather_inside_a_loop_is_not_counted_on_after_it() {
+    let body = "%zero = full(shape = [], value = 0, dtype = i64)\n%go = less(%zero, 2)
+        %n, %t = cf.while(%go, %zero, %a) { |%i: i64[], %x: f32[8, 8]|
+          %p = matmul(%x, %w)\n%q = add(%p, %a)\n%j = add(%i, 1)\n%more = less(%j, 3)\nyield %more, %j, %q
+        }\n%r = mul(%t, %a) : f32[8, 8]!\nreturn %r";
+    let program = on_mesh("tp = 2", "%a: f32[8, 8]!, %w: f32[8@tp, 8]!", body);
+    assert_eq!(traffic(&program), ["all_to_all(tp) 64", "all_gather(tp) 128"]);
+}
+
+#[test]
 fn completing_again_changes_nothing() {
     let arguments = "%x: f32[B@dp, 8]!, %w1: f32[8, 32@tp]!, %w2: f32[32, 8]";
     let program = on_mesh("dp = 2, tp = 4", arguments, MLP);

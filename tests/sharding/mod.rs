@@ -1,10 +1,18 @@
 //! Completion, partition, plans and ranks.
 
+mod choices;
 mod collectives;
 mod completion;
+mod extensions;
+mod half;
+mod heads;
+mod loops;
 mod plans;
 mod random;
 mod ranks;
+mod ring;
+mod sorting;
+mod windows;
 
 use irc::{Options, Pass, Program};
 

@@ -31,6 +31,19 @@ fn a_plan_adds_facts() {
 }
 
 #[test]
+fn a_plan_written_at_one_size_applies_to_the_symbolic_program() {
+    let program = parse(
+        "mesh m = [a = 2]
+         func f(%x: f32[B]) { %y = reshape(%x, shape = [4, -1]) : f32[4, ?@a] on m return %y }",
+    );
+    let plan = program.bind_dims(&[("B", 16)]).unwrap().emit(Format::Plan, &Options::default()).unwrap();
+    assert!(plan.contains("{4, *@a}"), "{plan}");
+    let planned = program.with_plan(&plan).unwrap();
+    [16, 12].into_iter().for_each(|size| crate::support::assert_right(&planned, &[("B", size)]));
+    assert!(planned.bind_dims(&[("B", 6)]).unwrap_err().message().contains("the plan's `{4, *@a}`"));
+}
+
+#[test]
 fn a_fault_in_a_plan_is_named_with_its_line() {
     for (shard, words) in [
         ("'l.0/v' = ['_', 'tp']", "nearest names are `l.0/w`"),

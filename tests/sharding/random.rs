@@ -14,6 +14,10 @@ const PROGRAMS: &[(&str, &str)] = &[
     ),
     ("%a: f32[M, K], %b: f32[K, N], %c: f32[M, N]", "%t = matmul(%a, %b) %u = mul(%t, %c) %r = mul(%u, %t)"),
     ("%a: f32[M, N, K], %b: f32[K, N]", "%r = einsum(%a, %b, equation = \"mnk,kn->nm\")"),
+    (
+        "%a: f16[M, K], %b: f16[K, N], %c: f16[M, N]",
+        "%t = matmul(%a, %b) %u = sub(%t, %c) %r = pad(%u, low = [1, 0], high = [0, 0])",
+    ),
     ("%a: f32[M, M]", "%r = einsum(%a, equation = \"mm->m\")"),
     (
         "%a: f32[M, N], %b: f32[K, N]",
@@ -147,6 +151,12 @@ fn assert_case_right(seed: u64, (arguments, body): (&str, &str), engine: EngineK
     let context = format!("seed {seed}, {:?}\n{program}", arrays.iter().map(|each| each.1.shape()).collect::<Vec<_>>());
     let check = program.check(&[], &arrays, &options).unwrap_or_else(|error| panic!("{error}\n{context}"));
     assert!(check.failure().is_none(), "{:?}\n{context}", check.failure());
+    let completed = program.run_passes(&[Pass::Completion], &options).unwrap().to_string();
+    assert_eq!(parse(&completed).to_string(), completed, "{context}");
+    for program in [&program, &parse(&completed)] {
+        let warnings = program.run_passes(&[Pass::Partition], &options).unwrap().warnings().join("\n");
+        assert!(!warnings.contains("does not fit"), "{warnings}\n{context}");
+    }
     let text = program.run_passes(&[Pass::Partition], &options).unwrap().to_string();
     assert_eq!(parse(&text).to_string(), text, "{context}");
 }

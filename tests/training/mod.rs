@@ -1,6 +1,7 @@
 //! Gradients, dropout and the optimiser.
 
 mod differences;
+mod loops;
 mod pass;
 mod trainer;
 

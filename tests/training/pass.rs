@@ -1,6 +1,6 @@
 //! What the `grad` pass builds, leaves out and refuses.
 
-use irc::{Arrays, Options, Pass, Program, Tensor};
+use irc::{Arrays, ElementType, Options, Pass, Program, Tensor};
 
 use super::differentiated;
 use crate::support::{assert_right, inputs, parse};
@@ -71,6 +71,17 @@ fn gradients_of_composites_stay_finite_at_large_inputs() {
 }
 
 #[test]
+fn the_tail_of_gelu_gives_no_subnormal_gradient() {
+    let tail: Vec<f32> = (0..64).map(|step| -8.0 - step as f32 / 8.0).collect();
+    let arrays = Arrays::from_iter([("x", Tensor::new(&[64], tail).unwrap())]);
+    let program =
+        parse("func f(%x: f32[64]) { %y = gelu(%x) %small = mul(%y, 1e-9) %loss = sum(%small) return %loss }");
+    let results = differentiated(&program, &["x"]).unwrap().interpret(&arrays).unwrap();
+    let gradient = results.get("grad_x").unwrap().to_f64();
+    assert!(gradient[0] < 0.0 && gradient.iter().all(|&each| !(each as f32).is_subnormal()), "{gradient:?}");
+}
+
+#[test]
 fn a_gradient_takes_the_layout_of_its_argument() {
     let program =
         differentiated(&parse(include_str!("../../examples/train/transformer.ir")), &["w_*", "gain*"]).unwrap();
@@ -106,4 +117,22 @@ fn dropout_keeps_its_mask_in_any_layout() {
     for other in [&other_seed[..], &other_step, &first[1..], &first[101..]] {
         assert!((both_drop(&first, other) - 0.0625).abs() < 0.01);
     }
+}
+
+#[test]
+fn the_gradient_of_a_split_is_one_concat() {
+    for how in ["parts = 4", "sizes = [1, 2, 0, 1]"] {
+        let program = layer(&format!("%a, %b, %c, %d = split(%x, axis = 1, {how}) %e = mul(%a, %d) %y = mul(%e, %b)"));
+        let text = differentiated(&program, &["x"]).unwrap().to_string();
+        assert_eq!((text.matches("= concat(").count(), text.matches("= pad(").count()), (1, 0), "{text}");
+    }
+}
+
+#[test]
+fn a_16_bit_gradient_is_finite_where_only_its_slope_overflows() {
+    // The slope of `rsqrt` at 2^-14 is -2^20.
+    let program = parse("func f(%x: f16[]) { %y = rsqrt(%x) %loss = div(%y, 1024) return %loss }");
+    let x = Tensor::from_f64(ElementType::F16, &[], [2f64.powi(-14)]).unwrap();
+    let results = differentiated(&program, &["x"]).unwrap().interpret(&Arrays::from_iter([("x", x)])).unwrap();
+    assert_eq!(results.get("grad_x").unwrap().to_f64(), [-1024.0]);
 }

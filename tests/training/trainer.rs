@@ -63,6 +63,52 @@ fn a_refused_step_leaves_the_state_alone() {
     assert!(stateless.err().unwrap().message().contains("no result `next_target`"));
 }
 
+#[test]
+fn state_may_grow_under_any_name_and_layout() {
+    let program = parse(
+        "mesh world = [sp = 2]
+         func f(%past: f32[P@sp] on world, %new: f32[S]) {
+           %present = concat(%past, %new)
+           %total = sum(%present)
+           return %total, %present
+         }",
+    );
+    assert!(program.with_state(&[("past", "presnt")]).unwrap_err().message().contains("did you mean `present`"));
+    let executable = program.with_state(&[("past", "present")]).unwrap().compile(&Options::default()).unwrap();
+    let array =
+        |name, values: &[f32]| Arrays::from_iter([(name, Tensor::new(&[values.len()], values.to_vec()).unwrap())]);
+    let mut trainer = Trainer::new(executable, array("past", &[])).unwrap();
+    for (new, total) in [(&[1.0, 2.0, 3.0][..], 6.0), (&[4.0], 10.0), (&[5.0], 15.0)] {
+        assert_eq!(trainer.step(&array("new", new)).unwrap().get("total").unwrap().to_f64(), [total]);
+    }
+    assert_eq!(trainer.state().unwrap().get("past").unwrap().to_f64(), [1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn a_scatter_updates_state_in_place_and_a_bad_index_leaves_it_alone() {
+    let program = parse(
+        "func f(%cache: f32[4], %at: i64[2], %new: f32[2]) {
+           %next_cache = scatter(%cache, %at, %new, reduce = \"sum\")
+           %total = sum(%next_cache)
+           return %total, %next_cache
+         }",
+    );
+    let state = Arrays::from_iter([("cache", Tensor::new(&[4], vec![0f32; 4]).unwrap())]);
+    let mut trainer = Trainer::new(program.compile(&Options::default()).unwrap(), state).unwrap();
+    let inputs = |at: [i64; 2]| {
+        let (at, new) = (Tensor::new(&[2], at.to_vec()).unwrap(), Tensor::new(&[2], vec![1f32, 2.0]).unwrap());
+        Arrays::from_iter([("at", at), ("new", new)])
+    };
+    let addresses = [[0, 1], [1, 2], [2, 2]].map(|at| {
+        trainer.step(&inputs(at)).unwrap();
+        trainer.state().unwrap().get("cache").unwrap().bytes().as_ptr()
+    });
+    assert_eq!(addresses, [addresses[0]; 3]);
+    assert!(trainer.step(&inputs([3, 4])).unwrap_err().message().contains("index 4 is out of range"));
+    assert_eq!(trainer.state().unwrap().get("cache").unwrap().to_f64(), [1.0, 3.0, 5.0, 0.0]);
+}
+
 /// The transformer of the example, with the inputs of a step.
 #[cfg(feature = "mlir")]
 fn transformer(is_sharded: bool) -> (Trainer, Arrays) {

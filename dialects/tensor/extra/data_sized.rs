@@ -1,6 +1,7 @@
 //! Operations whose result has a size that only the data show. Each binds the one symbol in `defines`.
 
-use crate::interp::{Evaluation, Tensor, array};
+use super::bits::Bits;
+use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
 use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value};
 use crate::shape::Dim;
 use crate::{Result, attrs, bail, ensure, error};
@@ -14,7 +15,7 @@ pub static EXTENT: OpDef =
     OpDef::new("extent", 1, &["defines"], Semantics::Opaque { infer: infer_extent, evaluate: evaluate_extent })
         .with_odd_operand(0, ElementType::I64);
 
-fn defined(op: &OpView<'_>) -> Result<Dim> {
+pub(super) fn defined(op: &OpView<'_>) -> Result<Dim> {
     match op.attrs.dims("defines")?[..] {
         [symbol] if symbol.as_symbol().is_some() => Ok(symbol),
         _ => bail!(Invalid, "`defines` must list one symbol that nothing else fixes"),
@@ -26,11 +27,18 @@ fn infer_nonzero(op: &OpView<'_>) -> Result<Vec<Type>> {
 }
 
 fn evaluate_nonzero(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let (shape, elements) = (run.operands[0].shape(), run.operands[0].to_f64());
-    let found: Vec<usize> = (0..elements.len()).filter(|&flat| elements[flat] != 0.0).collect();
-    let axes = array::strides(shape).into_iter().zip(shape);
-    let positions = axes.flat_map(|(stride, size)| found.iter().map(move |flat| (flat / stride % size) as i64));
-    Ok(vec![Tensor::from_i64(ElementType::I64, &[shape.len(), found.len()], positions)?])
+    let (x, elements) = (&run.operands[0], Bits::of(&run.operands[0]));
+    let is_found = |flat: &usize| !elements.is_zero(*flat);
+    let (count, strides) = ((0..x.count()).filter(is_found).count(), array::strides(x.shape()));
+    let total = byte_size(ElementType::U8, &[strides.len(), count])?;
+    let mut positions = reserved(total)?;
+    positions.resize(total, 0i64);
+    for (column, flat) in (0..x.count()).filter(is_found).enumerate() {
+        for (axis, (stride, size)) in strides.iter().zip(x.shape()).enumerate() {
+            positions[axis * count + column] = (flat / stride % size) as i64;
+        }
+    }
+    Ok(vec![Tensor::new(&[strides.len(), count], positions)?])
 }
 
 fn infer_extent(op: &OpView<'_>) -> Result<Vec<Type>> {
@@ -40,21 +48,20 @@ fn infer_extent(op: &OpView<'_>) -> Result<Vec<Type>> {
 }
 
 fn evaluate_extent(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let value = run.operands[0].to_i64()[0];
+    let value = i64::try_from(run.operands[0].to_i128()[0]).unwrap_or(i64::MAX);
     let size =
         usize::try_from(value).map_err(|_| error!(Run, "a size that is computed from data cannot be {value}"))?;
     Ok(vec![Tensor::new::<bool>(&[size, 0], Vec::new())?])
 }
 
-#[doc(hidden)]
 impl Builder {
-    pub fn nonzero(&mut self, x: Value) -> Result<Value> {
+    pub(crate) fn nonzero(&mut self, x: Value) -> Result<Value> {
         let count = self.fresh_symbol();
         self.emit_one(&NONZERO, &[x], attrs![defines = [count]])
     }
 
     /// A fresh symbol that each run binds to this integer.
-    pub fn extent(&mut self, size: Value) -> Result<Dim> {
+    pub(crate) fn extent(&mut self, size: Value) -> Result<Dim> {
         let symbol = self.fresh_symbol();
         self.emit_one(&EXTENT, &[size], attrs![defines = [symbol]])?;
         Ok(symbol)

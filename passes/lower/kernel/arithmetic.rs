@@ -1,13 +1,14 @@
 //! Constants, arithmetic and comparisons. Nothing here can trap, which is what lets it be hoisted.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
-use super::{Binary, Builder, Code, Comparison, Ty, Unary, Val, register_type};
+use super::{Binary, Comparison, KernelBuilder, Opcode, Ty, Unary, Val, register_type};
 
 /// A [`Val`], or a number or [`Dim`] that takes the element type it is needed in.
 pub trait Operand: Copy {
-    fn value(self, k: &Builder, element: ElementType) -> Val;
+    fn value(self, k: &KernelBuilder, element: ElementType) -> Val;
 
     fn own_element(self) -> Option<ElementType> {
         None
@@ -15,7 +16,7 @@ pub trait Operand: Copy {
 }
 
 impl Operand for Val {
-    fn value(self, _: &Builder, element: ElementType) -> Val {
+    fn value(self, _: &KernelBuilder, element: ElementType) -> Val {
         assert_eq!(self.element(), element, "operands differ in element type");
         self
     }
@@ -26,13 +27,13 @@ impl Operand for Val {
 }
 
 impl Operand for f64 {
-    fn value(self, k: &Builder, element: ElementType) -> Val {
+    fn value(self, k: &KernelBuilder, element: ElementType) -> Val {
         k.float(self, element)
     }
 }
 
 impl Operand for Dim {
-    fn value(self, k: &Builder, element: ElementType) -> Val {
+    fn value(self, k: &KernelBuilder, element: ElementType) -> Val {
         k.cast(k.dim(self), element)
     }
 }
@@ -40,7 +41,7 @@ impl Operand for Dim {
 macro_rules! integer_operands {
     ($($integer:ty)*) => {$(
         impl Operand for $integer {
-            fn value(self, k: &Builder, element: ElementType) -> Val {
+            fn value(self, k: &KernelBuilder, element: ElementType) -> Val {
                 k.integer(self as i64, element)
             }
         }
@@ -58,7 +59,7 @@ macro_rules! binary_methods {
     )*};
 }
 
-impl Builder {
+impl KernelBuilder {
     /// A scalar `i64`.
     pub fn index(&self, value: i64) -> Val {
         self.constant(value, Ty::INDEX)
@@ -81,12 +82,11 @@ impl Builder {
             ElementType::F32 => float((value as f32).into()),
             ElementType::F16 => float(half::f16::from_f32(value as f32).into()),
             ElementType::Bf16 => float(half::bf16::from_f32(value as f32).into()),
-            ElementType::I64 => value as i64,
-            ElementType::I32 => (value as i32).into(),
-            ElementType::I16 => (value as i16).into(),
-            ElementType::I8 => (value as i8).into(),
-            ElementType::U8 => (value as u8).into(),
-            _ => (value != 0.0).into(),
+            ElementType::Bool => (value != 0.0).into(),
+            _ => {
+                let (low, high) = element.limits();
+                (value as i128).clamp(low, high) as i64
+            }
         };
         self.constant(bits, Ty::new(register_type(element), 1))
     }
@@ -160,7 +160,12 @@ impl Builder {
             return self.add(self.mul(a, b), c);
         }
         let (a, c) = self.pair(a, c);
-        self.pure(Code::MulAdd, &[a, self.splat(b, a.lanes()), c], a.ty)
+        self.pure(Opcode::MulAdd, &[a, self.splat(b, a.lanes()), c], a.ty)
+    }
+
+    /// One of a target's own instructions, by LLVM's name for it. Its result has the type of `like`.
+    pub fn intrinsic(&self, name: &'static str, operands: &[Val], like: Val) -> Val {
+        self.pure(Opcode::Call(name), operands, like.ty)
     }
 
     pub fn neg(&self, x: Val) -> Val {
@@ -226,7 +231,7 @@ impl Builder {
             Some(0) => b,
             Some(_) => a,
             None if a == b => a,
-            None => self.pure(Code::Select, &[self.splat(condition, lanes), a, b], a.ty),
+            None => self.pure(Opcode::Select, &[self.splat(condition, lanes), a, b], a.ty),
         }
     }
 
@@ -256,7 +261,7 @@ impl Builder {
         }
         // The processor traps on a divisor of 0, and on the least integer divided by -1.
         let is_zero = self.equal(b, 0);
-        let is_signed = !matches!(a.element(), ElementType::U8 | ElementType::Bool);
+        let is_signed = !a.element().is_unsigned();
         let traps = if is_signed { self.or(is_zero, self.equal(b, -1)) } else { is_zero };
         let result = self.binary(operation, a, self.select(traps, 1, b));
         if operation == Binary::Div { self.select(traps, self.mul(a, b), result) } else { result }
@@ -265,7 +270,7 @@ impl Builder {
     fn unary(&self, operation: Unary, x: Val) -> Val {
         match self.splatted(x) {
             Some(scalar) => self.splat(self.unary(operation, scalar), x.lanes()),
-            None => self.pure(Code::Unary(operation), &[x], x.ty),
+            None => self.pure(Opcode::Unary(operation), &[x], x.ty),
         }
     }
 
@@ -275,7 +280,7 @@ impl Builder {
         }
         match (self.splatted(a), self.splatted(b)) {
             (Some(x), Some(y)) => self.splat(self.binary(operation, x, y), a.lanes()),
-            _ => self.pure(Code::Binary(operation), &[a, b], a.ty),
+            _ => self.pure(Opcode::Binary(operation), &[a, b], a.ty),
         }
     }
 
@@ -309,7 +314,7 @@ impl Builder {
     pub(super) fn split_constant(&self, value: Val) -> Option<(Val, i64)> {
         let definition = self.definition(value);
         match (definition.code, &definition.operands[..]) {
-            (Code::Binary(Binary::Add), &[base, constant]) => Some((base, self.as_integer(constant)?)),
+            (Opcode::Binary(Binary::Add), &[base, constant]) => Some((base, self.as_integer(constant)?)),
             _ => None,
         }
     }
@@ -317,7 +322,10 @@ impl Builder {
     fn compare(&self, comparison: Comparison, (a, b): (Val, Val)) -> Val {
         let ty = Ty::new(ElementType::Bool, a.lanes());
         if let (Some(x), Some(y)) = (self.as_integer(a), self.as_integer(b)) {
+            let is_unsigned = a.element().is_unsigned();
             let holds = match comparison {
+                Comparison::Less if is_unsigned => (x as u64) < y as u64,
+                Comparison::LessEqual if is_unsigned => x as u64 <= y as u64,
                 Comparison::Equal => x == y,
                 Comparison::NotEqual => x != y,
                 Comparison::Less => x < y,
@@ -326,6 +334,6 @@ impl Builder {
             };
             return self.constant(holds.into(), ty);
         }
-        self.pure(Code::Compare(comparison), &[a, b], ty)
+        self.pure(Opcode::Compare(comparison), &[a, b], ty)
     }
 }

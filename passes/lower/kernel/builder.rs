@@ -3,28 +3,37 @@
 use std::cell::RefCell;
 
 use indexmap::IndexSet;
-use irc_dialects::ir::ElementType;
+use irc_dialects::internal::*;
+use irc_dialects::ir::Encoding;
 use irc_dialects::shape::Dim;
 use rustc_hash::FxHashMap;
 
-use super::{Block, Code, Instruction, Kernel, Parameter, Statement, Ty, Val};
+use super::{Block, Instruction, Kernel, Opcode, Parameter, Statement, Ty, Val};
 use crate::lower::launch::{Fault, Phase, Slot};
-use crate::lower::target::Target;
+
+/// All that the kernel IR asks about the machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// Whether one instruction converts between `f16` and `f32`.
+    pub converts_f16: bool,
+    /// The intrinsic, if there is one, that multiplies the masked ones of 16 `f32` by powers of two.
+    pub scales_by_powers: Option<&'static str>,
+}
 
 /// Builds one [`Phase`].
 ///
 /// Its methods take `&self`, so that calls nest. A scalar mixes with a vector, and a Rust number takes the type of the
 /// value beside it. Arithmetic is emitted once, outside every loop that it does not depend on; it never leaves a branch.
-pub struct Builder {
-    pub target: Target,
-    pub(super) state: RefCell<State>,
+pub struct KernelBuilder {
+    pub(super) capabilities: Capabilities,
+    pub(super) state: RefCell<BuilderState>,
 }
 
-pub(super) struct State {
+pub(super) struct BuilderState {
     pub instructions: Vec<Instruction>,
     /// The scope in which each value is defined.
     homes: Vec<Home>,
-    pub scopes: Vec<Scope>,
+    scopes: Vec<Scope>,
     scopes_opened: u32,
     numbered: FxHashMap<Instruction, Val>,
     pub slots: IndexSet<Slot>,
@@ -34,21 +43,21 @@ pub(super) struct State {
     pub indices: FxHashMap<u32, Val>,
 }
 
+/// Tells a scope from those that were open at its depth before it.
+#[derive(Clone, Copy, PartialEq)]
+struct ScopeId(u32);
+
 #[derive(Clone, Copy)]
 struct Home {
     depth: usize,
-    scope: u32,
+    scope: ScopeId,
 }
 
 pub(super) struct Scope {
-    id: u32,
-    pub block: Block,
+    id: ScopeId,
+    pub statements: Vec<Statement>,
     /// The least depth that code may be hoisted to: that of the innermost branch.
     floor: usize,
-    /// What the statement under construction takes: a loop's operands, or a branch's condition.
-    pub operands: Vec<Val>,
-    /// In an `else`, the branch before it.
-    pub first_branch: Option<Block>,
 }
 
 /// Where an instruction goes.
@@ -63,17 +72,15 @@ pub(super) enum Placement {
     Here,
 }
 
-impl State {
-    pub fn open(&mut self, is_branch: bool, operands: Vec<Val>) {
+impl BuilderState {
+    pub fn open(&mut self, is_branch: bool) {
         let floor = self.scopes.last().filter(|_| !is_branch).map_or(self.scopes.len(), |outer| outer.floor);
         self.scopes_opened += 1;
-        self.scopes.push(Scope {
-            id: self.scopes_opened,
-            block: Block::default(),
-            floor,
-            operands,
-            first_branch: None,
-        });
+        self.scopes.push(Scope { id: ScopeId(self.scopes_opened), statements: Vec::new(), floor });
+    }
+
+    pub fn close(&mut self) -> Vec<Statement> {
+        self.scopes.pop().expect("a scope is open").statements
     }
 
     pub fn innermost(&mut self) -> &mut Scope {
@@ -82,7 +89,7 @@ impl State {
 
     /// A value that a loop or a branch defines in the innermost scope.
     pub fn bound(&mut self, ty: Ty) -> Val {
-        self.define(Instruction { code: Code::Bound, operands: Default::default(), ty }, self.scopes.len() - 1)
+        self.define(Instruction { code: Opcode::Bound, operands: Default::default(), ty }, self.scopes.len() - 1)
     }
 
     fn define(&mut self, instruction: Instruction, depth: usize) -> Val {
@@ -102,9 +109,9 @@ impl State {
     }
 }
 
-impl Builder {
-    pub fn new(target: Target) -> Builder {
-        let mut state = State {
+impl KernelBuilder {
+    pub fn new(capabilities: Capabilities) -> KernelBuilder {
+        let mut state = BuilderState {
             instructions: Vec::new(),
             homes: Vec::new(),
             scopes: Vec::new(),
@@ -115,8 +122,8 @@ impl Builder {
             faults: IndexSet::new(),
             indices: FxHashMap::default(),
         };
-        state.open(true, Vec::new());
-        Builder { target, state: RefCell::new(state) }
+        state.open(true);
+        KernelBuilder { capabilities, state: RefCell::new(state) }
     }
 
     /// The tasks that this call of the kernel is to run: the first, and one past the last. Never empty.
@@ -132,14 +139,13 @@ impl Builder {
     /// See [`Phase`] for `tasks` and `work`.
     pub fn finish(self, tasks: Dim, work: Dim) -> Phase {
         let mut state = self.state.into_inner();
-        let mut body = state.scopes.pop().expect("the kernel's own scope stays open").block;
-        assert!(state.scopes.is_empty(), "a loop or a branch was left open");
+        let mut body = Block { statements: state.close(), ..Block::default() };
         let mut live = vec![false; state.instructions.len()];
         drop_dead_code(&mut body, &state.instructions, &mut live);
 
         let mut frame = Vec::new();
         for (instruction, _) in state.instructions.iter_mut().zip(&live).filter(|(_, live)| **live) {
-            if let Code::Slot(slot) = &mut instruction.code {
+            if let Opcode::Slot(slot) = &mut instruction.code {
                 frame.push(state.slots[*slot]);
                 *slot = frame.len() - 1;
             }
@@ -161,23 +167,23 @@ impl Builder {
     }
 
     pub(super) fn parameter(&self, parameter: Parameter, ty: Ty) -> Val {
-        self.emit(Code::Parameter(parameter as usize), &[], ty, Placement::Entry)
+        self.emit(Opcode::Parameter(parameter as usize), &[], ty, Placement::Entry)
     }
 
     pub(super) fn slot(&self, slot: Slot, ty: Ty) -> Val {
         let (number, _) = self.state.borrow_mut().slots.insert_full(slot);
-        self.emit(Code::Slot(number), &[self.parameter(Parameter::Frame, Ty::ADDRESS)], ty, Placement::Entry)
+        self.emit(Opcode::Slot(number), &[self.parameter(Parameter::Frame, Ty::ADDRESS)], ty, Placement::Entry)
     }
 
-    pub(super) fn pure(&self, code: Code, operands: &[Val], ty: Ty) -> Val {
+    pub(super) fn pure(&self, code: Opcode, operands: &[Val], ty: Ty) -> Val {
         self.emit(code, operands, ty, Placement::Hoisted)
     }
 
-    pub(super) fn emit(&self, code: Code, operands: &[Val], ty: Ty, placement: Placement) -> Val {
+    pub(super) fn emit(&self, code: Opcode, operands: &[Val], ty: Ty, placement: Placement) -> Val {
         let state = &mut *self.state.borrow_mut();
         assert!(operands.iter().all(|&operand| state.in_scope(operand)), "{code:?} uses a value from a closed scope");
         let instruction = Instruction { code, operands: operands.into(), ty };
-        let is_numbered = placement != Placement::Here && !matches!(instruction.code, Code::Stack(_));
+        let is_numbered = placement != Placement::Here && !matches!(instruction.code, Opcode::Stack(_));
         if is_numbered && let Some(&known) = state.numbered.get(&instruction).filter(|&&known| state.in_scope(known)) {
             return known;
         }
@@ -190,7 +196,7 @@ impl Builder {
             Placement::Shared | Placement::Here => state.scopes.len() - 1,
         };
         let value = state.define(instruction.clone(), depth);
-        state.scopes[depth].block.statements.push(Statement::Instruction(value));
+        state.scopes[depth].statements.push(Statement::Instruction(value));
         if is_numbered {
             state.numbered.insert(instruction, value);
         }
@@ -212,21 +218,20 @@ impl Builder {
 
     pub(super) fn constant_bits(&self, value: Val) -> Option<i64> {
         match self.state.borrow().instructions[value.index()].code {
-            Code::Constant(bits) => Some(bits),
+            Opcode::Constant(bits) => Some(bits),
             _ => None,
         }
     }
 
     pub(super) fn constant(&self, bits: i64, ty: Ty) -> Val {
-        let bits = match ty.element {
-            ElementType::I32 => (bits as i32).into(),
-            ElementType::I16 => (bits as i16).into(),
-            ElementType::I8 => (bits as i8).into(),
-            ElementType::U8 => bits & 0xff,
-            ElementType::Bool => bits & 1,
-            _ => bits,
+        let unused = 64 - 8 * ty.element.bytes();
+        let bits = match ty.element.encoding() {
+            Encoding::Float => bits,
+            Encoding::Signed => bits << unused >> unused,
+            Encoding::Unsigned => ((bits as u64) << unused >> unused) as i64,
+            Encoding::Bool => bits & 1,
         };
-        self.emit(Code::Constant(bits), &[], ty, Placement::Entry)
+        self.emit(Opcode::Constant(bits), &[], ty, Placement::Entry)
     }
 }
 

@@ -1,87 +1,113 @@
-//! Loops, branches and checks. Each construct has a form with closures, and a `begin`/`end` form for callers whose
-//! state cannot be lent to one.
+//! Loops, branches and checks. A region is open just while the closure that fills it runs.
+
+use std::convert::Infallible;
 
 use irc_dialects::ir::ElementType;
+use irc_dialects::shape::Dim;
 
-use super::{Block, Builder, Operand, Parameter, Pointer, Statement, Ty, Val};
+use super::{Block, KernelBuilder, Operand, Parameter, Pointer, Statement, Ty, Val};
 use crate::lower::launch::Fault;
 
-/// The values that the body of an open loop is given.
-pub struct Loop {
-    pub index: Val,
-    pub carried: Vec<Val>,
+/// The turns of one loop: `(start..end).step_by(step)`.
+#[derive(Clone, Copy)]
+pub struct Turns {
+    pub start: Val,
+    pub end: Val,
+    pub step: Val,
 }
 
-impl Builder {
-    /// Opens `for index in (start..end).step_by(step)`, with values that are carried from one turn to the next.
-    pub fn begin_for(&self, start: impl Operand, end: impl Operand, step: usize, initial: &[Val]) -> Loop {
-        let mut operands =
-            vec![start.value(self, ElementType::I64), end.value(self, ElementType::I64), self.index(step as i64)];
-        operands.extend(initial);
-        let state = &mut *self.state.borrow_mut();
-        state.open(false, operands);
-        let index = state.bound(Ty::INDEX);
-        let carried: Vec<Val> = initial.iter().map(|value| state.bound(value.ty)).collect();
-        state.innermost().block.arguments = [&[index], &carried[..]].concat();
-        Loop { index, carried }
-    }
-
-    /// Closes the innermost loop with the values for its next turn, and gives those after its last.
-    pub fn end_for(&self, next: &[Val]) -> Vec<Val> {
-        let carried = self.state.borrow_mut().innermost().block.arguments[1..].to_vec();
-        let (body, operands, _) = self.close(&self.matching(next, &carried));
-        let state = &mut *self.state.borrow_mut();
-        let results: Vec<Val> = carried.iter().map(|value| state.bound(value.ty)).collect();
-        let statement = Statement::For { operands, body: Box::new(body), results: results.clone() };
-        state.innermost().block.statements.push(statement);
-        results
+impl KernelBuilder {
+    /// A loop with values that are carried from one turn to the next. Gives those after the last turn.
+    pub fn try_fold<E>(
+        &self,
+        start: impl Operand,
+        end: impl Operand,
+        step: impl Operand,
+        initial: &[Val],
+        body: impl FnOnce(Val, &[Val]) -> Result<Vec<Val>, E>,
+    ) -> Result<Vec<Val>, E> {
+        let Turns { start, end, step } = self.turns(start, end, step);
+        let operands = [&[start, end, step], initial].concat();
+        let types = [Ty::INDEX].into_iter().chain(initial.iter().map(|value| value.ty));
+        let body = self.region(false, types, |arguments| {
+            let next = body(arguments[0], &arguments[1..])?;
+            Ok(self.matching(&next, initial))
+        })?;
+        let results = self.results_of(&body);
+        self.push(Statement::For { operands, body: Box::new(body), results: results.clone() });
+        Ok(results)
     }
 
     pub fn fold(
         &self,
         start: impl Operand,
         end: impl Operand,
-        step: usize,
+        step: impl Operand,
         initial: &[Val],
         body: impl FnOnce(Val, &[Val]) -> Vec<Val>,
     ) -> Vec<Val> {
-        let Loop { index, carried } = self.begin_for(start, end, step, initial);
-        self.end_for(&body(index, &carried))
+        infallible(self.try_fold(start, end, step, initial, |index, carried| Ok(body(index, carried))))
     }
 
-    pub fn for_each(&self, start: impl Operand, end: impl Operand, step: usize, body: impl FnOnce(Val)) {
-        body(self.begin_for(start, end, step, &[]).index);
-        self.end_for(&[]);
+    pub fn try_for_each<E>(
+        &self,
+        start: impl Operand,
+        end: impl Operand,
+        step: impl Operand,
+        body: impl FnOnce(Val) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.try_fold(start, end, step, &[], |index, _| body(index).map(|()| Vec::new())).map(drop)
     }
 
-    pub fn begin_if(&self, condition: Val) {
-        assert_eq!(condition.ty, Ty::new(ElementType::Bool, 1));
-        self.state.borrow_mut().open(true, vec![condition]);
-    }
-
-    /// Closes the first branch with its values, and opens the second. May be left out where there are no values.
-    pub fn begin_else(&self, yields: &[Val]) {
-        let (first, operands, _) = self.close(yields);
-        let state = &mut *self.state.borrow_mut();
-        state.open(true, operands);
-        state.innermost().first_branch = Some(first);
-    }
-
-    pub fn end_if(&self, yields: &[Val]) -> Vec<Val> {
-        let expected = self.state.borrow_mut().innermost().first_branch.as_ref().map(|first| first.yields.clone());
-        let (last, operands, first) = self.close(&self.matching(yields, &expected.unwrap_or_default()));
-        let state = &mut *self.state.borrow_mut();
-        let results: Vec<Val> = last.yields.iter().map(|value| state.bound(value.ty)).collect();
-        let branches = Box::new(match first {
-            Some(first) => [first, last],
-            None => [last, Block::default()],
+    pub fn for_each(&self, start: impl Operand, end: impl Operand, step: impl Operand, body: impl FnOnce(Val)) {
+        self.fold(start, end, step, &[], |index, _| {
+            body(index);
+            Vec::new()
         });
-        state.innermost().block.statements.push(Statement::If {
-            condition: operands[0],
-            branches,
-            results: results.clone(),
-        });
-        results
+    }
+
+    /// The loop over the tasks of this call, out of so many in all.
+    pub fn for_each_task<E>(&self, tasks: Dim, body: impl FnOnce(Dim) -> Result<(), E>) -> Result<(), E> {
+        let (begin, end) = self.task_range();
+        self.try_for_each(begin, end, 1, |task| body(self.new_index(task, tasks)))
+    }
+
+    pub fn turns(&self, start: impl Operand, end: impl Operand, step: impl Operand) -> Turns {
+        let index = ElementType::I64;
+        Turns { start: start.value(self, index), end: end.value(self, index), step: step.value(self, index) }
+    }
+
+    /// Any number of loops inside each other, outermost first. `body` is given the index of each.
+    pub fn try_fold_nest<E>(
+        &self,
+        loops: &[Turns],
+        initial: &[Val],
+        body: impl FnOnce(&[Val], &[Val]) -> Result<Vec<Val>, E>,
+    ) -> Result<Vec<Val>, E> {
+        self.fold_inner_loops(loops, Vec::new(), initial, body)
+    }
+
+    pub fn fold_nest(
+        &self,
+        loops: &[Turns],
+        initial: &[Val],
+        body: impl FnOnce(&[Val], &[Val]) -> Vec<Val>,
+    ) -> Vec<Val> {
+        infallible(self.try_fold_nest(loops, initial, |indices, carried| Ok(body(indices, carried))))
+    }
+
+    fn fold_inner_loops<E>(
+        &self,
+        loops: &[Turns],
+        mut indices: Vec<Val>,
+        initial: &[Val],
+        body: impl FnOnce(&[Val], &[Val]) -> Result<Vec<Val>, E>,
+    ) -> Result<Vec<Val>, E> {
+        let Some((outer, inner)) = loops.split_first() else { return body(&indices, initial) };
+        self.try_fold(outer.start, outer.end, outer.step, initial, |index, carried| {
+            indices.push(index);
+            self.fold_inner_loops(inner, indices, carried, body)
+        })
     }
 
     /// Builds only one branch if the condition is a constant.
@@ -91,14 +117,19 @@ impl Builder {
         then: impl FnOnce() -> Vec<Val>,
         otherwise: impl FnOnce() -> Vec<Val>,
     ) -> Vec<Val> {
+        infallible(self.try_if_else(condition, || Ok(then()), || Ok(otherwise())))
+    }
+
+    pub fn try_if_else<E>(
+        &self,
+        condition: Val,
+        then: impl FnOnce() -> Result<Vec<Val>, E>,
+        otherwise: impl FnOnce() -> Result<Vec<Val>, E>,
+    ) -> Result<Vec<Val>, E> {
         match self.as_integer(condition) {
             Some(0) => otherwise(),
             Some(_) => then(),
-            None => {
-                self.begin_if(condition);
-                self.begin_else(&then());
-                self.end_if(&otherwise())
-            }
+            None => self.branch(condition, then, otherwise),
         }
     }
 
@@ -108,6 +139,31 @@ impl Builder {
             Vec::new()
         };
         self.if_else(condition, then, Vec::new);
+    }
+
+    /// Runs `then` where the condition holds. Nothing is hoisted out of it, even if the condition is a constant.
+    pub fn guard<E>(&self, condition: Val, then: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        self.branch(condition, || then().map(|()| Vec::new()), || Ok(Vec::new())).map(drop)
+    }
+
+    /// As [`Self::guard`], for a value that is `otherwise` where the condition fails.
+    pub fn guarded<E>(&self, condition: Val, otherwise: Val, then: impl FnOnce() -> Result<Val, E>) -> Result<Val, E> {
+        let then = || then().map(|value| vec![self.splat(value, value.lanes().max(otherwise.lanes()))]);
+        Ok(self.branch(condition, then, || Ok(vec![otherwise]))?[0])
+    }
+
+    fn branch<E>(
+        &self,
+        condition: Val,
+        then: impl FnOnce() -> Result<Vec<Val>, E>,
+        otherwise: impl FnOnce() -> Result<Vec<Val>, E>,
+    ) -> Result<Vec<Val>, E> {
+        assert_eq!(condition.ty, Ty::new(ElementType::Bool, 1));
+        let first = self.region(true, [], |_| then())?;
+        let second = self.region(true, [], |_| Ok(self.matching(&otherwise()?, &first.yields)))?;
+        let results = self.results_of(&second);
+        self.push(Statement::If { condition, branches: Box::new([first, second]), results: results.clone() });
+        Ok(results)
     }
 
     /// Makes the run fail if any lane of `failed` is set. The message may show that lane's `{value}`, and
@@ -133,10 +189,33 @@ impl Builder {
         values.iter().zip(expected).map(spread).collect()
     }
 
-    fn close(&self, yields: &[Val]) -> (Block, Vec<Val>, Option<Block>) {
-        let state = &mut *self.state.borrow_mut();
-        assert!(yields.iter().all(|&value| state.in_scope(value)), "a region yields a value from a closed scope");
-        let scope = state.scopes.pop().expect("a region is open");
-        (Block { yields: yields.to_vec(), ..scope.block }, scope.operands, scope.first_branch)
+    /// A block with arguments of these types, which `fill` is given. It yields what `fill` returns.
+    fn region<E>(
+        &self,
+        is_branch: bool,
+        types: impl IntoIterator<Item = Ty>,
+        fill: impl FnOnce(&[Val]) -> Result<Vec<Val>, E>,
+    ) -> Result<Block, E> {
+        self.state.borrow_mut().open(is_branch);
+        let arguments: Vec<Val> = types.into_iter().map(|ty| self.state.borrow_mut().bound(ty)).collect();
+        let yields = fill(&arguments);
+        let is_sound = yields.iter().flatten().all(|&value| self.in_scope(value));
+        assert!(is_sound, "a region yields a value from a closed scope");
+        let statements = self.state.borrow_mut().close();
+        Ok(Block { arguments, statements, yields: yields? })
     }
+
+    /// What a statement defines that gives the values which this block yields.
+    fn results_of(&self, block: &Block) -> Vec<Val> {
+        block.yields.iter().map(|value| self.state.borrow_mut().bound(value.ty)).collect()
+    }
+
+    fn push(&self, statement: Statement) {
+        self.state.borrow_mut().innermost().statements.push(statement);
+    }
+}
+
+fn infallible<T>(result: Result<T, Infallible>) -> T {
+    let Ok(value) = result;
+    value
 }

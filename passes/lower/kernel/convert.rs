@@ -1,27 +1,25 @@
 //! Casts, and the difference between how an element is stored and how it is held in a register.
 
-use irc_dialects::ir::ElementType;
+use irc_dialects::internal::*;
+use irc_dialects::ir::{ElementType, Encoding};
 
-use super::{Builder, Code, Ty, Val};
+use super::{KernelBuilder, Opcode, Ty, Val};
 
 /// The type in which elements of `element` are computed.
 pub fn register_type(element: ElementType) -> ElementType {
-    match element {
-        ElementType::F16 | ElementType::Bf16 => ElementType::F32,
-        _ => element,
-    }
+    element.accumulator()
 }
 
 /// The type in which elements of `element` are loaded and stored.
 pub(super) fn memory_type(element: ElementType) -> ElementType {
-    match element {
-        ElementType::F16 | ElementType::Bf16 => ElementType::I16,
-        ElementType::Bool => ElementType::I8,
+    match (element.encoding(), element.bytes()) {
+        (Encoding::Float, 2) => ElementType::I16,
+        (Encoding::Bool, _) => ElementType::I8,
         _ => element,
     }
 }
 
-impl Builder {
+impl KernelBuilder {
     /// Converts as Rust's `as` does: a float saturates, and NaN becomes the integer 0. Anything but zero is true.
     /// A cast to `f16` or `bf16` gives an `f32` rounded to that precision.
     pub fn cast(&self, x: Val, to: ElementType) -> Val {
@@ -29,13 +27,15 @@ impl Builder {
         if from == to {
             return x;
         }
-        let constant = self.as_integer(x).map(|x| self.integer(x, to)).or(self.as_float(x).map(|x| self.float(x, to)));
+        // The bits of a large `u64` would be read as a negative number.
+        let integer = self.as_integer(x).filter(|&bits| bits >= 0 || !from.is_unsigned());
+        let constant = integer.map(|x| self.integer(x, to)).or(self.as_float(x).map(|x| self.float(x, to)));
         if let Some(scalar) = constant.or_else(|| self.splatted(x).map(|scalar| self.cast(scalar, to))) {
             return self.splat(scalar, x.lanes());
         }
         match to {
             ElementType::Bool => self.not_equal(x, 0),
-            ElementType::F16 | ElementType::Bf16 => self.decode(self.encode(self.cast(x, ElementType::F32), to), to),
+            _ if register_type(to) != to => self.decode(self.encode(self.cast(x, register_type(to)), to), to),
             _ if from.is_float() && !to.is_float() => self.saturate(x, to),
             _ => self.convert(x, to),
         }
@@ -43,7 +43,13 @@ impl Builder {
 
     /// The same bits, as another type of the same width.
     pub fn bitcast(&self, x: Val, to: ElementType) -> Val {
-        self.pure(Code::Bitcast, &[x], Ty::new(to, x.lanes()))
+        self.pure(Opcode::Bitcast, &[x], Ty::new(to, x.lanes()))
+    }
+
+    /// The bits of a vector, cut into lanes of another type.
+    pub fn reinterpret(&self, x: Val, to: ElementType) -> Val {
+        let lanes = x.lanes() * x.element().bytes() / to.bytes();
+        if x.element() == to { x } else { self.pure(Opcode::Bitcast, &[x], Ty::new(to, lanes)) }
     }
 
     /// From a register to the bits that memory holds.
@@ -51,7 +57,7 @@ impl Builder {
         assert_eq!(x.element(), register_type(element), "a value is stored in a buffer of another type");
         match element {
             ElementType::Bool => self.convert(x, ElementType::I8),
-            ElementType::F16 if self.target.converts_f16() => {
+            ElementType::F16 if self.capabilities.converts_f16 => {
                 self.bitcast(self.convert(x, ElementType::F16), ElementType::I16)
             }
             ElementType::F16 => self.convert(self.f16_bits(x), ElementType::I16),
@@ -67,7 +73,7 @@ impl Builder {
     pub(super) fn decode(&self, bits: Val, element: ElementType) -> Val {
         match element {
             ElementType::Bool => self.not_equal(bits, 0),
-            ElementType::F16 if self.target.converts_f16() => {
+            ElementType::F16 if self.capabilities.converts_f16 => {
                 self.convert(self.bitcast(bits, ElementType::F16), ElementType::F32)
             }
             ElementType::F16 => self.f16_value(self.convert(bits, ElementType::I32)),
@@ -80,12 +86,19 @@ impl Builder {
 
     /// The processor's own conversion, which is undefined for a float out of an integer's range.
     pub(super) fn convert(&self, x: Val, to: ElementType) -> Val {
-        self.pure(Code::Convert, &[x], Ty::new(to, x.lanes()))
+        self.pure(Opcode::Convert, &[x], Ty::new(to, x.lanes()))
     }
 
     fn saturate(&self, x: Val, to: ElementType) -> Val {
         let [least, most] = [f64::NEG_INFINITY, f64::INFINITY].map(|bound| self.float(bound, to));
         let [low, high] = [least, most].map(|bound| self.cast(bound, x.element()));
+        if to.bytes() <= 2 {
+            // Floats hold these bounds exactly, and are clamped faster than narrow integers are chosen.
+            let number = if to.is_unsigned() { x } else { self.select(self.is_nan(x), 0.0, x) };
+            let raised = self.select(self.less(low, number), number, low);
+            let inside = self.select(self.less(raised, high), raised, high);
+            return self.convert(self.convert(inside, ElementType::I32), to);
+        }
         let inside = self.select(self.less(low, x), self.convert(x, to), least);
         self.select(self.is_nan(x), 0, self.select(self.less(x, high), inside, most))
     }

@@ -1,10 +1,11 @@
 //! Code for [`Dim`]s, which are the index algebra as well as the sizes.
 
+use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Atom;
 use irc_dialects::shape::Dim;
 
-use super::{Builder, Ty, Val};
+use super::{KernelBuilder, Ty, Val};
 use crate::lower::launch::Slot;
 
 /// Keeps the builder's loop variables apart from any that a schedule numbers itself.
@@ -14,7 +15,7 @@ fn has_index(dim: Dim) -> bool {
     dim.mentions(&mut |atom| matches!(atom, Atom::Index(..)))
 }
 
-impl Builder {
+impl KernelBuilder {
     /// A new loop variable that stands for `value`, which must lie in `0..extent`. It may be a vector.
     pub fn new_index(&self, value: Val, extent: Dim) -> Dim {
         let index = Dim::index(FIRST_INDEX + self.state.borrow().indices.len() as u32, extent);
@@ -47,16 +48,20 @@ impl Builder {
         self.add(terms.into_iter().fold(self.size(fixed), |sum, term| self.add(sum, term)), dim.constant_term())
     }
 
+    /// A size that is passed at run time even if it is a constant, so that kernels which differ only in it are equal.
+    pub fn argument(&self, size: Dim) -> Val {
+        self.slot(Slot::Size(size), Ty::INDEX)
+    }
+
     /// An invalid size ends up in the frame, where [`Launch::is_valid`](crate::lower::launch::Launch::is_valid) finds it.
     pub(super) fn size(&self, size: Dim) -> Val {
-        size.as_constant().map_or_else(|| self.slot(Slot::Size(size), Ty::INDEX), |value| self.index(value))
+        size.as_constant().map_or_else(|| self.argument(size), |value| self.index(value))
     }
 
     fn atom(&self, atom: Atom) -> Val {
         let is_natural = |a: Dim, b: Dim| a.is_non_negative() && b.is_non_negative();
         match atom {
             Atom::Index(id, _) => *self.state.borrow().indices.get(&id).expect("a loop variable has no value"),
-            Atom::Symbol(_) | Atom::Coord(..) => self.size(atom.into()),
             Atom::FloorDiv(a, b) if is_natural(a, b) => self.div_index(a, b),
             Atom::Mod(a, b) if is_natural(a, b) => self.rem_index(a, b),
             Atom::FloorDiv(a, b) => self.floor_div(a, b),
@@ -64,6 +69,7 @@ impl Builder {
             Atom::Min(a, b) => self.min(a, b),
             Atom::Max(a, b) => self.max(a, b),
             Atom::Bcast(a, b) => self.select(self.equal(a, self.integer(1, ElementType::I64)), b, a),
+            _ => self.size(atom.into()),
         }
     }
 }

@@ -3,9 +3,9 @@
 use irc_dialects::ir::ElementType;
 
 use super::builder::Placement;
-use super::{Builder, Code, Operand, Ty, Val};
+use super::{KernelBuilder, Opcode, Operand, Ty, Val};
 
-impl Builder {
+impl KernelBuilder {
     /// Repeats a scalar. A value that has so many lanes already is left as it is.
     pub fn splat(&self, value: Val, lanes: usize) -> Val {
         if value.lanes() == lanes {
@@ -15,7 +15,7 @@ impl Builder {
         let ty = Ty::new(value.element(), lanes);
         match self.constant_bits(value) {
             Some(bits) => self.constant(bits, ty),
-            None => self.pure(Code::Splat, &[value], ty),
+            None => self.pure(Opcode::Splat, &[value], ty),
         }
     }
 
@@ -26,8 +26,8 @@ impl Builder {
         }
         let definition = self.definition(vector);
         match definition.code {
-            Code::Splat => Some(definition.operands[0]),
-            Code::Constant(bits) => Some(self.constant(bits, Ty::new(vector.element(), 1))),
+            Opcode::Splat => Some(definition.operands[0]),
+            Opcode::Constant(bits) => Some(self.constant(bits, Ty::new(vector.element(), 1))),
             _ => None,
         }
     }
@@ -36,7 +36,7 @@ impl Builder {
     pub fn iota(&self, element: ElementType, lanes: usize) -> Val {
         match lanes {
             1 => self.integer(0, element),
-            _ => self.emit(Code::Iota, &[], Ty::new(element, lanes), Placement::Entry),
+            _ => self.emit(Opcode::Iota, &[], Ty::new(element, lanes), Placement::Entry),
         }
     }
 
@@ -50,12 +50,13 @@ impl Builder {
         if vector.lanes() == 1 {
             return vector;
         }
-        self.splatted(vector).unwrap_or_else(|| self.pure(Code::Extract(lane), &[vector], Ty::new(vector.element(), 1)))
+        self.splatted(vector)
+            .unwrap_or_else(|| self.pure(Opcode::Extract(lane), &[vector], Ty::new(vector.element(), 1)))
     }
 
     /// A vector of these scalars.
     pub fn vector(&self, scalars: &[Val]) -> Val {
-        let insert = |vector: Val, (lane, &scalar)| self.pure(Code::Insert(lane), &[scalar, vector], vector.ty);
+        let insert = |vector: Val, (lane, &scalar)| self.pure(Opcode::Insert(lane), &[scalar, vector], vector.ty);
         scalars.iter().enumerate().skip(1).fold(self.splat(scalars[0], scalars.len()), insert)
     }
 
@@ -67,9 +68,20 @@ impl Builder {
             [lane] => self.extract([a, b][usize::from(lane) / a.lanes()], usize::from(lane) % a.lanes()),
             _ => {
                 let ty = Ty::new(a.element(), picks.len());
-                self.pure(Code::Shuffle(picks), &[a, b], ty)
+                self.pure(Opcode::Shuffle(picks), &[a, b], ty)
             }
         }
+    }
+
+    /// Applies a function of so many lanes to each piece of a vector that has a power of two of them.
+    pub fn by_pieces(&self, vector: Val, lanes: usize, apply: impl Fn(Val) -> Val + Copy) -> Val {
+        let (all, half) = (vector.lanes(), vector.lanes() / 2);
+        if all == lanes {
+            return apply(vector);
+        }
+        let [low, high] =
+            [0..half, half..all].map(|picks| self.by_pieces(self.shuffle(vector, vector, picks), lanes, apply));
+        self.shuffle(low, high, 0..all)
     }
 
     /// Combines all lanes into a scalar, half against half. Their number must be a power of two.
@@ -94,7 +106,7 @@ impl Builder {
             _ => (ElementType::I64, 64),
         };
         let whole = self.shuffle(mask, mask, (0..lanes).map(|lane| lane % mask.lanes()));
-        self.not_equal(self.pure(Code::Bitcast, &[whole], Ty::new(element, 1)), 0)
+        self.not_equal(self.pure(Opcode::Bitcast, &[whole], Ty::new(element, 1)), 0)
     }
 
     /// Transposes a square, given as rows. Its side must be a power of two.

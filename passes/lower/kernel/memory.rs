@@ -4,11 +4,12 @@ use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
 use super::builder::Placement;
-use super::convert::memory_type;
-use super::{Builder, Code, Operand, Parameter, Ty, Val};
+use super::convert::{memory_type, register_type};
+use super::{KernelBuilder, Opcode, Operand, Parameter, Ty, Val};
 use crate::lower::launch::{Buffer, Slot};
 
-const CACHE_LINE: i64 = 64;
+/// Of each array in scratch memory, in bytes.
+const SCRATCH_ALIGNMENT: i64 = 64;
 
 /// The address of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,13 +30,18 @@ impl Pointer {
         self.address
     }
 
+    /// The same address, for elements of another type.
+    pub fn viewed_as(self, element: ElementType) -> Pointer {
+        Pointer { element, ..self }
+    }
+
     /// The pointer to another place in the same memory.
     pub fn moved_to(self, address: Val) -> Pointer {
         Pointer { address, ..self }
     }
 }
 
-impl Builder {
+impl KernelBuilder {
     pub fn buffer(&self, buffer: Buffer, element: ElementType) -> Pointer {
         let address = self.slot(Slot::Buffer(buffer), Ty::ADDRESS);
         Pointer { address, element, is_read_only: matches!(buffer, Buffer::Input(_)) }
@@ -43,17 +49,20 @@ impl Builder {
 
     /// A new array on the stack, aligned to 64 bytes. For a few kilobytes at most.
     pub fn stack(&self, element: ElementType, length: usize) -> Pointer {
-        Pointer::writable(self.emit(Code::Stack(length * element.bytes()), &[], Ty::ADDRESS, Placement::Entry), element)
+        Pointer::writable(
+            self.emit(Opcode::Stack(length * element.bytes()), &[], Ty::ADDRESS, Placement::Entry),
+            element,
+        )
     }
 
     /// A new array that is private to the thread, aligned to 64 bytes and padded to a multiple of them. Its contents
     /// do not last from one call of the kernel to the next.
     pub fn scratch(&self, element: ElementType, length: Dim) -> Pointer {
         let start = self.state.borrow().scratch_bytes;
-        let lines = (length * element.bytes()).ceil_div(CACHE_LINE);
-        self.state.borrow_mut().scratch_bytes = start + lines * CACHE_LINE;
+        let units = (length * element.bytes()).ceil_div(SCRATCH_ALIGNMENT);
+        self.state.borrow_mut().scratch_bytes = start + units * SCRATCH_ALIGNMENT;
         let operands = [self.parameter(Parameter::Scratch, Ty::ADDRESS), self.size(start)];
-        Pointer::writable(self.emit(Code::Offset(ElementType::I8), &operands, Ty::ADDRESS, Placement::Entry), element)
+        Pointer::writable(self.emit(Opcode::Offset(ElementType::I8), &operands, Ty::ADDRESS, Placement::Entry), element)
     }
 
     /// The address of element `index`. Splitting an index this way lets its invariant part be hoisted.
@@ -63,7 +72,7 @@ impl Builder {
             Some(0) if index.lanes() == 1 => address,
             _ => {
                 let ty = Ty { lanes: address.ty.lanes.max(index.ty.lanes), ..Ty::ADDRESS };
-                self.pure(Code::Offset(memory_type(pointer.element)), &[address, index], ty)
+                self.pure(Opcode::Offset(memory_type(pointer.element)), &[address, index], ty)
             }
         };
         let address = match self.split_constant(index).filter(|_| index.ty == Ty::INDEX) {
@@ -90,7 +99,7 @@ impl Builder {
         let address = self.offset(pointer, index).address;
         let lanes = value.lanes().max(address.lanes()).max(mask.map_or(1, Val::lanes));
         let bits = self.splat(self.encode(value, pointer.element), lanes);
-        let store = |operands: &[Val]| _ = self.emit(Code::Store, operands, Ty::NOTHING, Placement::Here);
+        let store = |operands: &[Val]| _ = self.emit(Opcode::Store, operands, Ty::NOTHING, Placement::Here);
         match self.needed_mask(mask, address, lanes) {
             None => store(&[bits, address]),
             Some(mask) if lanes == 1 => self.when(mask, || store(&[bits, address])),
@@ -98,22 +107,27 @@ impl Builder {
         }
     }
 
+    /// Stores a value that may have been widened from the pointer's type.
+    pub fn store_narrowed(&self, pointer: Pointer, index: impl Operand, value: Val, mask: Option<Val>) {
+        self.store(pointer, index, self.cast(value, register_type(pointer.element)), mask);
+    }
+
     /// Stores a vector past the caches. It must be whole cache lines. Other threads see it once this one has done an
     /// atomic read-modify-write, as each does after a kernel.
     pub fn store_streaming(&self, pointer: Pointer, index: impl Operand, value: Val) {
         let operands = [self.encode(value, pointer.element), self.offset(pointer, index).address];
-        self.emit(Code::StreamingStore, &operands, Ty::NOTHING, Placement::Here);
+        self.emit(Opcode::StreamingStore, &operands, Ty::NOTHING, Placement::Here);
     }
 
     /// Asks for an element that is needed soon (`near`) or later. The index may be out of bounds.
     pub fn prefetch(&self, pointer: Pointer, index: impl Operand, near: bool) {
-        self.emit(Code::Prefetch { near }, &[self.offset(pointer, index).address], Ty::NOTHING, Placement::Here);
+        self.emit(Opcode::Prefetch { near }, &[self.offset(pointer, index).address], Ty::NOTHING, Placement::Here);
     }
 
     fn read(&self, pointer: Pointer, lanes: usize, mask: Option<Val>, placement: Placement) -> Val {
         let (address, stored) = (pointer.address, memory_type(pointer.element));
         let lanes = lanes.max(address.lanes());
-        let load = |operands: &[Val]| self.emit(Code::Load, operands, Ty::new(stored, lanes), placement);
+        let load = |operands: &[Val]| self.emit(Opcode::Load, operands, Ty::new(stored, lanes), placement);
         let zero = || self.splat(self.integer(0, stored), lanes);
         let bits = match self.needed_mask(mask, address, lanes) {
             None => load(&[address]),

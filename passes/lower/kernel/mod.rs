@@ -1,12 +1,14 @@
-//! The kernel IR: loops over scalars and vectors, between a group's schedule and MLIR.
+//! The kernel IR: loops over scalars and vectors, between a group's schedule and a target's code generator. It knows
+//! of the target only its [`Capabilities`].
 //!
-//! LLVM's optimiser is not run, because it costs several times the rest of compilation. [`Builder`] does the little
+//! LLVM's optimiser is not run, because it costs several times the rest of compilation. [`KernelBuilder`] does the little
 //! that is needed as it goes: it folds constants, numbers values, hoists invariants and drops dead code.
 
 mod arithmetic;
 mod builder;
 mod control;
 mod convert;
+pub mod elements;
 mod index;
 mod lanes;
 mod math;
@@ -21,11 +23,11 @@ use irc_dialects::ir::ElementType;
 use smallvec::SmallVec;
 
 pub use self::arithmetic::Operand;
-pub use self::builder::Builder;
-pub use self::control::Loop;
+pub use self::builder::{Capabilities, KernelBuilder};
+pub use self::control::Turns;
 pub use self::convert::register_type;
 pub use self::memory::Pointer;
-pub use self::routine::{Functions, kernel_name};
+pub use self::routine::{FunctionId, Functions, kernel_name};
 
 /// A scalar or a vector in registers. `f16` and `bf16` exist only in memory: they are held as `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,7 +69,7 @@ impl Ty {
     }
 }
 
-/// Operations that MLIR has. Integers wrap, and are signed except for `u8` and `bool`.
+/// Operations that MLIR has. Integers wrap, and are signed or not as their type is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Binary {
     Add,
@@ -105,7 +107,7 @@ pub(super) enum Comparison {
     LessUnsigned,
 }
 
-/// The parameters of [`KernelFn`](super::launch::KernelFn), in order.
+/// The parameters that every kernel is called with, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Parameter {
     Frame,
@@ -116,7 +118,7 @@ pub(super) enum Parameter {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Code {
+pub(super) enum Opcode {
     /// The same in every lane: an `i64`, or the bits of an `f64`.
     Constant(i64),
     /// The number of each lane.
@@ -138,7 +140,7 @@ pub(super) enum Code {
     Extract(usize),
     Insert(usize),
     Shuffle(Box<[u8]>),
-    /// A function of the C library, on scalars.
+    /// A function of the C library, on scalars, or an intrinsic.
     Call(&'static str),
     Routine(Arc<Kernel>),
     /// This many bytes of stack.
@@ -158,7 +160,7 @@ pub(super) enum Code {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Instruction {
-    pub code: Code,
+    pub code: Opcode,
     pub operands: SmallVec<[Val; 3]>,
     pub ty: Ty,
 }

@@ -5,8 +5,8 @@ use half::{bf16, f16};
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
-use super::{Builder, Val};
-use crate::lower::jit::MachineCode;
+use super::{KernelBuilder, Val};
+use crate::lower::cpu::jit::MachineCode;
 use crate::lower::launch::{Buffer, Phase, Slot, Status};
 use crate::lower::{Cpu, Target};
 
@@ -33,11 +33,11 @@ fn call<A: Pod, B: Pod>(phase: &Phase, cpu: Cpu, inputs: &[&[A]], output: &mut [
 fn map<A: Pod, B: Pod>(
     (from, to): (ElementType, ElementType),
     inputs: &[&[A]],
-    body: impl Fn(&Builder, &[Val]) -> Val,
+    body: impl Fn(&KernelBuilder, &[Val]) -> Val,
     check: impl Fn(usize, B),
 ) {
     for target in targets() {
-        let (k, lanes, length) = (Builder::new(target), target.lanes(), inputs[0].len());
+        let (k, lanes, length) = (KernelBuilder::new(target.capabilities()), target.lanes(), inputs[0].len());
         k.for_each(0, length, lanes, |at| {
             let mask = Some(k.first_lanes(k.sub(length, at), lanes));
             let load = |number| k.load(k.buffer(Buffer::Input(number), from), at, lanes, mask);
@@ -69,24 +69,52 @@ fn is_within(got: f32, exact: f64, units: f64) -> bool {
     (f64::from(got) - exact).abs() <= units * f64::from(want.abs().next_up() - want.abs())
 }
 
+unsafe extern "C" {
+    safe fn erf(x: f64) -> f64;
+}
+
+/// Each with the C library's, and how many units in the last place it may be from that in `f32` and in `f64`.
+type Function = (&'static str, fn(&KernelBuilder, Val) -> Val, fn(f64) -> f64, [f64; 2]);
+const FUNCTIONS: [Function; 7] = [
+    ("exp", KernelBuilder::exp, f64::exp, [1.5, 1.0]),
+    ("log", KernelBuilder::log, f64::ln, [1.5, 1.0]),
+    ("tanh", KernelBuilder::tanh, f64::tanh, [6.0, 4.0]),
+    ("erf", KernelBuilder::erf, |x| erf(x), [6.5, 2.0]),
+    ("sin", KernelBuilder::sin, f64::sin, [1.0, 3.0]),
+    ("cos", KernelBuilder::cos, f64::cos, [1.0, 3.0]),
+    ("atan", KernelBuilder::atan, f64::atan, [3.0, 3.0]),
+];
+
 #[test]
 fn elementary_functions_are_accurate_everywhere() {
-    unsafe extern "C" {
-        safe fn erf(x: f64) -> f64;
-    }
-    type Case = (&'static str, fn(&Builder, Val) -> Val, fn(f64) -> f64, f64);
-    let cases: [Case; 6] = [
-        ("exp", Builder::exp, f64::exp, 1.5),
-        ("log", Builder::log, f64::ln, 1.5),
-        ("tanh", Builder::tanh, f64::tanh, 6.0),
-        ("erf", Builder::erf, |x| erf(x), 6.5),
-        ("sin", Builder::sin, f64::sin, 1.0),
-        ("cos", Builder::cos, f64::cos, 1.0),
-    ];
     let xs = floats();
-    for (name, ours, exact, units) in cases {
+    for (name, ours, exact, [units, _]) in FUNCTIONS {
         let check = |at: usize, got| assert!(is_within(got, exact(xs[at].into()), units), "{name}({}) = {got}", xs[at]);
         map((ElementType::F32, ElementType::F32), &[&xs], |k, x| ours(k, x[0]), check);
+    }
+}
+
+#[test]
+fn elementary_functions_of_doubles_are_accurate_everywhere() {
+    let everywhere = (0..u64::MAX).step_by(400_000_000_000_031).map(f64::from_bits);
+    let moderate = (-22_000..22_000)
+        .flat_map(|step| [0.000_301, 0.034_1, std::f64::consts::FRAC_PI_2].map(|by| f64::from(step) * by));
+    let xs: Vec<f64> = everywhere.chain(moderate).chain(EDGES.map(f64::from)).collect();
+    for (name, ours, exact, [_, units]) in FUNCTIONS {
+        map(
+            (ElementType::F64, ElementType::F64),
+            &[&xs],
+            |k, x| ours(k, x[0]),
+            |at, got: f64| {
+                let want = exact(xs[at]);
+                let is_close = want.is_finite() && got.to_bits().abs_diff(want.to_bits()) as f64 <= units;
+                assert!(
+                    is_close || got == want && want.is_infinite() || got.is_nan() && want.is_nan(),
+                    "{name}({}) = {got}, not {want}",
+                    xs[at]
+                );
+            },
+        );
     }
 }
 
@@ -132,7 +160,7 @@ fn half_precision_converts_exactly() {
 #[test]
 fn casts_to_integers_saturate() {
     let xs = floats();
-    let cast = |to| move |k: &Builder, x: &[Val]| k.cast(x[0], to);
+    let cast = |to| move |k: &KernelBuilder, x: &[Val]| k.cast(x[0], to);
     map((ElementType::F32, ElementType::I64), &[&xs], cast(ElementType::I64), |at, got: i64| {
         assert_eq!(got, xs[at] as i64)
     });
@@ -158,7 +186,7 @@ fn integer_division_never_traps() {
 #[test]
 fn a_square_is_transposed_and_gathered_back() {
     for target in targets() {
-        let (k, side) = (Builder::new(target), target.lanes());
+        let (k, side) = (KernelBuilder::new(target.capabilities()), target.lanes());
         let (input, output) =
             (k.buffer(Buffer::Input(0), ElementType::F32), k.buffer(Buffer::Output(0), ElementType::F32));
         let rows: Vec<Val> = (0..side).map(|row| k.load(input, row * side, side, None)).collect();
@@ -175,7 +203,7 @@ fn a_square_is_transposed_and_gathered_back() {
 
 #[test]
 fn a_failed_check_reports_its_lane() {
-    let k = Builder::new(Target::host());
+    let k = KernelBuilder::new(Target::host().capabilities());
     let indices = k.load(k.buffer(Buffer::Input(0), ElementType::I32), 0, 4, None);
     let fault = crate::lower::launch::Fault { message: "out of range".into(), offset: None };
     k.fail_if(k.not(k.in_range(indices, 5)), fault, indices, k.index(5));
@@ -185,7 +213,7 @@ fn a_failed_check_reports_its_lane() {
 
 #[test]
 fn invariants_leave_loops_but_not_branches() {
-    let k = Builder::new(Target::host());
+    let k = KernelBuilder::new(Target::host().capabilities());
     let (begin, end) = k.task_range();
     let mut made = Vec::new();
     k.for_each(0, 8, 1, |turn| {

@@ -1,22 +1,27 @@
 //! The report as one page. The program travels as JSON, which the page's script only ever shows as text.
 
 mod blocks;
+mod step;
 
 use std::time::Duration;
 
 use indexmap::IndexSet;
 use irc_dialects::Result;
-use irc_dialects::dist::{self, nominal};
+use irc_dialects::dist;
 use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Type};
+use irc_passes::sharding::cost::time_in_words;
 use irc_passes::{Pass, Topic};
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 use similar::{ChangeTag, TextDiff};
 
 use super::amount::{Amount, totals};
-use super::explain::{exchanges, tracker};
+use super::exchange::exchanges;
+use super::explain::tracker;
 use super::trace::Trace;
+use super::{remedy, summary, waste};
 use crate::{Options, Program};
 
 /// Longer lines of IR, such as a weight's elements, are cut.
@@ -26,19 +31,34 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
     let trace = Trace::of(program, options)?;
     let fused = trace.after(Pass::Fusion);
     let (values, pictures) = values(&trace);
-    let collectives = exchanges(&trace)?.into_iter().map(|exchange| {
-        let super::Collective { kind, axes, bytes, value } = exchange.collective;
-        let (causes, remedies) = (exchange.causes, exchange.remedies);
-        let (amount, weight) = (Amount::bytes(bytes), nominal(bytes));
-        json!({"kind": kind, "axes": axes, "value": value, "amount": amount, "weight": weight, "causes": causes, "remedies": remedies})
+    let exchanges = exchanges(&trace, |_| true)?;
+    let collectives = exchanges.iter().zip(remedy::tried(&trace, &exchanges)?).map(|(exchange, remedies)| {
+        let first = &exchange.collectives[0];
+        json!({
+            "kind": first.kind,
+            "axes": first.axes,
+            "values": exchange.collectives.iter().map(|each| &each.value).collect::<Vec<_>>(),
+            "moved": exchange.moved(),
+            "count": exchange.count().to_string(),
+            "each": Amount::bytes(first.bytes, &trace.typical),
+            "amount": Amount::bytes(exchange.bytes, &trace.typical),
+            "time": exchange.seconds.map(time_in_words),
+            "weight": exchange.seconds.unwrap_or(trace.typical.size(exchange.bytes) as f64),
+            "causes": exchange.sentences(&trace),
+            "remedies": remedies,
+        })
     });
     let mut unfused: Vec<_> =
         trace.unfused().map(|reason| (reason.from.as_deref(), &*reason.value, &reason.text)).collect();
     unfused.sort_unstable();
     let data = json!({
         "name": program.function.name,
-        "meshes": program.function.meshes.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "totals": totals(&fused.stats()?),
+        "meshes": program.function.meshes().iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "totals": totals(&trace),
+        "summary": summary::tables(&trace),
+        "waste": waste::lines(&trace),
+        "slots": step::slots(&trace),
+        "limit": trace.settings.memory_limit(&trace.input.function),
         "warnings": fused.warnings(),
         "collectives": collectives.collect::<Vec<_>>(),
         "nodes": nodes(&fused.function),
@@ -47,10 +67,11 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
         "unfused": unfused,
         "stages": stages(&trace),
     });
-    let page = include_str!("page.html").replace("/*STYLE*/", include_str!("page.css"));
+    let page =
+        include_str!("page.html").replace("/*STYLE*/", concat!(include_str!("page.css"), include_str!("step.css")));
     // With no `<` in it, the data cannot end its script element.
     Ok(page
-        .replace("/*SCRIPT*/", include_str!("page.js"))
+        .replace("/*SCRIPT*/", concat!(include_str!("page.js"), include_str!("step.js"), include_str!("start.js")))
         .replace("/*DATA*/", &data.to_string().replace('<', "\\u003c")))
 }
 
@@ -63,7 +84,7 @@ fn nodes(function: &Function) -> Vec<Json> {
         nodes.push(json!({"class": "argument", "title": "argument", "makes": [name(&param.value)]}));
     }
     let weights: rustc_hash::FxHashSet<_> =
-        function.params.iter().filter(|param| param.weight.is_some()).map(|param| param.value).collect();
+        function.params().iter().filter(|param| param.weight.is_some()).map(|param| param.value).collect();
     for op in &function.ops {
         let mut uses = IndexSet::new();
         op.for_each_use(|value| uses.extend([value]));
@@ -77,13 +98,13 @@ fn nodes(function: &Function) -> Vec<Json> {
         });
         if *op.def == GROUP {
             let inside: IndexSet<_> =
-                op.regions[0].ops.iter().map(|inner| (inner.origin.operation, &*inner.origin.value)).collect();
+                op.regions()[0].ops.iter().map(|inner| (inner.origin().operation, &*inner.origin().value)).collect();
             (node["inside"], node["steps"]) = (json!(inside), json!(tracker(op)));
         }
         made_by.extend(op.results.iter().map(|&result| (result, nodes.len())));
         nodes.push(node);
     }
-    nodes.extend(function.outputs.iter().map(|output| {
+    nodes.extend(function.outputs().iter().map(|output| {
         let reads: Vec<_> = made_by.get(&output.value).into_iter().collect();
         json!({"class": "result", "title": format!("return {}", output.name), "makes": [], "reads": reads})
     }));
@@ -104,7 +125,7 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
     for pass in [Pass::Completion, Pass::Fusion] {
         let function = &*trace.after(pass).function;
         let mut defined: Vec<_> =
-            function.params.iter().map(|param| (param.value, function.global_type(param).clone())).collect();
+            function.params().iter().map(|param| (param.value, function.global_type(param).clone())).collect();
         function.walk(|op| defined.extend(op.results.iter().copied().zip(result_types(function, op))));
         for (value, ty) in defined {
             let name = &*function.value(value).name;
@@ -113,15 +134,15 @@ fn values(trace: &Trace) -> (Vec<Json>, Vec<String>) {
                 values.push(json!({
                     "name": name,
                     "type": ty.to_string(),
-                    "local": ty.dist.is_none() && !function.meshes.is_empty(),
-                    "picture": ty.dist.clone().map(|layout| types.insert_full((ty.clone(), layout)).0),
+                    "local": ty.dist().is_none() && !function.meshes().is_empty(),
+                    "picture": ty.dist().clone().map(|layout| types.insert_full((ty.clone(), layout)).0),
                     "why": reason.map(|reason| &reason.text),
                     "from": reason.and_then(|reason| reason.from.as_deref()),
                 }));
             }
         }
     }
-    let facts = &trace.after(Pass::Completion).function.facts;
+    let facts = trace.after(Pass::Completion).function.facts();
     (values, types.into_iter().map(|(ty, layout)| blocks::picture(&ty, &layout, facts)).collect())
 }
 

@@ -62,8 +62,8 @@ function drawGraph() {
 }
 
 function drawNode(node, at) {
-  const exchange = node.class === "collective" && data.collectives.find((each) => node.makes.includes(each.value));
-  const summary = exchange ? `over ${exchange.axes.join(", ")}: ${exchange.amount.rounded}` : [...new Set(node.inside?.map((member) => member[0]))].join(" · ");
+  const exchange = node.class === "collective" && data.collectives.find((each) => each.values.includes(node.makes[0]));
+  const summary = exchange ? `over ${exchange.axes.join(", ")}: ${exchange.each.rounded}` : [...new Set(node.inside?.map((member) => member[0]))].join(" · ");
   const made = node.makes.map((name) => [link(name), " ", make("span", "type", values.get(name)?.type), " "]);
   node.element = make("div", "node " + node.class, make("div", "", make("b", "", node.title), " ", summary), make("div", "", made));
   node.element.onclick = () => choose(node.makes[0] ?? data.nodes[node.reads[0]]?.makes[0], at);
@@ -87,11 +87,11 @@ function valueDetails(value) {
   picture.innerHTML = data.pictures[value.picture] ?? "";
   const chain = [];
   for (let step = value; step?.why && !chain.includes(step) && chain.length < LONGEST_CHAIN; step = values.get(step.from)) chain.push(step);
-  const exchanges = data.collectives.filter((each) => each.value === value.name);
+  const exchanges = data.collectives.filter((each) => each.values.includes(value.name));
   return [
     section("Value", [make("p", "", link(value.name), make("div", "type", value.type, value.local ? " (one rank's block)" : ""))]),
     section("Which rank holds which block", picture.firstChild ? [picture] : []),
-    section("Collective", exchanges.map((each) => make("p", "", `${each.kind}: `, amountOf(each.amount), reasonsOf(each)))),
+    section("Collective", exchanges.map((each) => make("p", "", `${each.kind}: `, amountOf(each.each), reasonsOf(each)))),
     section("Why this layout", chain.map((step) => make("p", "", link(step.name), " ", step.why))),
   ];
 }
@@ -114,11 +114,13 @@ function reasonsOf(exchange) {
 function drawCosts() {
   const rows = data.collectives.map((each) => {
     const bar = make("div", "bar");
-    bar.style.width = `${(100 * each.weight) / Math.max(data.collectives[0].weight, 1)}%`;
-    const cells = [[make("b", "", each.kind), " ", each.axes.join(", ")], [amountOf(each.amount), bar], link(each.value), reasonsOf(each)];
+    bar.style.width = `${(100 * each.weight) / (data.collectives[0].weight || 1)}%`;
+    const what = [each.count === "1" ? null : `${each.count} × `, make("b", "", each.kind), " ", each.axes.join(", ")];
+    const cost = [each.time ? make("div", "", make("b", "", each.time)) : null, amountOf(each.amount), bar];
+    const cells = [what, cost, [make("div", "type", each.moved), link(each.values[0])], reasonsOf(each)];
     return make("tr", "", cells.map((cell) => make("td", "", cell)));
   });
-  const head = make("tr", "", ["Collective", "Received", "Value", "Cause"].map((title) => make("th", "", title)));
+  const head = make("tr", "", ["Collective", "Cost", "Values", "Cause"].map((title) => make("th", "", title)));
   const table = rows.length ? make("table", "", head, rows) : make("p", "", "No data move between ranks.");
   byId("costs-view").append(make("div", "", section("Warnings", data.warnings.map((warning) => make("p", "", warning))), table));
 }
@@ -152,29 +154,3 @@ function drawPasses() {
   (buttons[data.stages.findIndex((stage) => stage.name === "completion")] ?? buttons[0]).click();
 }
 
-function showView() {
-  const view = ["#costs", "#passes"].includes(location.hash) ? location.hash : "#graph";
-  for (const tab of document.querySelectorAll("nav a")) {
-    tab.classList.toggle("current", tab.hash === view);
-    byId(tab.hash.slice(1) + "-view").hidden = tab.hash !== view;
-  }
-  byId("details").hidden = view === "#passes";
-}
-
-document.title = data.name + " – irc";
-byId("name").textContent = data.name;
-byId("meshes").textContent = data.meshes.join("; ") || "no mesh";
-byId("totals").append(...data.totals.map(([what, figure]) => make("div", "", make("span", "faint", what, data.meshes.length ? ", each rank" : ""), amountOf(figure))));
-for (const value of data.values) byId("names").append(new Option(value.name));
-byId("search").onchange = ({ target }) => {
-  const wanted = target.value.replace(/^%/, "");
-  const found = values.get(wanted) ?? data.values.find((value) => value.name.includes(wanted));
-  if (found) choose(found.name);
-  else byId("details").replaceChildren(make("p", "", "No value has such a name."));
-};
-drawGraph();
-drawCosts();
-drawPasses();
-window.onhashchange = showView;
-showView();
-choose(data.nodes[0].makes[0], 0);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use irc::{Arrays, Dim, ElementType, Result, Tensor, Type};
+use irc_dialects::internal::*;
 use irc_dialects::shape::Bindings;
 
 #[derive(Clone)]
@@ -58,6 +59,8 @@ impl Variable {
             None if element.is_integer() && random.u8(..8) == 0 => least..=most,
             None => least.max(-8)..=most.min(8),
         };
+        // As `u64`, a negative number is in the upper half of the range.
+        let range = if element == ElementType::U64 && range == (least..=most) { i64::MIN..=most } else { range };
         let values = (0..count).map(|_| random.i64(range.clone()));
         match element.is_float() {
             true => Tensor::from_f64(element, &shape, values.map(|quarters| quarters as f64 / 4.0)),

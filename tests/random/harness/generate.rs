@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use irc::{Dim, ElementType, Type};
+use irc_dialects::internal::*;
 use irc_dialects::shape::Shape;
 use irc_dialects::text;
 
@@ -85,7 +86,7 @@ impl Generator {
     }
 
     pub fn element(&mut self) -> ElementType {
-        if self.chance(85) { self.usual } else { self.pick(&ElementType::ALL) }
+        if self.chance(85) { self.usual } else { self.pick(ElementType::ALL) }
     }
 
     fn fits(&self, ty: &Type) -> bool {
@@ -166,7 +167,7 @@ impl Generator {
         function.walk(|op| {
             holds &= function.requirements(op).is_ok_and(|needs| needs.iter().all(|need| bindings.check(need).is_ok()));
         });
-        let types = function.outputs.iter().map(|output| function.ty(output.value).clone()).collect();
+        let types = function.outputs().iter().map(|output| function.ty(output.value).clone()).collect();
         holds.then(|| self.add(Some(operation), types, None))?
     }
 
@@ -177,14 +178,11 @@ impl Generator {
         let (text, variables) = (operations.join(" "), self.case.variables().cloned().collect::<Vec<_>>());
         let returned = variables.into_iter().filter(|variable| !mentions(&text, &variable.name) || self.chance(8));
         self.case.returned = returned.map(|variable| variable.name).collect();
-        let loss = self
-            .existing(|ty| ty.element.is_float())
-            .filter(|_| self.chance(20) && !text.contains("cf.while"))
-            .and_then(|x| {
-                let weights = self.argument(x.ty.element, &x.ty.shape)?;
-                let weighted = self.apply(format!("mul(%{}, %{})", x.name, weights.name))?;
-                self.apply(format!("sum(%{})", weighted.name))
-            });
+        let loss = self.existing(|ty| ty.element.is_float()).filter(|_| self.chance(20)).and_then(|x| {
+            let weights = self.argument(x.ty.element, &x.ty.shape)?;
+            let weighted = self.apply(format!("mul(%{}, %{})", x.name, weights.name))?;
+            self.apply(format!("sum(%{})", weighted.name))
+        });
         self.case.has_gradients = loss.is_some();
         self.case.returned.splice(..0, loss.map(|loss| loss.name));
     }

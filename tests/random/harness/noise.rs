@@ -7,16 +7,17 @@ use irc::extend::{
     BinaryOp, Combine, CustomPass, Evaluation, Expr, Function, Op, OpDef, Reducer, Rewriter, UnaryOp, attrs,
 };
 use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor, Value};
-use irc_dialects::ir::Semantics;
+use irc_dialects::internal::*;
 
 /// How many times the worst noisy run a result may differ by.
 const MARGIN: f64 = 8.0;
 
-static JITTER: OpDef = OpDef::new(
+static JITTER: OpDef = opaque_operation(
     "jitter",
     1,
     &["inexact", "in_parts", "seed", "sign"],
-    Semantics::Opaque { infer: |op| Ok(vec![op.operands[0].clone()]), evaluate: jitter },
+    |op| Ok(vec![op.operands[0].clone()]),
+    jitter,
 )
 .variadic();
 
@@ -63,7 +64,7 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
     fn visit<'a>(rewriter: &mut Rewriter<'a>, op: &'a Op, round: usize, sign: i32) -> Result<()> {
         use {BinaryOp as B, UnaryOp as U};
         let mut results = rewriter.copy_with(op, &mut |rewriter, inner| visit(rewriter, inner, round, sign))?;
-        if op.def.name == "prod" && rewriter.source.ty(op.result()).element.is_float() {
+        if ["prod", "cumprod"].contains(&op.def.name) && rewriter.source.ty(op.result()).element.is_float() {
             results[0] = unless_it_may_overflow(rewriter, op, results[0])?;
         }
         let description = rewriter.source.describe(op)?;
@@ -80,7 +81,7 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
         };
         // Each rank rounds its part of a split sum to the element type, which 16 bits feel.
         let is_short = rewriter.source.ty(op.result()).element.bytes() == 2;
-        let in_parts = is_short && results.len() > 1 && !rewriter.source.meshes.is_empty();
+        let in_parts = is_short && results.len() > 1 && !rewriter.source.meshes().is_empty();
         let attrs = attrs![inexact = inexact, in_parts = in_parts, seed = 3 * op.result().index() + round, sign = sign];
         let noisy = rewriter.builder.emit_one(&JITTER, &results, attrs)?;
         rewriter.set(op.result(), noisy);

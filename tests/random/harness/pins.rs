@@ -1,6 +1,7 @@
 //! Random meshes, and random layouts for some of a program's values.
 
 use irc::{Dim, ElementType, Type};
+use irc_dialects::internal::*;
 
 use super::generate::Generator;
 

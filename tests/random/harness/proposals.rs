@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use irc::{Dim, ElementType};
+use irc_dialects::internal::*;
 use irc_dialects::shape::{List, Shape};
 
 use super::case::Variable;
@@ -13,6 +14,7 @@ type Proposal = fn(&mut Generator, &Variable) -> Option<Variable>;
 /// Each kind of operation, with how often it is tried.
 const PROPOSALS: &[(usize, Proposal)] = &[
     (8, unary),
+    (4, named_function),
     (14, binary),
     (3, select),
     (3, cast),
@@ -29,6 +31,7 @@ const PROPOSALS: &[(usize, Proposal)] = &[
     (6, matmul),
     (3, einsum),
     (4, normalise),
+    (2, layer),
     (4, window),
     (2, reshard),
     (1, control),
@@ -72,7 +75,7 @@ impl Generator {
     fn number(&mut self, element: ElementType) -> &'static str {
         self.word(match element {
             ElementType::Bool => "0 1",
-            ElementType::U8 => "0 1 2 7 255",
+            _ if element.is_unsigned() => "0 1 2 7 255",
             _ if element.is_float() => "0 1 -1 2 0.5 -0.25 3 0.1",
             _ => "0 1 -1 2 3 -5 8",
         })
@@ -113,6 +116,30 @@ fn unary(g: &mut Generator, x: &Variable) -> Option<Variable> {
     g.apply(operation)
 }
 
+/// The functions that imported models name.
+fn named_function(g: &mut Generator, x: &Variable) -> Option<Variable> {
+    let operation = match g.word(
+        "sign log1p expm1 tan asin acos atanh sinh cosh asinh acosh softplus mish softsign hard_swish leaky_relu elu \
+         hard_sigmoid atan2 prelu clip",
+    ) {
+        "log1p" => format!("log1p({})", g.positive(x)?),
+        "acosh" => {
+            let positive = g.positive(x)?;
+            format!("acosh({})", g.apply(format!("add({positive}, 1)"))?)
+        }
+        name @ ("tan" | "asin" | "acos" | "atanh") => {
+            format!("{name}({})", g.apply(format!("clip({x}, -0.75, 0.75)"))?)
+        }
+        "leaky_relu" => format!("leaky_relu({x}, slope = 0.25)"),
+        "elu" => format!("elu({x}, alpha = 2, width = 2, gain = 0.5)"),
+        "hard_sigmoid" => format!("hard_sigmoid({x}, slope = 0.25, offset = 0.5)"),
+        name @ ("atan2" | "prelu") => format!("{name}({x}, {})", g.partner(x, x.ty.element)?),
+        "clip" => format!("clip({x}, {}, {})", g.partner(x, x.ty.element)?, g.partner(x, x.ty.element)?),
+        name => format!("{name}({x})"),
+    };
+    g.apply(operation)
+}
+
 fn binary(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let name = match g.random.u8(..10) {
         0..=5 => g.word("add add sub mul mul div maximum minimum"),
@@ -138,19 +165,30 @@ fn select(g: &mut Generator, x: &Variable) -> Option<Variable> {
 }
 
 fn cast(g: &mut Generator, x: &Variable) -> Option<Variable> {
-    let to = if g.chance(50) { g.element() } else { g.pick(&ElementType::ALL) };
+    let to = if g.chance(50) { g.element() } else { g.pick(ElementType::ALL) };
     g.apply(format!("cast({x}, to = {to})"))
 }
 
 fn fill(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (shape, element) = (List(&x.ty.shape), x.ty.element);
-    let made = match g.random.u8(..5) {
+    let made = match g.random.u8(..7) {
         0 => format!("full(shape = {shape}, value = {}, dtype = {element})", g.number(element)),
         1 => format!("full(shape = {shape}, value = mod({}, 2), dtype = {element})", g.symbol()),
         2 => {
             let count = x.ty.shape.last()?.as_constant()?;
             let values: Vec<_> = (0..count).map(|_| g.number(element)).collect();
             format!("constant(shape = [{count}], values = {}, dtype = {element})", List(&values))
+        }
+        3 => format!(
+            "random_uniform({}, shape = {shape}, seed = 7, dtype = {element})",
+            g.with_type(ElementType::I64, &[])?
+        ),
+        4 => {
+            let (&block, blocks) = x.ty.shape.split_last()?;
+            let codes = g.with_type(ElementType::U8, &[blocks, &[block.exact_div(2.into())?]].concat())?;
+            let parameters: Option<Vec<_>> = (0..g.random.usize(1..=2)).map(|_| g.with_type(element, blocks)).collect();
+            let parameters: Vec<String> = parameters?.iter().map(Variable::to_string).collect();
+            format!("dequantize_nibbles({codes}, {})", parameters.join(", "))
         }
         _ => format!("iota(shape = {shape}, axis = {}, dtype = {element})", g.axis(x.ty.rank())?.1),
     };
@@ -276,9 +314,12 @@ fn split(g: &mut Generator, x: &Variable) -> Option<Variable> {
 
 fn reduce(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (axes, keepdims) = (g.axes(x.ty.rank()), g.chance(50));
-    let operation = match g.word("sum sum sum mean mean max max min prod argmax argmin cumsum argsort") {
+    let operation = match g.word(
+        "sum sum sum mean mean max max min prod argmax argmin cumsum argsort cumprod first_max log_sum_exp p_norm",
+    ) {
         "argsort" => format!("argsort({x}, axis = {}, descending = {keepdims})", g.axis(x.ty.rank())?.1),
-        "cumsum" => format!("cumsum({x}, axis = {})", g.axis(x.ty.rank())?.1),
+        "p_norm" => format!("p_norm({x}, axes = {axes:?}, keepdims = {keepdims}, p = {})", g.word("1 2 2 3")),
+        name @ ("cumsum" | "cumprod") => format!("{name}({x}, axis = {})", g.axis(x.ty.rank())?.1),
         name if g.chance(12) => format!("{name}({x}, keepdims = {keepdims})"),
         name @ ("argmax" | "argmin") => {
             format!("{name}({x}, axis = {}, keepdims = {keepdims})", g.axis(x.ty.rank())?.1)
@@ -370,6 +411,30 @@ fn normalise(g: &mut Generator, x: &Variable) -> Option<Variable> {
     g.apply(operation)
 }
 
+fn layer(g: &mut Generator, x: &Variable) -> Option<Variable> {
+    let (element, shape) = (x.ty.element, &x.ty.shape);
+    let channels = *shape.get(1)?;
+    let per_channel = |g: &mut Generator| g.with_type(element, &[channels]);
+    let operation = match g.word("batch_norm group_norm attention attention") {
+        "batch_norm" => {
+            let [scale, bias, mean, variance] = [per_channel(g)?, per_channel(g)?, per_channel(g)?, per_channel(g)?];
+            format!("batch_norm({x}, {scale}, {bias}, {mean}, {})", g.positive(&variance)?)
+        }
+        "group_norm" => {
+            format!("group_norm({x}, {}, {}, groups = {})", per_channel(g)?, per_channel(g)?, g.word("1 2"))
+        }
+        _ => {
+            let (mut of_keys, length) = (shape.clone(), g.dim());
+            of_keys[shape.len() - 2] = length;
+            let (keys, values) = (g.with_type(element, &of_keys)?, g.with_type(element, &of_keys)?);
+            let bias = g.with_type(element, &[shape[shape.len() - 2], length]).filter(|_| g.chance(50));
+            let bias = bias.map_or(String::new(), |bias| format!(", {bias}"));
+            format!("attention({x}, {keys}, {values}{bias}, scale = 0.25, zero_if_blind = {})", g.chance(50))
+        }
+    };
+    g.apply(operation)
+}
+
 fn window(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let (shape, name) = (&x.ty.shape, g.word("unfold conv conv conv2d conv2d conv2d"));
     let axes = g.axes(shape.len());
@@ -382,8 +447,10 @@ fn window(g: &mut Generator, x: &Variable) -> Option<Variable> {
         if name == "conv2d" { format!("padding = {low:?}") } else { format!("low = {low:?}, high = {high:?}") };
     if name == "unfold" {
         let value = g.number(x.ty.element);
-        return g
-            .apply(format!("unfold({x}, axes = {axes:?}, sizes = {sizes:?}, {steps}, {padding}, value = {value})"));
+        let windows =
+            g.apply(format!("unfold({x}, axes = {axes:?}, sizes = {sizes:?}, {steps}, {padding}, value = {value})"))?;
+        let sums = format!("overlap_add({x}, {windows}, axes = {axes:?}, {steps}, low = {low:?})");
+        return if g.chance(50) { g.apply(sums) } else { Some(windows) };
     }
     let groups = g.pick(&[Dim::ONE, Dim::ONE, 2.into(), shape[1].as_constant().unwrap_or(1).into()]);
     let kernel =

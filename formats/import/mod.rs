@@ -1,0 +1,16 @@
+//! What the readers of other frameworks' models share.
+
+pub mod contents;
+mod dividends;
+pub mod emitter;
+pub mod fraction;
+pub mod tidy;
+mod weights;
+
+use irc_dialects::text;
+
+/// The text with all that a name cannot hold replaced.
+pub fn identifier(text: &str) -> String {
+    let name: String = text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    if text::is_symbol_name(&name) { name } else { format!("_{name}") }
+}

@@ -1,0 +1,58 @@
+//! Operators of object detectors.
+
+use irc_dialects::internal::*;
+use irc_dialects::ir::ElementType::{F32, I64};
+use irc_dialects::ir::Value;
+use irc_dialects::{Result, attrs, tensor};
+
+use super::{Emitter, Node, Operator, one};
+use crate::lowering::sample::Bins;
+
+pub const OPERATORS: &[Operator] = &[
+    one("NonMaxSuppression", 5, "center_point_box", suppress),
+    one(
+        "RoiAlign",
+        3,
+        "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+        roi_align,
+    ),
+];
+
+/// `[batch, boxes, 4]`: the least corner of each box, and then its greatest.
+fn corners(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let [batch, count, _] = b.exactly(n.input(0)?)?;
+    let pairs = b.cast(n.input(0)?, F32).and_then(|boxes| b.reshape(boxes, &[batch, count, 2.into(), 2.into()]))?;
+    let (mut first, mut second) = (b.pick(pairs, 2, 0)?, b.pick(pairs, 2, 1)?);
+    if n.flag("center_point_box", false) {
+        let half = b.mul(second, 0.5)?;
+        (first, second) = (b.sub(first, half)?, b.add(first, half)?);
+    }
+    let corners = [b.minimum(first, second)?, b.maximum(first, second)?];
+    b.concat(&corners, 2)
+}
+
+fn suppress(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    let mut operands = vec![corners(b, n)?, b.cast(n.input(1)?, F32)?];
+    for (input, default, element) in [(2, 0.0, I64), (3, 0.0, F32), (4, f64::NEG_INFINITY, F32)] {
+        operands.push(match n.optional(input) {
+            Some(value) => b.reshape(value, &[]).and_then(|value| b.cast(value, element))?,
+            None => b.scalar(default, element)?,
+        });
+    }
+    let count = b.fresh_symbol();
+    b.emit_one(&tensor::extra::SUPPRESS, &operands, attrs![defines = [count]])
+}
+
+fn roi_align(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
+    // Implementations disagree on what the mode "max" takes the greatest of.
+    n.choice("mode", &[("avg", ())])?;
+    let modes = [("half_pixel", true), ("output_half_pixel", false)];
+    let count = |name: &str| n.maybe_int(name).map_or(Ok(1), |_| n.count(name));
+    let bins = Bins {
+        counts: [count("output_height")?, count("output_width")?],
+        scale: n.float("spatial_scale", 1.0),
+        samples: n.int("sampling_ratio", 0),
+        is_centred: n.opset >= 16 && n.choice("coordinate_transformation_mode", &modes)?,
+    };
+    b.roi_align(n.first()?, &bins)
+}

@@ -1,0 +1,98 @@
+//! Writes a completed program's layouts as a plan.
+
+use std::fmt::Write;
+
+use irc_dialects::dist::{Axis, DimLayout, Layout, Mesh};
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Function, Value};
+use irc_dialects::{Result, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::named_values;
+
+pub fn write(function: &Function) -> Result<String> {
+    ensure!(!function.meshes().is_empty(), Invalid, "the program has no mesh, and so no plan; give one with --plan");
+    ensure!(!function.is_partitioned(), Invalid, "a plan is written after `completion` and before `partition`");
+    let mut text = assumptions(function);
+    for (key, names) in [("recompute", &function.unkept().recompute), ("regather", &function.unkept().regather)] {
+        let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
+        text.extend((!names.is_empty()).then(|| format!("{key} = [{}]\n\n", names.join(", "))));
+    }
+    text += &(meshes(function) + "[shard]\n");
+    for (name, _, layout) in pinnable(function) {
+        text += &format!("{} = {}\n", quoted(name), entry(layout, function.meshes()[0]));
+    }
+    Ok(text)
+}
+
+pub(super) fn assumptions(function: &Function) -> String {
+    let assumed = function.facts().constraints().filter(|fact| fact.origin.is_none());
+    let assumed: Vec<String> = assumed.map(|fact| quoted(&fact.to_string())).collect();
+    if assumed.is_empty() { String::new() } else { format!("assume = [{}]\n\n", assumed.join(", ")) }
+}
+
+pub(super) fn meshes(function: &Function) -> String {
+    let mut text = String::new();
+    for (at, mesh) in function.meshes().iter().enumerate() {
+        text += &if at == 0 { "[mesh]\n".into() } else { format!("[meshes.{}]\n", mesh.name()) };
+        mesh.axes().iter().for_each(|(axis, size)| _ = writeln!(text, "{axis} = {size}"));
+        text.push('\n');
+    }
+    text
+}
+
+/// The values of a completed program whose layouts a plan can state.
+pub(super) fn pinnable(function: &Function) -> Vec<(&str, Value, &Layout)> {
+    let (named, mut counts) = (named_values(function), FxHashMap::<&str, usize>::default());
+    named.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+    // A pin would return such a value as it is computed. A gradient does not exist yet when a plan is applied.
+    let moved = function.outputs().iter().filter(|output| output.global.as_ref() != Some(function.ty(output.value)));
+    let gradients = function.returned_gradients().into_iter().map(|(_, position)| &function.outputs()[position]);
+    let left_out: FxHashSet<Value> = moved.chain(gradients).map(|output| output.value).collect();
+    let kept = named.into_iter().filter(|(name, value)| counts[name] == 1 && !left_out.contains(value));
+    kept.filter_map(|(name, value)| Some((name, value, function.ty(value).dist().as_deref()?))).collect()
+}
+
+pub fn quoted(text: &str) -> String {
+    // JSON's escapes are all TOML's too, but for the one control character that JSON leaves bare.
+    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
+}
+
+fn names(mesh: Mesh, axes: impl IntoIterator<Item = Axis>, show: fn(&str) -> String) -> String {
+    axes.into_iter().map(|axis| show(mesh.axes()[axis].0.as_str())).collect::<Vec<_>>().join(", ")
+}
+
+pub fn entry(layout: &Layout, first: Mesh) -> String {
+    let mesh = layout.mesh;
+    let dims = format!("[{}]", layout.dims.iter().map(|dim| cut(dim, mesh)).collect::<Vec<_>>().join(", "));
+    let runs = layout.partial.chunk_by(|a, b| a.0 == b.0);
+    let partial =
+        runs.map(|run| format!("{} = [{}]", run[0].0.name(), names(mesh, run.iter().map(|entry| entry.1), quoted)));
+    let mut extras = String::new();
+    if !layout.partial.is_empty() {
+        extras += &format!(", partial = {{ {} }}", partial.collect::<Vec<_>>().join(", "));
+    }
+    if mesh != first {
+        extras += &format!(", mesh = {}", quoted(mesh.name().as_str()));
+    }
+    if extras.is_empty() { dims } else { format!("{{ dims = {dims}{extras} }}") }
+}
+
+fn cut(dim: &DimLayout, mesh: Mesh) -> String {
+    match dim.parts() {
+        [] => quoted("_"),
+        [only] if only.axes.len() == 1 => names(mesh, only.axes.clone(), quoted),
+        [only] => format!("[{}]", names(mesh, only.axes.clone(), quoted)),
+        parts => {
+            let factors = parts.iter().enumerate().map(|(at, part)| {
+                let size = if at + 1 == parts.len() { "*".into() } else { part.size.enclosed().to_string() };
+                match (part.axes.len(), names(mesh, part.axes.clone(), str::to_owned)) {
+                    (0, _) => size,
+                    (1, axis) => format!("{size}@{axis}"),
+                    (_, axes) => format!("{size}@({axes})"),
+                }
+            });
+            quoted(&format!("{{{}}}", factors.collect::<Vec<_>>().join(", ")))
+        }
+    }
+}

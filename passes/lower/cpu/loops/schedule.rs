@@ -1,0 +1,333 @@
+//! The order of a nest's loops, and the one that runs along vectors. Both follow from how its data lie in memory.
+
+use irc_dialects::internal::*;
+use irc_dialects::ir::{Combine, Expr, Value};
+use irc_dialects::shape::{Atom, Dim, Shape};
+
+use super::pace::Pace;
+use crate::fusion::index::{digits, first_step, placed_at, typical, variables};
+use crate::fusion::{Group, Level, Nest, Role, Root, body_cost};
+use crate::lower::Target;
+use crate::unknown;
+
+/// What a gather or a scatter costs, in loads of neighbouring elements.
+const SCATTERED: f64 = 10.0;
+/// What it costs to transpose a vector's worth of a tile.
+const TILED: f64 = 3.0;
+/// And to fold the lanes of a vector into one number.
+const FOLDED: f64 = 6.0;
+const MOST_CUTS: usize = 4;
+/// From this many rows on, a reduction down columns runs along the rows and keeps its sums in memory.
+const TALL: i64 = 64;
+
+/// Neighbouring axes of a nest, major first, that are counted through as one.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The number and the size of each.
+    axes: Vec<(usize, Dim)>,
+    pub size: Dim,
+}
+
+impl Loop {
+    /// Sets the positions of the loop's axes.
+    pub fn place(&self, positions: &mut [Dim], at: Dim) {
+        let sizes: Shape = self.axes.iter().map(|&(_, size)| size).collect();
+        self.axes.iter().zip(digits(at, &sizes)).for_each(|(&(axis, _), digit)| positions[axis] = digit);
+    }
+
+    fn minor(&self) -> usize {
+        self.axes[self.axes.len() - 1].0
+    }
+}
+
+pub fn sizes(loops: &[Loop]) -> Shape {
+    loops.iter().map(|each| each.size).collect()
+}
+
+pub fn extent(loops: &[Loop]) -> Dim {
+    sizes(loops).iter().product()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vectors {
+    /// The last column loop runs along vectors.
+    Columns,
+    /// Each lane has a row of its own, along the last row loop.
+    Rows,
+    None,
+}
+
+pub struct Schedule {
+    pub target: Target,
+    pub rows: Vec<Loop>,
+    pub columns: Vec<Loop>,
+    pub vectors: Vectors,
+    /// Whether the nest reduces down long columns of its data.
+    pub is_tall: bool,
+    /// Whether rows and columns have changed places, so that the nest's reductions along rows go across them.
+    pub is_flipped: bool,
+    /// Inputs and outputs that run along the last row loop, and are transposed tile by tile.
+    pub transposed: Vec<(Value, Shape)>,
+    /// Whether no access along vectors skips elements.
+    pub is_contiguous: bool,
+    /// The arithmetic for one element.
+    pub cost: u32,
+    /// For each sweep over a row.
+    pub paces: Vec<Pace>,
+}
+
+/// An element of memory that the nest touches.
+struct MemoryAccess {
+    value: Value,
+    index: Shape,
+    offset: Dim,
+    is_write: bool,
+    /// Whether it is made for every element of the nest, at an index that is known beforehand.
+    is_plain: bool,
+}
+
+impl MemoryAccess {
+    fn step(&self, along: &Loop) -> i64 {
+        first_step(self.offset, along.minor())
+    }
+
+    /// Whether vectors along one loop would scatter it, while it lies in one piece along another.
+    fn crosses(&self, along: &Loop, other: &Loop, lanes: i64) -> bool {
+        let is_long = |each: &Loop| 2 * typical(each.size) >= lanes;
+        self.is_plain && self.step(along) > 4 && self.step(other) == 1 && is_long(along) && is_long(other)
+    }
+}
+
+impl Schedule {
+    pub fn new(group: &Group, nest: &Nest, target: Target) -> Self {
+        let accesses = accesses(group, nest);
+        let has = |role| nest.roots.iter().any(|root| root.role == role);
+        let in_order = has(Role::Scan) || has(Role::Scatter);
+        let reach = |axis: usize| accesses.iter().map(|access| first_step(access.offset, axis) as f64).sum::<f64>();
+        let loops = |mut axes: Vec<usize>, sorts: bool| {
+            if sorts {
+                axes.sort_by(|&a, &b| reach(b).total_cmp(&reach(a)));
+            }
+            coalesced(group, nest, &accesses, axes)
+        };
+        let (mut rows, mut columns) = (loops(nest.space.rows(), true), loops(nest.space.columns.clone(), !in_order));
+        let computed = nest.uses.iter().map(|each| each.value).chain(nest.roots.iter().map(|root| root.value));
+        let cost = computed.filter_map(|value| group.node(value)).map(|node| body_cost(&node.description)).sum();
+
+        let lanes = target.lanes() as i64;
+        let is_map = nest.space.columns.is_empty();
+        let can_tile = !in_order && !goes_by_parts(nest);
+        // `across` are the loops that a tile could turn an access from.
+        let price = |each: &Loop, across: &[Loop]| {
+            let memory = accesses.iter().map(|access| {
+                let is_tiled = across.iter().any(|other| access.crosses(each, other, lanes));
+                let near = [0.25, 1.0, 2.5, 4.0, 4.0].get(access.step(each) as usize).copied();
+                near.unwrap_or(if is_tiled { TILED } else { SCATTERED }) * if access.is_write { 1.5 } else { 1.0 }
+            });
+            let size = typical(each.size).clamp(1, 1 << 20);
+            let vectors = (size + lanes - 1) / lanes;
+            // Each turn of the loop around it costs about as much as one more vector.
+            (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
+        };
+        let best = |loops: &[Loop], tiles: bool| {
+            let across = if tiles && can_tile { &rows[..] } else { &[] };
+            (0..loops.len()).rev().map(|at| (at, price(&loops[at], across))).min_by(|(_, a), (_, b)| a.total_cmp(b))
+        };
+        let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
+        let of_rows = best(&rows, is_map).filter(|&(_, price)| !goes_by_parts(nest) && (is_map || price < scalar));
+        // Vectors along a row end in folding their lanes together.
+        let folds = nest.roots.iter().filter(|root| root.role == Role::Along).count() as f64;
+        let folding = folds * FOLDED / typical(extent(&columns)).max(1) as f64;
+        let of_columns =
+            best(&columns, columns.len() == 1).filter(|_| !in_order).map(|(at, price)| (at, price + folding));
+        let vectors = match (of_rows, of_columns) {
+            (Some((at, price)), other) if other.is_none_or(|(_, other)| price < other) => {
+                rows[at..].rotate_left(1);
+                Vectors::Rows
+            }
+            (_, Some((at, _))) => {
+                columns[at..].rotate_left(1);
+                Vectors::Columns
+            }
+            _ => Vectors::None,
+        };
+        let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
+        let is_contiguous =
+            along.is_none_or(|along| accesses.iter().all(|access| first_step(access.offset, along.minor()) <= 1));
+        let mut schedule = Self { rows, columns, vectors, is_contiguous, cost, ..Self::empty(target) };
+        if vectors == Vectors::Rows && is_map {
+            schedule.columns.extend(schedule.rows.pop());
+            schedule.vectors = Vectors::Columns;
+        } else if vectors == Vectors::Rows && !in_order && typical(extent(&schedule.columns)) >= TALL {
+            let nearest = schedule.columns.iter().map(|each| reach(each.minor())).fold(f64::INFINITY, f64::min);
+            schedule.is_tall = schedule.rows.iter().all(|each| reach(each.minor()) < nearest);
+            if schedule.is_tall && can_defer(group, nest) {
+                std::mem::swap(&mut schedule.rows, &mut schedule.columns);
+                (schedule.vectors, schedule.is_flipped) = (Vectors::Columns, true);
+            }
+        }
+        if can_tile && schedule.vectors == Vectors::Columns && !schedule.is_flipped {
+            schedule.tile(&accesses, lanes);
+        }
+        schedule.paces = schedule.paces(group, nest);
+        schedule
+    }
+
+    /// For one row of scores, which lies in a buffer.
+    pub fn of_row(group: &Group, nest: &Nest, target: Target) -> Self {
+        let along = |&axis: &usize| Loop { axes: vec![(axis, nest.space.sizes[axis])], size: nest.space.sizes[axis] };
+        let columns = nest.space.columns.iter().map(along).collect();
+        let schedule = Self { columns, vectors: Vectors::Columns, ..Self::empty(target) };
+        Self { paces: schedule.paces(group, nest), ..schedule }
+    }
+
+    fn empty(target: Target) -> Self {
+        Self {
+            target,
+            rows: Vec::new(),
+            columns: Vec::new(),
+            vectors: Vectors::None,
+            is_tall: false,
+            is_flipped: false,
+            transposed: Vec::new(),
+            is_contiguous: true,
+            cost: 0,
+            paces: Vec::new(),
+        }
+    }
+
+    /// Finds the accesses that would be scattered but lie in one piece along a row loop, which then goes last.
+    fn tile(&mut self, accesses: &[MemoryAccess], lanes: i64) {
+        let [along] = &self.columns[..] else { return };
+        let crossing = |row: usize| {
+            accesses.iter().filter(|access| access.crosses(along, &self.rows[row], lanes)).collect::<Vec<_>>()
+        };
+        if let Some(row) = (0..self.rows.len()).rfind(|&row| !crossing(row).is_empty()) {
+            self.transposed = crossing(row).iter().map(|access| (access.value, access.index.clone())).collect();
+            self.rows[row..].rotate_left(1);
+        }
+    }
+
+    /// Whether a root has a state that passes from column to column.
+    pub fn is_carried(&self, root: &Root) -> bool {
+        root.is_swept() && matches!(self.role(root.role), Role::Along | Role::Total(_) | Role::Scan)
+    }
+
+    /// What a root does under this schedule.
+    pub fn role(&self, role: Role) -> Role {
+        match role {
+            Role::Along if self.is_flipped => Role::Across,
+            Role::Store(Level::Row) if self.is_flipped => Role::Store(Level::Column),
+            other => other,
+        }
+    }
+}
+
+/// Whether some reduction of the nest spans its rows.
+pub fn goes_by_parts(nest: &Nest) -> bool {
+    nest.roots.iter().any(|root| matches!(root.role, Role::Across | Role::Total(_)))
+}
+
+/// Whether the reductions can be done in parts and finished later: no element waits for one, and none is a position.
+pub fn can_defer(group: &Group, nest: &Nest) -> bool {
+    let locates = |value| group.node(value).is_some_and(|node| matches!(node.description.combine, Combine::Locate(_)));
+    nest.roots.iter().all(|root| match root.role {
+        Role::Store(Level::Row) => true,
+        Role::Along | Role::Store(Level::Element) => root.sweep == 0 && !locates(root.value),
+        _ => false,
+    })
+}
+
+fn accesses(group: &Group, nest: &Nest) -> Vec<MemoryAccess> {
+    let access = |value, index: &Shape, is_write, is_plain| MemoryAccess {
+        value,
+        index: index.clone(),
+        offset: group.offset(value, index),
+        is_write,
+        is_plain,
+    };
+    let reads = nest.uses.iter().filter(|each| each.sweeps != 0 && group.node(each.value).is_none());
+    let reads = reads.map(|each| access(each.value, &each.read.index, false, !each.read.is_conditional));
+    let writes =
+        nest.roots.iter().filter(|root| matches!(root.role, Role::Store(Level::Element) | Role::Scan | Role::Scatter));
+    reads.chain(writes.map(|root| access(root.value, &root.index, true, true))).collect()
+}
+
+/// The nest with each axis cut in two where an access takes it apart, as one does after a reshape that merges dims.
+pub fn refined(group: &Group, nest: &Nest) -> Nest {
+    let mut nest = nest.clone();
+    let keeps_order = nest.roots.iter().any(|root| matches!(root.role, Role::Scan | Role::Scatter));
+    for _ in 0..if keeps_order { 0 } else { MOST_CUTS } {
+        let mut cut = None;
+        let mut divides_axis = |atom| {
+            if let Atom::FloorDiv(position, minor) | Atom::Mod(position, minor) = atom
+                && let Some(Atom::Index(axis, size)) = position.as_atom()
+                && (axis as usize) < nest.space.sizes.len()
+            {
+                let is_whole = |major: &Dim| major.is_non_negative() && minor.is_non_negative();
+                cut = size.exact_div(minor).filter(is_whole).map(|major| (axis as usize, major, minor));
+            }
+            cut.is_some()
+        };
+        accesses(group, &nest).iter().any(|access| access.offset.mentions(&mut divides_axis));
+        let Some((axis, major, minor)) = cut else { break };
+        let new = nest.space.sizes.len();
+        nest.space.sizes[axis] = major;
+        nest.space.sizes.push(minor);
+        if nest.space.columns.contains(&axis) {
+            nest.space.columns.push(new);
+        }
+        let mut at = variables(&nest.space.sizes);
+        at[axis] = at[axis] * minor + at[new];
+        let of_roots = nest.roots.iter_mut().flat_map(|root| root.index.iter_mut().chain(&mut root.at));
+        let of_uses = nest.uses.iter_mut().flat_map(|each| &mut each.read.index);
+        of_roots.chain(of_uses).for_each(|position| *position = placed_at(*position, &at));
+    }
+    nest
+}
+
+/// Loops over the axes in this order, with neighbours joined where no index tells them apart.
+fn coalesced(group: &Group, nest: &Nest, accesses: &[MemoryAccess], axes: Vec<usize>) -> Vec<Loop> {
+    let sizes = &nest.space.sizes;
+    let counts = |value| group.node(value).is_some_and(|node| mentions_position(&node.description.body));
+    let apart = nest
+        .uses
+        .iter()
+        .filter(|each| each.read.is_conditional || counts(each.value))
+        .flat_map(|each| &each.read.index);
+    let counted = nest.roots.iter().filter(|root| counts(root.value)).flat_map(|root| &root.index);
+    let results = nest
+        .roots
+        .iter()
+        .filter(|root| matches!(root.role, Role::Store(_)))
+        .map(|root| group.offset(root.value, &root.index));
+    let seen: Vec<Dim> =
+        accesses.iter().map(|access| access.offset).chain(results).chain(apart.chain(counted).copied()).collect();
+    let runs_on = |major: usize, minor: usize| {
+        let mut joined = variables(sizes);
+        (joined[major], joined[minor]) = (Dim::ZERO, joined[major] * sizes[minor] + joined[minor]);
+        seen.iter().all(|&dim| placed_at(dim, &joined) == dim)
+    };
+    let mut loops: Vec<Loop> = Vec::new();
+    for axis in axes.into_iter().filter(|&axis| sizes[axis] != Dim::ONE) {
+        match loops.last_mut() {
+            Some(last) if runs_on(last.minor(), axis) => {
+                last.axes.push((axis, sizes[axis]));
+                last.size = last.size * sizes[axis];
+            }
+            _ => loops.push(Loop { axes: vec![(axis, sizes[axis])], size: sizes[axis] }),
+        }
+    }
+    loops
+}
+
+fn mentions_position(expression: &Expr) -> bool {
+    match expression {
+        Expr::Position(_) => true,
+        Expr::Operand(_) | Expr::Constant(..) | Expr::FirstPresent(_) => false,
+        Expr::Unary(_, inner) | Expr::Cast(_, inner) => mentions_position(inner),
+        Expr::Binary(_, parts) => parts.iter().any(mentions_position),
+        Expr::Select(parts) => parts.iter().any(mentions_position),
+        other => unknown(other),
+    }
+}

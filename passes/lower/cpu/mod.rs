@@ -1,0 +1,17 @@
+//! The CPU's schedules, and their way through MLIR to machine code.
+
+mod backend;
+mod blocks;
+mod contraction;
+#[cfg(feature = "mlir")]
+pub mod jit;
+pub mod loops;
+#[cfg(feature = "mlir")]
+pub(super) mod mlir;
+pub(crate) mod target;
+mod traffic;
+mod vectors;
+
+/// A smaller result is likely to stay in the last cache until it is read. A larger one is written past the caches, so
+/// its buffer must be aligned to 64 bytes.
+pub const LEAST_STREAMED_BYTES: usize = 8 << 20;

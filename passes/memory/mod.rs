@@ -1,0 +1,42 @@
+//! Memory: what a rank holds during a step, and how a fused program is made to hold less.
+//!
+//! `order` moves kernels, which costs nothing. Under a limit, `evict` then chooses what to compute or gather again, from
+//! the `recipes` that there are. Both plan on `buffers`; the `profile` of the lowered program has the last word.
+
+mod buffers;
+mod evict;
+mod fit;
+mod ledger;
+mod order;
+mod profile;
+mod recipes;
+
+use irc_dialects::Result;
+use irc_dialects::internal::*;
+use irc_dialects::ir::Function;
+
+pub use self::fit::fit;
+pub use self::ledger::{Holding, MemoryKind, Profile};
+pub use self::order::lower_peak;
+use crate::Context;
+
+/// How the name of a value ends that is made for a second time.
+pub const AGAIN: &str = ".again";
+
+/// The last part of the `fusion` pass.
+pub fn run(mut function: Function, context: &mut Context) -> Result<Function> {
+    let typical = context.typical(&function);
+    lower_peak(&mut function, &typical, context.cluster.as_deref());
+    let limit = context.memory_limit(&function);
+    if limit.is_none() && function.unkept().is_empty() {
+        return Ok(function);
+    }
+    fit::or_least(&function, limit, context, &typical)
+}
+
+/// Bytes as people read them.
+pub fn size_in_words(bytes: i64) -> String {
+    let units = ["bytes", "KiB", "MiB", "GiB", "TiB"];
+    let power = ((bytes.max(1).ilog2() / 10) as usize).min(units.len() - 1);
+    format!("{:.*} {}", power.min(1), bytes as f64 / (1u64 << (10 * power)) as f64, units[power])
+}

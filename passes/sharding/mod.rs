@@ -1,0 +1,21 @@
+//! Sharding: [`completion`] chooses how all work is split, and [`partition`] carries the choices out.
+//!
+//! Both stand on the same ground, and neither imports the other. `rules` derives from a description which loops can be
+//! split, a `strategy` is one way to split them, and a `route` leads from one layout to another at some [`cost`]. A
+//! `template` opens an operation into its primitives, and the `catalogue` keeps each of all these once.
+//!
+//! The IR is all that passes between the two. A strategy is either `implied` by the layouts there, or `written`. The
+//! [`search`] drives both, to find a plan where there are few pins or none.
+
+mod catalogue;
+pub mod completion;
+pub mod cost;
+mod ids;
+mod implied;
+pub mod partition;
+mod route;
+mod rules;
+pub mod search;
+mod strategy;
+mod template;
+mod written;

@@ -1,0 +1,67 @@
+//! What a plan really costs: the figures of the program that the rest of the pipeline makes of it.
+
+use std::sync::Arc;
+
+use irc_dialects::internal::*;
+use irc_dialects::ir::Function;
+use irc_dialects::{Result, error};
+
+use crate::sharding::cost::{Activity, Timeline};
+use crate::sharding::partition;
+use crate::{Context, fusion, lower, memory};
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub fits: bool,
+    /// Where it does not fit, what was the nearest to be found.
+    pub peak_bytes: i64,
+    /// Of a step, with all that follows.
+    pub seconds: f64,
+    /// In collectives that no work hides, the first time that they run.
+    pub collective_seconds: f64,
+    /// In computing and gathering again.
+    pub repeated_seconds: f64,
+    /// The values that are computed again, and those whose gathers are repeated.
+    pub recomputed: Vec<Arc<str>>,
+    pub regathered: Vec<Arc<str>>,
+}
+
+impl Outcome {
+    pub fn of(completed: &Function, context: &mut Context) -> Result<Self> {
+        let (Some(cluster), Some(limit)) = (context.cluster_of(completed), context.memory_limit(completed)) else {
+            return Err(error!(Internal, "an outcome needs a cluster"));
+        };
+        let partitioned = partition::run(completed, context)?;
+        let mut fused = fusion::run(&partitioned, context, &lower::cpu::target::COSTS)?;
+        context.warnings.clear();
+        let typical = context.typical(&fused);
+        memory::lower_peak(&mut fused, &typical, Some(&cluster));
+        let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
+        let before = Timeline::of(&fused, &cluster, &typical)?;
+        let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
+        let after = if is_as_it_was { before.clone() } else { Timeline::of(&fitted.function, &cluster, &typical)? };
+        let collectives = before.0.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
+        let (mut recomputed, mut regathered) = (Vec::new(), Vec::new());
+        let results = fitted.function.ops.iter().flat_map(|op| &op.results);
+        for name in results.filter_map(|&result| fitted.function.value(result).name.strip_suffix(memory::AGAIN)) {
+            match name.split_once(".all_gather") {
+                Some((source, _)) => regathered.push(source.into()),
+                None => recomputed.push(name.into()),
+            }
+        }
+        Ok(Self {
+            fits: fitted.profile.peak() <= limit,
+            peak_bytes: fitted.profile.peak(),
+            seconds: after.step_seconds(),
+            collective_seconds: collectives.map(|span| span.seconds - span.hidden).sum(),
+            repeated_seconds: after.step_seconds() - before.step_seconds(),
+            recomputed,
+            regathered,
+        })
+    }
+
+    /// A plan that fits comes before all that do not. Of those, the smaller is the better.
+    pub fn ranking(&self) -> (bool, f64) {
+        (!self.fits, if self.fits { self.seconds } else { self.peak_bytes as f64 })
+    }
+}

@@ -1,0 +1,56 @@
+//! A plan in a few words.
+
+use irc_dialects::dist::Axis;
+use irc_dialects::internal::*;
+use irc_dialects::ir::Function;
+
+use crate::memory::MemoryKind;
+use crate::sharding::completion::Assignment;
+use crate::sharding::route::layout;
+
+/// A style with less of the work than this is not worth a word.
+const LEAST_SHARE: f64 = 0.05;
+
+pub fn mesh(function: &Function) -> String {
+    let axes = function.meshes()[0].axes().iter().map(|(name, size)| format!("{name} = {size}"));
+    axes.collect::<Vec<_>>().join(", ")
+}
+
+/// As in `dp = 8: data, fully sharded; tp = 8: tensor`.
+pub fn of_axes(found: &Assignment<'_>) -> String {
+    let axes = found.catalogue.function.meshes()[0].axes().iter().enumerate();
+    let words = axes.map(|(axis, (name, size))| format!("{name} = {size}: {}", of_axis(found, axis)));
+    words.collect::<Vec<_>>().join("; ")
+}
+
+fn of_axis(found: &Assignment<'_>, axis: Axis) -> String {
+    let shares = found.shares_of_styles(axis);
+    let styles: Vec<_> =
+        ["data", "tensor", "repeated work"].into_iter().zip(shares).filter(|it| it.1 >= LEAST_SHARE).collect();
+    let mut words: Vec<String> = match styles[..] {
+        [] if found.chosen.iter().any(|&id| found.catalogue.strategy(id).uses_axis(axis)) => vec!["data".into()],
+        [] => vec!["repeated work".into()],
+        [(only, _)] => vec![only.into()],
+        _ => styles.iter().map(|(style, share)| format!("{style} {:.0}%", 100.0 * share)).collect(),
+    };
+    if shares[0] > 0.5 && split_share(found, axis, MemoryKind::Weights) > 0.5 {
+        words.push("sharded weights".into());
+    } else if shares[0] > 0.5 && split_share(found, axis, MemoryKind::State) > 0.5 {
+        words.push("sharded state".into());
+    }
+    words.join(", ")
+}
+
+/// The share of the bytes of some parameters that lie split along an axis.
+fn split_share(found: &Assignment<'_>, axis: Axis, kind: MemoryKind) -> f64 {
+    let function = found.catalogue.function;
+    let (kinds, mut split, mut all) = (MemoryKind::of_values(function), 0.0, 0.0);
+    for param in function.params().iter().filter(|param| kinds[&param.value] == kind) {
+        let Some(holder) = found.graph.holder(param.value) else { continue };
+        let ty = found.catalogue.ty(found.result(holder));
+        let bytes = found.prices.typical.size(ty.bytes()) as f64;
+        all += bytes;
+        split += if layout(ty).uses(axis) { bytes } else { 0.0 };
+    }
+    split / f64::max(all, 1.0)
+}

@@ -1,0 +1,62 @@
+//! Cluster files.
+
+use irc::Cluster;
+
+use super::{PLAIN, fused, on_cluster, stack};
+use crate::support::{Scratch, irc};
+
+#[track_caller]
+fn assert_refused(text: &str, words: &[&str]) {
+    let message = Cluster::parse(text).expect_err("the file should be refused").to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in:\n{message}");
+}
+
+#[test]
+fn units_and_plain_numbers_mean_the_same() {
+    let typed = "\u{feff}[device]\r\n\tflops = \"1 TFLOP/s\"\r\nmemory = \"1000 GB\"\r\n[axis]\r
+dp = { bandwidth = \"8 Gb/s\", latency = 0.00001 }\r\ntp = { bandwidth = 100_000_000_000, latency = \"1us\" }";
+    assert_eq!(Cluster::parse(typed).unwrap(), Cluster::parse(PLAIN).unwrap());
+}
+
+#[test]
+fn a_fault_is_named_with_its_place() {
+    assert_refused(&PLAIN.replace("memory = 1e12", "memory = \"80 GB/s\""), &[":3:", "bad unit `GB/s`", "GiB"]);
+    assert_refused(&PLAIN.replace("1e9", "\"25 GHz\""), &[":5:", "bad unit `GHz`"]);
+    assert_refused(&PLAIN.replace("1e9", "-1"), &[":5:", "no possible amount"]);
+    assert_refused(&PLAIN.replace("1e9", "nan"), &[":5:", "no possible amount"]);
+    assert_refused(&PLAIN.replace("latency = 1e-5", "latncy = 1e-5"), &[":6:", "latncy"]);
+    assert_refused(&PLAIN.replace("flops = 1e12", ""), &["flops"]);
+    assert_refused(&format!("{PLAIN}[network]\noverlap = 80"), &["from 0 to 1"]);
+    let nodes = "[nodes]\ncount = 2\ndevices = 4\nwithin = { bandwidth = 1e9, latency = 0 }";
+    assert_refused(&format!("{PLAIN}{nodes}"), &["`between`"]);
+}
+
+#[test]
+fn a_mesh_must_fit_the_cluster() {
+    let meshed = stack(1).with_plan("[mesh]\ndp = 2\nsp = 8\n[shard]\nx0 = [\"dp\", \"sp\"]").unwrap();
+    let error = fused(&meshed, &on_cluster(PLAIN)).unwrap_err().to_string();
+    assert!(error.contains("lacks the mesh axis `sp`"), "{error}");
+    let node = std::fs::read_to_string("examples/clusters/a100_node.toml").unwrap();
+    let error = fused(&meshed, &on_cluster(&node)).unwrap_err().to_string();
+    assert!(error.contains("16 ranks") && error.contains("8 devices"), "{error}");
+}
+
+#[test]
+fn the_shipped_files_print_as_they_read() {
+    for entry in std::fs::read_dir("examples/clusters").unwrap() {
+        let printed = Cluster::open(entry.unwrap().path()).unwrap().to_string();
+        assert_eq!(Cluster::parse(&printed).unwrap().to_string(), printed);
+    }
+}
+
+#[test]
+#[cfg(feature = "mlir")]
+fn calibrating_writes_a_file_that_prices_any_mesh() {
+    let scratch = Scratch::new();
+    let file = scratch.path("here.toml");
+    irc(&["calibrate", "-o", &file]).output();
+    let stats =
+        irc(&["examples/mlp.ir", "--dim=B=8,S=8", "--cluster", &file, "--pass=fusion", "--emit=stats"]).output();
+    let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
+    assert!(stats["step_seconds"].as_f64().unwrap() > 0.0);
+}
