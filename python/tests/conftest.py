@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(autouse=True)
+def no_cache(monkeypatch):
+    """Tests neither read nor fill the user's cache."""
+    monkeypatch.setenv("IRC_CACHE_DIR", "")
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parents[2]
