@@ -1,0 +1,1 @@
+"""Compares an irc binary with programs that irc did not write. See docs/testing.md."""
