@@ -17,6 +17,8 @@ import workloads
 HERE = Path(__file__).parent
 # The peers' allocator keeps freed memory, so that they do not pay for page faults on each run.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36), "MALLOC_ARENA_MAX": "1"}
+# Activations that are rounded to 8 bits leave ONNX Runtime a sixth from its own unoptimised results.
+AFTER_QUANTISERS = 0.3
 
 
 @dataclass
@@ -41,11 +43,12 @@ def race(irc: Path, file: Path, inputs: Path, flags: list[str], peers: list[str]
     ours, theirs = scratch / "ours.npz", scratch / "theirs.npz"
     output_of(irc, "run", file, *flags, "--inputs", inputs, "-o", ours)
     result = Race(file.stem, json.loads(output_of(irc, "bench", file, *flags, "--inputs", inputs, "--json")), {})
+    tolerance = AFTER_QUANTISERS if file.stem.endswith("int8") else 1e-3
     for peer in peers:
         times = output_of(sys.executable, HERE / "peer.py", peer, file, inputs, theirs, environment=KEEP_MEMORY)
         result.peers[peer] = json.loads(times)
         for (name, got), expected in zip(np.load(ours).items(), np.load(theirs).values(), strict=True):
-            if not np.abs(got - expected).max() <= 1e-3 * np.abs(expected).max():
+            if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
                 sys.exit(f"{file.stem}: irc and {peer} disagree on {name}")
     print(f"{file.stem}: {result.lead('median_ms'):.2f}x", file=sys.stderr)
     return result
