@@ -3,7 +3,9 @@
 //! This crate is an internal part of `irc-compiler`, whose library is the supported way in.
 
 pub mod arrays;
+pub mod checkpoint;
 pub mod cluster;
+pub mod export;
 pub mod files;
 mod import;
 pub mod kind;
@@ -13,4 +15,5 @@ pub mod onnx;
 pub mod paddle;
 pub mod pages;
 pub mod plan;
+pub mod stablehlo;
 pub mod torch;

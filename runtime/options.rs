@@ -21,4 +21,5 @@ pub struct CodeOptions {
 pub enum CodeFormat {
     Mlir,
     Llvm,
+    Ptx,
 }

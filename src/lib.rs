@@ -54,7 +54,7 @@ pub use self::arrays::Arrays;
 pub use self::check::{Check, CheckedStage};
 pub use self::cluster::Cluster;
 pub use self::executable::Executable;
-pub use self::options::{EngineKind, Options};
+pub use self::options::{DeviceKind, EngineKind, Options};
 pub use self::program::Program;
 pub use self::report::{Collective, Format, Stats};
 pub use self::search::{Contender, Search};

@@ -23,6 +23,15 @@ impl Default for EngineKind {
     }
 }
 
+/// Where compiled code computes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// This machine's cores.
+    #[default]
+    Cpu,
+}
+
 /// Settings for passes and for compiling. Start from [`Options::default`] and set fields.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

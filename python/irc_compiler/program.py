@@ -12,7 +12,7 @@ from .optimizers import Optimizer
 from .options import Options, Path, is_text, native_options
 from .records import Check, CheckedStage, Contender, Search, Text, Type
 
-Format: TypeAlias = Literal["ir", "mlir", "llvm", "dot", "html", "plan", "stats"]
+Format: TypeAlias = Literal["ir", "mlir", "llvm", "ptx", "stablehlo", "linalg", "dot", "html", "plan", "stats"]
 
 
 def parse(text: str) -> "Program":

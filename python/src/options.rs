@@ -73,10 +73,7 @@ pub fn passes(names: &[String]) -> PyResult<Vec<Pass>> {
 }
 
 pub fn format(name: &str) -> PyResult<Format> {
-    use Format::*;
-    let all =
-        [("ir", Ir), ("mlir", Mlir), ("llvm", Llvm), ("dot", Dot), ("html", Html), ("plan", Plan), ("stats", Stats)];
-    named("format", name, &all)
+    named("format", name, Format::NAMED)
 }
 
 pub fn named<T: Copy>(what: &str, name: &str, all: &[(&str, T)]) -> PyResult<T> {

@@ -64,7 +64,11 @@ pub fn compile(function: &Function, options: &CodeOptions) -> Result<Box<dyn Eng
 /// The code as MLIR or as LLVM IR.
 pub fn text(function: &Function, format: CodeFormat, options: &CodeOptions) -> Result<String> {
     let program = lower::program(function, &Settings::new(function, options)?.target)?;
-    if format == CodeFormat::Llvm { llvm_text(&program) } else { lower::mlir_text(&program) }
+    match format {
+        CodeFormat::Mlir => lower::mlir_text(&program),
+        CodeFormat::Llvm => llvm_text(&program),
+        CodeFormat::Ptx => Err(error!(Unsupported, "the CPU has no PTX")),
+    }
 }
 
 pub fn generate(function: &Function, target: Target) -> Result<Generated> {

@@ -49,6 +49,8 @@ pub enum Command {
     Build(BuildArguments),
     /// List the collectives with their causes, or say why a value has its layout, dims and kernel
     Explain(ExplainArguments),
+    /// Train a program's weights on a file of examples, with checkpoints
+    Train(super::train::TrainArguments),
     /// Search for the fastest plan that fits a cluster
     Plan(PlanArguments),
     /// Measure this machine, and write its cluster file
@@ -254,9 +256,7 @@ fn pass_names() -> impl TypedValueParser<Value = PassName> {
 }
 
 fn formats() -> impl TypedValueParser<Value = Format> {
-    use Format::*;
-    let names = ["ir", "mlir", "llvm", "dot", "html", "plan", "stats"];
-    one_of(names.into_iter().zip([Ir, Mlir, Llvm, Dot, Html, Plan, Stats]).collect())
+    one_of(Format::NAMED.to_vec())
 }
 
 fn engines() -> impl TypedValueParser<Value = EngineKind> {

@@ -14,6 +14,7 @@ mod plan;
 mod run;
 pub(crate) mod snapshot;
 mod test;
+mod train;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -53,6 +54,7 @@ fn dispatch(cli: Cli, console: &Console) -> Result<()> {
         Some(Command::Check(arguments)) => run::check(&arguments, console),
         Some(Command::Bench(arguments)) => bench::command(&arguments, console),
         Some(Command::Build(arguments)) => build::command(&arguments, console),
+        Some(Command::Train(arguments)) => train::command(&arguments, console),
         Some(Command::Explain(arguments)) => emit::explain(&arguments, console),
         Some(Command::Plan(arguments)) => plan::command(&arguments, console),
         Some(Command::Calibrate(arguments)) => calibrate::command(&arguments, console),

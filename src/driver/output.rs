@@ -16,7 +16,8 @@ pub fn file(output: Option<&Path>) -> Option<&Path> {
 pub fn kind_of(format: Format) -> FileKind {
     match format {
         Format::Ir => FileKind::Text,
-        Format::Mlir => FileKind::Mlir,
+        Format::Mlir | Format::StableHlo | Format::Linalg => FileKind::Mlir,
+        Format::Ptx => FileKind::Ptx,
         Format::Llvm => FileKind::Llvm,
         Format::Dot => FileKind::Dot,
         Format::Html => FileKind::Html,

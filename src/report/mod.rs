@@ -41,6 +41,28 @@ pub enum Format {
     Plan,
     /// The [`Stats`], as JSON.
     Stats,
+    /// The global program as StableHLO, with its plan as `sdy` shardings.
+    StableHlo,
+    /// The program as it stands, in MLIR's `linalg` on tensors.
+    Linalg,
+    /// All kernels as one PTX module, for NVIDIA's GPUs.
+    Ptx,
+}
+
+impl Format {
+    /// Every form, under the name that `--emit` takes.
+    pub const NAMED: &[(&str, Format)] = &[
+        ("ir", Self::Ir),
+        ("mlir", Self::Mlir),
+        ("llvm", Self::Llvm),
+        ("ptx", Self::Ptx),
+        ("stablehlo", Self::StableHlo),
+        ("linalg", Self::Linalg),
+        ("dot", Self::Dot),
+        ("html", Self::Html),
+        ("plan", Self::Plan),
+        ("stats", Self::Stats),
+    ];
 }
 
 impl Program {
@@ -51,14 +73,17 @@ impl Program {
             Format::Plan if self.progress.includes(Pass::Completion) => plan::write(&self.function),
             Format::Plan => plan::write(&self.run_passes(&[Pass::Completion], options)?.function),
             Format::Stats => Ok(format!("{:#}\n", self.stats_with(options)?.to_json(true))),
-            Format::Mlir | Format::Llvm => {
-                let fused = self.run_passes(&self.remaining_passes(), options)?;
-                let format = if format == Format::Llvm { CodeFormat::Llvm } else { CodeFormat::Mlir };
-                irc_runtime::text(&fused.function, format, &options.for_code())
-                    .map_err(|error| self.source.locate(error))
-            }
+            Format::Mlir => self.code(CodeFormat::Mlir, options),
+            Format::Llvm => self.code(CodeFormat::Llvm, options),
+            Format::Ptx => self.code(CodeFormat::Ptx, options),
+            Format::StableHlo | Format::Linalg => Err(irc_dialects::error!(Unsupported, "irc cannot write this form")),
             Format::Dot => Ok(dot::graph(&self.function)),
             Format::Html => html::page(self, options),
         }
+    }
+
+    fn code(&self, format: CodeFormat, options: &Options) -> Result<String> {
+        let fused = self.run_passes(&self.remaining_passes(), options)?;
+        irc_runtime::text(&fused.function, format, &options.for_code()).map_err(|error| self.source.locate(error))
     }
 }

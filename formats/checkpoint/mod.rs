@@ -1,0 +1,1 @@
+//! Checkpoints: the blocks of a training run's state, with an index.

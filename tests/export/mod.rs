@@ -1,0 +1,1 @@
+//! Programs written as StableHLO and as `linalg`.

@@ -1,0 +1,1 @@
+//! Pipelines, and meshes on chosen ranks.
