@@ -1,5 +1,6 @@
 //! `.safetensors` files: the length of a JSON header, the header, and the elements. They are mapped, not copied.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -32,7 +33,14 @@ const TYPES: &[(Dtype, ElementType)] = &[
 /// The header's key for what is not a tensor.
 const RESERVED_NAME: &str = "__metadata__";
 
+/// The texts that a header holds beside its arrays.
+pub type Notes = HashMap<String, String>;
+
 pub fn read(path: &Path) -> Result<NamedTensors> {
+    read_with_notes(path).map(|(arrays, _)| arrays)
+}
+
+pub fn read_with_notes(path: &Path) -> Result<(NamedTensors, Notes)> {
     let file = MappedFile::open(path)?;
     let (header_length, header) = SafeTensors::read_metadata(file.bytes())
         .map_err(|cause| error!(Syntax, "{} is not a readable .safetensors file: {cause}", path.display()))?;
@@ -49,10 +57,14 @@ pub fn read(path: &Path) -> Result<NamedTensors> {
         let array = tensor(info).map_err(|error| error.context(format_args!("{}: `{name}`", path.display())))?;
         arrays.insert(name, array);
     }
-    Ok(arrays)
+    Ok((arrays, header.metadata().clone().unwrap_or_default()))
 }
 
 pub fn write(arrays: &NamedTensors, path: &Path) -> Result<()> {
+    write_with_notes(arrays, None, path)
+}
+
+pub fn write_with_notes(arrays: &NamedTensors, notes: Option<Notes>, path: &Path) -> Result<()> {
     let is_writable = !arrays.contains_key(RESERVED_NAME);
     ensure!(is_writable, Input, "cannot write {}: no array in it can be named `{RESERVED_NAME}`", path.display());
     // The widest elements go first, so that all are aligned.
@@ -67,7 +79,7 @@ pub fn write(arrays: &NamedTensors, path: &Path) -> Result<()> {
             entries.push((name.to_string(), TensorInfo { dtype: *dtype, shape: array.shape().into(), data_offsets }));
             end = data_offsets.1;
         }
-        let mut header = serde_json::to_vec(&Metadata::new(None, entries).map_err(io::Error::other)?)?;
+        let mut header = serde_json::to_vec(&Metadata::new(notes, entries).map_err(io::Error::other)?)?;
         header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
