@@ -1,5 +1,6 @@
 //! Runs a program on its ranks: threads of this process, or MPI processes with one rank each.
 
+mod blocks;
 mod common;
 mod cores;
 mod launch;
