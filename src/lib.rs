@@ -58,7 +58,9 @@ pub use self::options::{DeviceKind, EngineKind, Options};
 pub use self::program::Program;
 pub use self::report::{Collective, Format, Stats};
 pub use self::search::{Contender, Search};
-pub use self::training::{Adam, Optimizer, Sgd, Trainer};
+pub use self::training::{
+    Adam, Checkpoints, Decay, Examples, Loss, LossKind, Optimizer, Recipe, Schedule, Sgd, Step, Trainer, Training,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -59,7 +59,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
 }
 
 /// The floating-point parameters that the patterns name, in their own order.
-fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
+pub fn chosen(function: &Function, patterns: &[String]) -> Result<Vec<Value>> {
     ensure!(!patterns.is_empty(), Invalid, "`grad` needs `--wrt`: the arguments and weights to differentiate by");
     let params: Vec<Value> = function.params().iter().map(|param| param.value).collect();
     let names: Vec<&str> = params.iter().map(|&param| &*function.value(param).name).collect();

@@ -54,7 +54,7 @@ impl Adam {
     fn update(
         &self,
         update: &mut Update<'_>,
-        Trained { param, gradient }: Trained,
+        Trained { param, gradient, decays }: Trained,
         corrections: [Value; 2],
     ) -> Result<()> {
         let b = update.towards(param);
@@ -71,8 +71,10 @@ impl Adam {
         let (first, second) = (running_mean(0, "m", gradient)?, running_mean(1, "v", square)?);
         let b = update.towards(param);
         let spread = b.sqrt(second).and_then(|root| b.add(root, self.epsilon))?;
-        let change = b.div(first, spread).and_then(|direction| b.mul(direction, self.learning_rate))?;
-        let decayed = b.widened(param).and_then(|wide| b.mul(wide, 1.0 - self.learning_rate * self.weight_decay))?;
+        let change = b.div(first, spread).and_then(|direction| update.times_learning_rate(direction))?;
+        let wide = update.builder.widened(param)?;
+        let decayed = if decays { update.decayed(wide, self.weight_decay)? } else { wide };
+        let b = &mut update.builder;
         let next = b.sub(decayed, change).and_then(|next| b.cast(next, b.element(param)))?;
         update.replace(param, next).map(drop)
     }

@@ -1,134 +1,27 @@
-//! Training: an optimiser as part of the program, and state that stays on its ranks between steps.
+//! Training: a loss and an optimiser as parts of the program, and a run of steps with its checkpoints.
 
 mod adam;
+mod checkpoints;
+mod clipping;
+mod examples;
+mod loss;
 mod optimizer;
+mod precision;
+mod recipe;
+mod run;
+mod schedule;
 mod sgd;
-
-use irc_dialects::internal::*;
-use irc_dialects::interp::Sizes;
-use irc_dialects::ir::OutputRole;
-use irc_dialects::shape::{Bindings, Dim};
-use irc_dialects::{Quoted, Result, ensure, error};
+mod trainer;
 
 pub use self::adam::Adam;
 pub(crate) use self::adam::STEPS;
+pub use self::checkpoints::Checkpoints;
+pub use self::examples::Examples;
+pub use self::loss::{Loss, LossKind};
 pub use self::optimizer::Optimizer;
+pub use self::recipe::Recipe;
+pub(crate) use self::recipe::{StepProgram, sizes_given_by};
+pub use self::run::{Step, Training};
+pub use self::schedule::{Decay, Schedule};
 pub use self::sgd::Sgd;
-use crate::{Arrays, Executable};
-use irc_runtime::ranks::Sharded;
-use rustc_hash::FxHashMap;
-
-/// Runs a program step after step, with each result `next_NAME` as the next step's argument `NAME`.
-///
-/// That state is cut into blocks once, and then stays on its ranks, where compiled code updates it in place. It
-/// may be trained weights, or a model's cache. State may also change its shape in each step, but is then made anew.
-pub struct Trainer {
-    executable: Executable,
-    /// The state that the next step's sizes say how to cut: all of it at first, and later what changes its shape.
-    uncut: Arrays,
-    /// For each argument that is state, the position of its next value among the results.
-    successors: Vec<Option<usize>>,
-    /// After the first step, the blocks of the rest.
-    blocks: Vec<Option<Sharded>>,
-    /// The global shape of each argument.
-    shapes: Vec<Sizes>,
-    /// The sizes in the last step.
-    bindings: Bindings,
-    is_lost: bool,
-}
-
-const LOST: &str = "a step failed after it had begun to update the state; start a new trainer from a saved one";
-
-impl Trainer {
-    /// Starts from `state`, which holds an array for some arguments that have a `next_` result.
-    pub fn new(executable: Executable, state: Arrays) -> Result<Self> {
-        let function = &*executable.function;
-        let mut successors = vec![None; function.arguments().count()];
-        let arguments: FxHashMap<&str, _> = function
-            .arguments()
-            .enumerate()
-            .map(|(at, param)| (&*function.value(param.value).name, (at, param)))
-            .collect();
-        let replacements: FxHashMap<_, _> = function.replaced_arguments().into_iter().collect();
-        for (name, _) in state.iter() {
-            let &(position, param) =
-                arguments.get(name).ok_or_else(|| error!(Input, "the program has no argument `{name}`"))?;
-            let next = OutputRole::Replaces(name.into()).result_name();
-            let &successor =
-                replacements.get(&param.value).ok_or_else(|| error!(Input, "the program has no result `{next}`"))?;
-            let output = &function.outputs()[successor];
-            let (before, after) = (function.global_type(param), function.output_type(output));
-            let may_be_equal = |(a, b): (&Dim, &Dim)| a == b || a.as_constant().is_none() || b.as_constant().is_none();
-            let is_resized = before.shape != after.shape
-                && (before.element, before.rank()) == (after.element, after.rank())
-                && before.shape.iter().zip(&after.shape).all(may_be_equal);
-            ensure!(
-                before == after || is_resized,
-                Invalid,
-                "%{} is {before}, but %{} is {after}",
-                Quoted(name),
-                Quoted(&next)
-            );
-            successors[position] = Some(successor);
-        }
-        let (blocks, shapes) = (vec![None; successors.len()], vec![Sizes::new(); successors.len()]);
-        Ok(Self { executable, uncut: state, successors, blocks, shapes, bindings: Bindings::default(), is_lost: false })
-    }
-
-    /// One step on the arguments that are not state. It gives the results that are not state.
-    ///
-    /// A step that fails leaves the state as it was, unless it had begun to update it. Then the state is lost, and
-    /// every later call is an error.
-    pub fn step(&mut self, inputs: &Arrays) -> Result<Arrays> {
-        ensure!(!self.is_lost, Run, "{LOST}");
-        let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
-        let mut all = self.uncut.clone();
-        all.0.extend(inputs.0.clone());
-        for (param, _) in function.arguments().zip(&self.successors).filter(|pair| pair.1.is_some()) {
-            let name = &function.value(param.value).name;
-            ensure!(!inputs.0.contains_key(&**name), Input, "%{} is state, so a step does not take it", Quoted(name));
-        }
-        let given = self.executable.arguments(&all, |position| self.blocks[position].is_none())?;
-        let positions = (0..self.blocks.len()).filter(|&position| self.blocks[position].is_none());
-        let given: Vec<_> = positions.zip(given).collect();
-        given.iter().for_each(|(position, array)| self.shapes[*position] = array.shape().into());
-        let bindings = self.executable.bindings(self.shapes.iter().map(|shape| &shape[..]))?;
-        let scattered = given.iter().map(|(position, array)| ranks.scatter(*position, array, &bindings));
-        let scattered = scattered.collect::<Result<Vec<_>>>()?;
-        given.iter().zip(scattered).for_each(|((position, _), blocks)| self.blocks[*position] = Some(blocks));
-
-        let outputs = ranks.run_sharded(&bindings, &mut self.blocks);
-        given.iter().for_each(|(position, _)| self.blocks[*position] = None);
-        self.is_lost = self.blocks.iter().flatten().count() + given.len() < self.blocks.len();
-        let outputs = outputs.map_err(|error| self.executable.source.locate(error))?;
-        let reported =
-            function.outputs().iter().enumerate().filter(|(position, _)| !self.successors.contains(&Some(*position)));
-        let results =
-            reported.map(|(position, output)| Ok((&*output.name, ranks.gather(&outputs[position], &bindings)?)));
-        let results = results.collect::<Result<Arrays>>()?;
-        let (mut blocks, mut uncut) = (vec![None; self.blocks.len()], Arrays::default());
-        for (position, param) in function.arguments().enumerate() {
-            let Some(successor) = self.successors[position] else { continue };
-            if function.global_type(param).shape == function.output_type(&function.outputs()[successor]).shape {
-                blocks[position] = Some(outputs[successor].clone());
-            } else {
-                uncut.insert(&*function.value(param.value).name, ranks.gather(&outputs[successor], &bindings)?);
-            }
-        }
-        (self.blocks, self.uncut, self.bindings, self.is_lost) = (blocks, uncut, bindings, false);
-        Ok(results)
-    }
-
-    /// The state as global arrays, to save or to start another trainer from. Later steps do not change them.
-    pub fn state(&self) -> Result<Arrays> {
-        ensure!(!self.is_lost, Run, "{LOST}");
-        let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
-        let mut state = self.uncut.clone();
-        for (param, blocks) in function.arguments().zip(&self.blocks) {
-            if let Some(blocks) = blocks {
-                state.insert(&*function.value(param.value).name, ranks.gather(blocks, &self.bindings)?);
-            }
-        }
-        Ok(state)
-    }
-}
+pub use self::trainer::Trainer;

@@ -2,13 +2,16 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::{Tensor, array};
-use irc_dialects::ir::{Builder, Function, Origin, OutputRole, Value};
+use irc_dialects::ir::{Builder, ElementType, Function, Origin, OutputRole, Type, Value};
 use irc_dialects::{Quoted, Result, ensure, error};
 use irc_formats::plan::StatePins;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::clipping::clip_gradients;
 use super::{Adam, Sgd};
 use crate::{Arrays, Program};
+
+pub(super) const LEARNING_RATE: &str = "optimizer.learning_rate";
 
 /// How a step changes the parameters.
 #[derive(Clone, Debug)]
@@ -31,8 +34,24 @@ impl Optimizer {
         }
     }
 
+    pub(crate) fn learning_rate(&self) -> f64 {
+        match self {
+            Self::Adam(adam) => adam.learning_rate,
+            Self::Sgd(sgd) => sgd.learning_rate,
+        }
+    }
+
     /// The function with each gradient replaced by its parameter's next value. A trained weight becomes an argument.
     pub(crate) fn appended_to(&self, function: &Function, pins: &StatePins) -> Result<Function> {
+        self.appended_with(function, pins, &Refinements::default())
+    }
+
+    pub(super) fn appended_with(
+        &self,
+        function: &Function,
+        pins: &StatePins,
+        refinements: &Refinements,
+    ) -> Result<Function> {
         ensure!(!function.is_partitioned(), Invalid, "an optimiser must be added before `partition`");
         let gradients: FxHashMap<Value, usize> = function.returned_gradients().into_iter().collect();
         ensure!(!gradients.is_empty(), Invalid, "the program returns no gradient; run the `grad` pass first");
@@ -40,13 +59,22 @@ impl Optimizer {
         for param in step.params_mut() {
             if let Some(&position) = gradients.get(&param.value) {
                 param.weight = None;
-                trained.push(Trained { param: param.value, gradient: function.outputs()[position].value });
+                let decays = !refinements.undecayed.contains(&*function.value(param.value).name);
+                trained.push(Trained { param: param.value, gradient: function.outputs()[position].value, decays });
             }
         }
         let replaced: FxHashSet<usize> = gradients.into_values().collect();
         let outputs = std::mem::take(step.outputs_mut()).into_iter().enumerate();
         *step.outputs_mut() = outputs.filter(|(at, _)| !replaced.contains(at)).map(|(_, output)| output).collect();
-        let mut update = Update { builder: Builder::resume(step), pins, operation: "" };
+        let mut builder = Builder::resume(step);
+        if let Some(limit) = refinements.clip_norm {
+            clip_gradients(&mut builder, &mut trained, limit)?;
+        }
+        let learning_rate = match refinements.takes_learning_rate {
+            true => LearningRate::Argument(builder.argument(LEARNING_RATE, Type::scalar(ElementType::F64))?),
+            false => LearningRate::Fixed(self.learning_rate()),
+        };
+        let mut update = Update { builder, pins, operation: "", learning_rate };
         match self {
             Self::Adam(adam) => adam.update_all(&mut update, &trained)?,
             Self::Sgd(sgd) => sgd.update_all(&mut update, &trained)?,
@@ -56,10 +84,21 @@ impl Optimizer {
     }
 }
 
+/// What a training run adds to the plain update.
+#[derive(Default)]
+pub(super) struct Refinements {
+    /// Whether the rate is the argument [`LEARNING_RATE`], so that it can follow any schedule.
+    pub takes_learning_rate: bool,
+    pub clip_norm: Option<f64>,
+    /// The parameters that have no weight decay.
+    pub undecayed: FxHashSet<String>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Trained {
     pub param: Value,
     pub gradient: Value,
+    pub decays: bool,
 }
 
 /// Builds the next values of arguments.
@@ -68,9 +107,38 @@ pub(super) struct Update<'a> {
     pins: &'a StatePins,
     /// What errors and profiles call its operations.
     pub operation: &'static str,
+    learning_rate: LearningRate,
+}
+
+#[derive(Clone, Copy)]
+enum LearningRate {
+    Fixed(f64),
+    Argument(Value),
 }
 
 impl Update<'_> {
+    /// A step's direction times the learning rate.
+    pub fn times_learning_rate(&mut self, direction: Value) -> Result<Value> {
+        let b = &mut self.builder;
+        match self.learning_rate {
+            LearningRate::Fixed(rate) => b.mul(direction, rate),
+            LearningRate::Argument(rate) => b.cast(rate, b.element(direction)).and_then(|rate| b.mul(direction, rate)),
+        }
+    }
+
+    /// A parameter after decoupled weight decay.
+    pub fn decayed(&mut self, param: Value, weight_decay: f64) -> Result<Value> {
+        let b = &mut self.builder;
+        match self.learning_rate {
+            LearningRate::Fixed(rate) => b.mul(param, 1.0 - rate * weight_decay),
+            LearningRate::Argument(_) if weight_decay == 0.0 => Ok(param),
+            LearningRate::Argument(rate) => {
+                let kept = b.mul(rate, weight_decay).and_then(|lost| b.sub(1, lost))?;
+                b.cast(kept, b.element(param)).and_then(|kept| b.mul(param, kept))
+            }
+        }
+    }
+
     fn next_name(&self, argument: Value) -> String {
         OutputRole::Replaces(self.builder.function().value(argument).name.clone()).result_name()
     }

@@ -27,10 +27,10 @@ impl Sgd {
     pub(super) fn update_all(&self, update: &mut Update<'_>, trained: &[Trained]) -> Result<()> {
         ensure!((0.0..1.0).contains(&self.momentum), Invalid, "the momentum must be from 0 to below 1");
         update.operation = "sgd";
-        for &Trained { param, gradient } in trained {
+        for &Trained { param, gradient, decays } in trained {
             let b = update.towards(param);
             let (wide, mut direction) = (b.widened(param)?, b.widened(gradient)?);
-            if self.weight_decay != 0.0 {
+            if decays && self.weight_decay != 0.0 {
                 direction = b.mul(wide, self.weight_decay).and_then(|decay| b.add(direction, decay))?;
             }
             if self.momentum != 0.0 {
@@ -39,8 +39,9 @@ impl Sgd {
                 let next = b.mul(velocity, self.momentum).and_then(|kept| b.add(kept, direction))?;
                 direction = update.replace(velocity, next)?;
             }
-            let b = update.towards(param);
-            let change = b.mul(direction, self.learning_rate)?;
+            update.towards(param);
+            let change = update.times_learning_rate(direction)?;
+            let b = &mut update.builder;
             let next = b.sub(wide, change).and_then(|next| b.cast(next, b.element(param)))?;
             update.replace(param, next)?;
         }
