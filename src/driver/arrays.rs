@@ -99,7 +99,7 @@ impl Given {
     }
 }
 
-fn listed(arrays: &Arrays) -> String {
+pub fn listed(arrays: &Arrays) -> String {
     let mut names: Vec<String> = arrays.iter().take(MOST_NAMED).map(|(name, _)| format!("`{name}`")).collect();
     if arrays.0.len() > MOST_NAMED {
         names.push(format!("and {} more", arrays.0.len() - MOST_NAMED));

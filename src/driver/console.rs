@@ -53,6 +53,16 @@ impl Console {
         result
     }
 
+    /// From now on the bar counts steps of like length, of which some are done, and says how long the rest will take.
+    pub fn count(&self, done: u64, all: u64) {
+        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {msg} ({eta} left)").expect("a valid template");
+        self.bar.set_style(style);
+        self.bar.set_message("");
+        self.bar.set_length(all);
+        self.bar.set_position(done);
+        self.bar.reset_eta();
+    }
+
     /// Shows the next stage of work whose length is not known.
     pub fn go_on(&self, what: &str) {
         self.expect(1);

@@ -45,7 +45,8 @@ pub fn run_with(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn dispatch(cli: Cli, console: &Console) -> Result<()> {
-    if matches!(cli.command, Some(Command::Run(_) | Command::Check(_) | Command::Bench(_))) && ranks::is_launched() {
+    let runs = matches!(cli.command, Some(Command::Run(_) | Command::Check(_) | Command::Bench(_) | Command::Train(_)));
+    if runs && ranks::is_launched() {
         compile_on_own_cores()?;
     }
     match cli.command {
@@ -54,7 +55,7 @@ fn dispatch(cli: Cli, console: &Console) -> Result<()> {
         Some(Command::Check(arguments)) => run::check(&arguments, console),
         Some(Command::Bench(arguments)) => bench::command(&arguments, console),
         Some(Command::Build(arguments)) => build::command(&arguments, console),
-        Some(Command::Train(arguments)) => train::command(&arguments, console),
+        Some(Command::Train(arguments)) => train::command(arguments, console),
         Some(Command::Explain(arguments)) => emit::explain(&arguments, console),
         Some(Command::Plan(arguments)) => plan::command(&arguments, console),
         Some(Command::Calibrate(arguments)) => calibrate::command(&arguments, console),
