@@ -115,4 +115,53 @@ impl Emitter {
         let small = self.scaled_erfc(x).and_then(|scaled| self.mul(scaled, decay))?;
         self.select(is_small, small, direct)
     }
+
+    /// The sum of `(q + k)^-s` over all whole `k` from 0, by the formula of Euler and Maclaurin.
+    pub fn hurwitz_zeta(&mut self, s: Value, q: Value) -> Result<Value> {
+        let (exponent, far, above_one) = (self.neg(s)?, self.add(q, SHIFT)?, self.sub(s, 1)?);
+        let mut rest = self.div(far, above_one).and_then(|integral| self.add(integral, 0.5))?;
+        let (mut term, square) = (self.div(s, far)?, self.square(far)?);
+        let mut factorial = 1.0;
+        for (k, number) in (1..).map(|at| f64::from(2 * at)).zip(BERNOULLI) {
+            factorial *= k * (k - 1.0);
+            rest = self.mul(term, number / factorial).and_then(|correction| self.add(rest, correction))?;
+            let (first, second) = (self.add(s, k - 1.0)?, self.add(s, k)?);
+            term = self.mul(first, second).and_then(|both| self.div(both, square)).and_then(|by| self.mul(term, by))?;
+        }
+        let mut sum = self.pow(far, exponent).and_then(|last| self.mul(last, rest))?;
+        for step in (0..SHIFT).rev() {
+            sum = self.add(q, step).and_then(|base| self.pow(base, exponent)).and_then(|term| self.add(sum, term))?;
+        }
+        // At a pole in `q`, only an even power has one limit from both sides.
+        let (whole, is_left) = (self.floor(q)?, self.less_equal(q, 0)?);
+        let is_pole = self.equal(whole, q).and_then(|is_whole| self.and(is_whole, is_left))?;
+        let is_odd = self.rem(s, 2).and_then(|rest| self.not_equal(rest, 0))?;
+        let (has_no_limit, diverges) = (self.and(is_pole, is_odd)?, self.less(s, 1)?);
+        let sum = self.or(has_no_limit, diverges).and_then(|is_undefined| self.select(is_undefined, f64::NAN, sum))?;
+        self.equal(s, 1).and_then(|is_harmonic| self.select(is_harmonic, f64::INFINITY, sum))
+    }
+
+    /// `exp(-|x|) * I1(x)`, by its power series, and far out by Hankel's expansion.
+    pub fn scaled_bessel_i1(&mut self, x: Value) -> Result<Value> {
+        const FAR: f64 = 20.0;
+        let size = self.abs(x)?;
+        let (near, far) = (self.clamp(x, -FAR, FAR)?, self.maximum(size, FAR)?);
+        let (square, inverse) = (self.square(near)?, self.div(1, far)?);
+        let series = self.nested_series(square, 36, |k| 0.25 / (k * (k + 1.0)))?;
+        let decay = self.neg(size).and_then(|exponent| self.exp(exponent))?;
+        let near = self.mul(near, 0.5).and_then(|half| self.mul(half, series)).and_then(|sum| self.mul(sum, decay))?;
+        let expansion = self.nested_series(inverse, 24, |k| ((2.0 * k - 1.0).powi(2) - 4.0) / (8.0 * k))?;
+        let far = self.mul(far, TAU).and_then(|turns| self.rsqrt(turns)).and_then(|root| self.mul(root, expansion))?;
+        let (is_far, far) = (self.greater(size, FAR)?, self.sign(x).and_then(|sign| self.mul(sign, far))?);
+        self.select(is_far, far, near)
+    }
+
+    /// `1 + ratio(1) * x * (1 + ratio(2) * x * (...))`.
+    fn nested_series(&mut self, x: Value, terms: i32, ratio: fn(f64) -> f64) -> Result<Value> {
+        let mut sum = self.scalar(1, F64)?;
+        for k in (1..=terms).rev() {
+            sum = self.mul(sum, x).and_then(|product| self.affine(product, ratio(k.into()), 1))?;
+        }
+        Ok(sum)
+    }
 }

@@ -17,7 +17,7 @@ use crate::Arrays;
 use irc_formats::files::{folder_of, is_stream, read_text, write_whole};
 use irc_formats::kind::is_artefact;
 use irc_formats::mapped::{MappedFile, place_weights, stored_tensor, write_padded};
-use irc_formats::{onnx, paddle};
+use irc_formats::{onnx, paddle, stablehlo};
 
 /// A weight of at most this many elements, with no file of its own, is saved in the text.
 const INLINE_ELEMENTS: usize = 64;
@@ -28,8 +28,13 @@ impl Program {
         Self::from_text("<text>", text.to_owned(), Path::new("."))
     }
 
-    /// Reads an ONNX model (`.onnx`), a Paddle program (`.json`), or else the text format. Weights are mapped, so
-    /// their files must not change while the program, or anything made from it, lives.
+    /// Reads StableHLO, in MLIR's short or generic syntax, with its `sdy` shardings as pins.
+    pub fn parse_stablehlo(text: &str) -> Result<Self> {
+        Self::from_stablehlo("<text>", text.to_owned(), &[])
+    }
+
+    /// Reads an ONNX model (`.onnx`), a Paddle program (`.json`), StableHLO (`.mlir`), or else the text format. Weights
+    /// are mapped, so their files must not change while the program, or anything made from it, lives.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_for(path, &Arrays::default())
     }
@@ -53,6 +58,9 @@ impl Program {
         let function = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "onnx" => return Self::from_onnx(path, inputs, sizes),
             Some(extension) if extension == "json" => paddle::read(path, sizes)?,
+            Some(extension) if extension == "mlir" || extension == "mlirbc" => {
+                return Self::from_stablehlo(&path.to_string_lossy(), stablehlo::read_text(path)?, sizes);
+            }
             _ => return Self::from_text(&path.to_string_lossy(), read_text(path)?, folder_of(path)),
         };
         Ok(Self::new(function, Source::default()))
@@ -62,6 +70,11 @@ impl Program {
         let onnx::Imported { function, absorbed } = onnx::read(path, &inputs.0, sizes)?;
         let specialised = absorbed.into_iter().map(|name| (name.clone(), inputs.0[&name].clone())).collect();
         Ok(Self::new(function, Source { specialised, ..Source::default() }))
+    }
+
+    fn from_stablehlo(file: &str, source: String, sizes: &[(&str, usize)]) -> Result<Self> {
+        let function = stablehlo::parse(&source, file, sizes)?;
+        Ok(Self::new(function, Source { text: Some(Arc::new((file.to_owned(), source))), ..Source::default() }))
     }
 
     pub(crate) fn from_text(file: &str, source: String, folder: &Path) -> Result<Self> {
