@@ -26,6 +26,7 @@ from .options import Options
 from .program import Program, load, parse
 from .records import Check, CheckedStage, Contender, Factor, KernelProfile, Layout, Search, Type
 from .session import Session
+from .training import Checkpoints, Schedule, Step, Training
 
 if TYPE_CHECKING:
     from .torch import from_torch as from_torch
@@ -46,6 +47,7 @@ __all__ = [
     "Array",
     "Check",
     "CheckedStage",
+    "Checkpoints",
     "Contender",
     "Error",
     "Executable",
@@ -61,9 +63,12 @@ __all__ = [
     "Place",
     "Program",
     "RunError",
+    "Schedule",
     "Search",
     "Session",
     "Sgd",
+    "Step",
+    "Training",
     "Type",
     "UnsupportedError",
     "load",

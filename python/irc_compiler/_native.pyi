@@ -3,14 +3,17 @@ from os import PathLike
 from typing import Any, Final, Self, TypeAlias, final
 
 from .optimizers import Optimizer
+from .training import Checkpoints, Schedule
 
 __all__ = [
     "VERSION",
     "Array",
+    "Examples",
     "Executable",
     "Options",
     "Program",
     "Session",
+    "Training",
     "command",
     "render_snapshot",
     "read_torch",
@@ -23,6 +26,7 @@ _Inputs: TypeAlias = dict[str, object]
 _Outputs: TypeAlias = list[tuple[str, Array]]
 _Layout: TypeAlias = tuple[list[tuple[str, int]], list[list[tuple[str, list[str]]]], list[str], list[list[str]]]
 _Type: TypeAlias = tuple[str, list[str], _Layout | None, str]
+_Step: TypeAlias = tuple[int, float, float, list[tuple[str, float]]]
 
 VERSION: Final[str]
 
@@ -86,6 +90,7 @@ class Program:
     def assume(self, constraint: str) -> Program: ...
     def with_weights(self, weights: _Inputs) -> Program: ...
     def with_state(self, pairs: Sequence[tuple[str, str]]) -> Program: ...
+    def with_loss(self, name: str, prediction: str | None, labels: str, ignored_label: int) -> Program: ...
     def with_optimizer(self, optimizer: Optimizer, initial: _Inputs) -> tuple[Program, _Outputs]: ...
     def search_plan(
         self, options: Options, progress: Callable[[str], object] | None
@@ -121,3 +126,27 @@ class Session:
     def __new__(cls, executable: Executable, state: _Inputs) -> Self: ...
     def step(self, inputs: _Inputs) -> _Outputs: ...
     def state(self) -> _Outputs: ...
+
+@final
+class Examples:
+    def __new__(cls, arrays: _Inputs, batch_size: int, seed: int | None) -> Self: ...
+
+@final
+class Training:
+    def __new__(
+        cls,
+        model: Program,
+        initial: _Inputs,
+        schedule: Schedule,
+        clip_norm: float | None,
+        no_weight_decay: Sequence[str],
+        bf16: bool,
+        checkpoints: Checkpoints | None,
+        options: Options,
+    ) -> Self: ...
+    def steps_taken(self) -> int: ...
+    def step(self, batch: _Inputs) -> _Step: ...
+    def step_through(self, examples: Examples) -> _Step: ...
+    def save(self) -> None: ...
+    def weights(self) -> _Outputs: ...
+    def write_weights(self, path: _Path) -> None: ...

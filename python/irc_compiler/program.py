@@ -97,6 +97,20 @@ class Program:
         """Says which result replaces each of these arguments in a `Session`, and calls it `next_ARGUMENT`."""
         return Program(self._native.with_state(list(results.items())))
 
+    def with_loss(
+        self,
+        loss: Literal["cross-entropy", "next-token", "mse"],
+        *,
+        prediction: str | None = None,
+        labels: str = "labels",
+        ignored_label: int = -100,
+    ) -> "Program":
+        """The program with a new first result, `loss`, which judges the result `prediction`, or else the first.
+
+        The argument `labels` is added unless the program has it, so attach the loss before a plan that names it.
+        """
+        return Program(self._native.with_loss(loss, prediction, labels, ignored_label))
+
     def with_optimizer(self, optimizer: Optimizer, initial: Inputs | None = None) -> tuple["Program", Outputs]:
         """A whole training step for a program that has been through `grad`, and the state to start a `Session` from.
 

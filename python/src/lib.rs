@@ -12,6 +12,7 @@ mod session;
 mod signals;
 mod strided;
 mod torch;
+mod training;
 mod types;
 
 #[pyo3::pymodule]
@@ -30,6 +31,8 @@ mod _native {
     use crate::session::Session;
     #[pymodule_export]
     use crate::torch::{read_torch, torch_refusals, translates_torch};
+    #[pymodule_export]
+    use crate::training::{Examples, Training};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

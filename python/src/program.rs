@@ -59,6 +59,22 @@ impl Program {
         released(py, || self.0.with_state(&pairs)).map(Self)
     }
 
+    fn with_loss(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        prediction: Option<String>,
+        labels: String,
+        ignored_label: i64,
+    ) -> PyResult<Self> {
+        let attach = || {
+            let mut loss = irc::Loss::named(name)?;
+            (loss.prediction, loss.labels, loss.ignored_label) = (prediction, labels, ignored_label);
+            self.0.with_loss(&loss)
+        };
+        released(py, attach).map(Self)
+    }
+
     fn with_optimizer(&self, py: Python<'_>, optimizer: Optimizer, initial: Inputs) -> PyResult<(Self, Outputs)> {
         let optimizer = optimizer.try_into()?;
         released(py, || {

@@ -11,19 +11,17 @@ use crate::call::{released, released_until};
 use crate::executable::Executable;
 
 /// A step that is stopped halfway may cost the state, so the first Ctrl-C lets it finish.
-const INTERRUPTS_TO_STOP_A_STEP: usize = 2;
+pub const INTERRUPTS_TO_STOP_A_STEP: usize = 2;
 
 #[pyclass(frozen, module = "irc_compiler._native")]
 pub struct Session(Mutex<Trainer>);
 
-impl Session {
-    /// It does not wait: the holder may be this very thread, under a signal handler.
-    fn lock(&self) -> irc::Result<MutexGuard<'_, Trainer>> {
-        self.0.try_lock().map_err(|failure| match failure {
-            TryLockError::WouldBlock => error!(Run, "the session is in a step; give each thread a session of its own"),
-            TryLockError::Poisoned(_) => error!(Run, "the session lost its state to an internal error"),
-        })
-    }
+/// It does not wait: the holder may be this very thread, under a signal handler.
+pub fn exclusive<T>(state: &Mutex<T>) -> irc::Result<MutexGuard<'_, T>> {
+    state.try_lock().map_err(|failure| match failure {
+        TryLockError::WouldBlock => error!(Run, "the session is in a step; give each thread a session of its own"),
+        TryLockError::Poisoned(_) => error!(Run, "the session lost its state to an internal error"),
+    })
 }
 
 #[pymethods]
@@ -34,10 +32,10 @@ impl Session {
     }
 
     fn step(&self, py: Python<'_>, inputs: Inputs) -> PyResult<Outputs> {
-        released_until(py, INTERRUPTS_TO_STOP_A_STEP, || outputs(self.lock()?.step(&inputs.0)?))
+        released_until(py, INTERRUPTS_TO_STOP_A_STEP, || outputs(exclusive(&self.0)?.step(&inputs.0)?))
     }
 
     fn state(&self, py: Python<'_>) -> PyResult<Outputs> {
-        released(py, || outputs(self.lock()?.state()?))
+        released(py, || outputs(exclusive(&self.0)?.state()?))
     }
 }

@@ -1,10 +1,13 @@
 //! A training run.
 
+use std::path::Path;
+
 use irc_dialects::dist::stretch_of;
 use irc_dialects::interp::{Tensor, array};
 use irc_dialects::shape::Bindings;
 use irc_dialects::{Error, Quoted, Result, ensure, error};
 use irc_formats::checkpoint::{Checkpoint, Position, Region};
+use irc_formats::kind::FileKind;
 use rustc_hash::FxHashSet;
 
 use super::checkpoints::check_fit;
@@ -153,6 +156,21 @@ impl Training {
             weights.insert(argument.name, self.trainer.ranks().gather(blocks, &Bindings::default())?);
         }
         Ok(weights)
+    }
+
+    /// Writes [`Self::weights`] as one safetensors file, or as NumPy's if the name ends in `.npz`. Of several
+    /// processes, the first writes it.
+    pub fn write_weights(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, weights, ranks) = (path.as_ref(), self.weights()?, self.trainer.ranks());
+        ranks.agree(match FileKind::named_by(path) {
+            _ if !ranks.is_first_process() => Ok(()),
+            Some(FileKind::Npz) => weights.write_npz(path),
+            None | Some(FileKind::Safetensors) => weights.write_safetensors(path),
+            Some(other) => {
+                let (name, other) = (path.display(), other.description());
+                Err(error!(Input, "the name {name} is that of {other}; end it in .safetensors or .npz"))
+            }
+        })
     }
 
     /// A gradient can spoil the weights in a step whose loss is still finite. They must not replace good ones.

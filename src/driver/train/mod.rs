@@ -8,7 +8,6 @@ use std::path::Path;
 use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure};
 use irc_formats::files::{folder_of, is_stream};
 use irc_formats::kind::FileKind;
-use irc_runtime::ranks;
 use rustc_hash::FxHashSet;
 
 pub use self::arguments::TrainArguments;
@@ -83,13 +82,7 @@ pub fn command(mut arguments: TrainArguments, console: &Console) -> Result<()> {
     if recipe.checkpoints.is_some() {
         training.save()?;
     }
-    let Some(file) = &arguments.output else { return Ok(()) };
-    let weights = training.weights()?;
-    match FileKind::named_by(file) {
-        _ if !ranks::is_leader() => Ok(()),
-        Some(FileKind::Npz) => weights.write_npz(file),
-        _ => weights.write_safetensors(file),
-    }
+    arguments.output.as_ref().map_or(Ok(()), |file| training.write_weights(file))
 }
 
 /// A run must not find out at its end that it cannot write its weights.
