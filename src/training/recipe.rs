@@ -2,8 +2,9 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Function, OutputRole, Param, Weight};
+use irc_dialects::ir::{ElementType, Function, OutputRole, Param, Value, Weight};
 use irc_dialects::shape::{Bindings, Dim, Facts};
+use irc_dialects::tensor::BATCH_NORM;
 use irc_dialects::{Error, Quoted, Result, bail, did_you_mean, ensure, error};
 use irc_formats::arrays::converted;
 use irc_formats::checkpoint::Index;
@@ -130,22 +131,26 @@ fn with_initial_values(model: &Program, initial: &Arrays, stored: Option<&Index>
     sizes_given_by(&model.with_weights(&weights.collect())?, shape_of)
 }
 
-/// The parameters that the patterns match, less the arguments that have no value to start from: those are the data.
+/// The parameters that the patterns match. An argument with no value to start from is data, and so is left out. So are
+/// the running statistics of a batch norm, unless they are named in full.
 fn trained_params(
     function: &Function,
     patterns: &[String],
     is_started: impl Fn(&str) -> bool,
 ) -> Result<FxHashSet<String>> {
     ensure!(!patterns.is_empty(), Invalid, "training needs `--wrt`: the arguments and weights to train");
-    let arguments: FxHashSet<&str> = function.arguments().map(|param| &*function.value(param.value).name).collect();
-    let mut trained = FxHashSet::default();
+    let arguments: FxHashSet<Value> = function.arguments().map(|param| param.value).collect();
+    let mut statistics: FxHashSet<Value> = FxHashSet::default();
+    function.walk(|op| statistics.extend(op.operands.iter().skip(3).filter(|_| op.def == &BATCH_NORM)));
+    let (name, mut trained) = (|param: Value| &*function.value(param).name, FxHashSet::default());
     for pattern in patterns {
-        let matched = chosen(function, std::slice::from_ref(pattern))?;
-        let names = matched.iter().map(|&param| &*function.value(param).name);
-        let started: Vec<&str> = names.filter(|name| !arguments.contains(name) || is_started(name)).collect();
-        let first = Quoted(&function.value(matched[0]).name);
-        ensure!(!started.is_empty(), Input, "the argument %{first} has no initial value; give it with `--init`");
-        trained.extend(started.into_iter().map(String::from));
+        let mut matched = chosen(function, std::slice::from_ref(pattern))?;
+        let first = Quoted(name(matched[0]));
+        matched.retain(|&param| !arguments.contains(&param) || is_started(name(param)));
+        ensure!(!matched.is_empty(), Input, "the argument %{first} has no initial value; give it with `--init`");
+        matched.retain(|&param| !statistics.contains(&param) || pattern.ends_with(name(param)));
+        ensure!(!matched.is_empty(), Invalid, "`{pattern}` matches only running statistics, such as %{first}");
+        trained.extend(matched.into_iter().map(|param| name(param).to_owned()));
     }
     Ok(trained)
 }
