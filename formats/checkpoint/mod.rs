@@ -13,6 +13,8 @@ mod grid;
 mod index;
 mod rank_file;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 pub use self::folder::{Draft, Folder};
 pub use self::grid::{Grid, Region, Span};
