@@ -2,10 +2,13 @@
 //!
 //! `fused.ir` and `built.irc` were made from `source.ir` and `plan.toml`, and `frozen.toml` is the completed plan.
 //! A later folder holds only the files whose format has changed, made from the same source.
+//!
+//! `checkpoints` has format 1 of a checkpoint: two steps of Adam under `plan.toml`, with `--loss mse --batch 2` on
+//! `examples.npz`. `trained.npz` has PyTorch's weights after a third.
 
 use std::path::Path;
 
-use irc::{Arrays, Options, Program};
+use irc::{Arrays, Checkpoints, Examples, Loss, LossKind, Options, Program, Recipe, Training};
 
 use crate::support::assert_close;
 
@@ -33,4 +36,19 @@ fn stored_artefacts_give_their_stored_results() {
     for path in ["tests/stored/1/built.irc", "tests/stored/2/built.irc"] {
         assert_gives_stored_results(&irc::Executable::open(path, &Options::default()).unwrap(), path);
     }
+}
+
+#[test]
+fn a_stored_checkpoint_resumes() {
+    let model = Program::open("tests/stored/1/source.ir").unwrap();
+    let model = model.with_loss(&Loss::new(LossKind::MeanSquaredError)).unwrap();
+    let (mut checkpoints, mut recipe, mut options) =
+        (Checkpoints::new("tests/stored/2/checkpoints"), Recipe::default(), Options::default());
+    checkpoints.resume = true;
+    (recipe.checkpoints, options.wrt) = (Some(checkpoints), vec!["*".into()]);
+    let mut training = Training::new(&model, &recipe, &Arrays::default(), &options).unwrap();
+    let [examples, expected] =
+        ["examples", "trained"].map(|name| Arrays::read_npz(format!("tests/stored/2/{name}.npz")).unwrap());
+    assert_eq!(training.step_through(&mut Examples::new(examples, 2).unwrap()).unwrap().number, 3);
+    assert_close(&training.weights().unwrap(), &expected, "after a stored checkpoint");
 }
