@@ -190,6 +190,7 @@ internals! {
         field values, values_mut: Vec<ValueData>;
         field choices, choices_mut: Choices;
         field unkept, unkept_mut: Unkept;
+        field pipeline, pipeline_mut: Option<Arc<Pipeline>>;
         fn all_values(self: &Self) -> impl Iterator<Item = Value>;
         fn value(self: &Self, value: Value) -> &ValueData;
         fn value_mut(self: &mut Self, value: Value) -> &mut ValueData;
@@ -199,6 +200,7 @@ internals! {
         fn global_type<'a>(self: &'a Self, param: &'a Param) -> &'a Type;
         fn output_type<'a>(self: &'a Self, output: &'a Output) -> &'a Type;
         fn is_partitioned(self: &Self) -> bool;
+        fn is_staged(self: &Self) -> bool;
         fn defined_values(self: &Self) -> Vec<Value>;
         fn operand_types(self: &Self, op: &Op) -> SmallVec<[&Type; 4]>;
         fn for_each_dim_of(self: &Self, op: &Op, visit: impl FnMut(Dim));
@@ -223,6 +225,7 @@ internals! {
         field regions, regions_mut: Vec<Block>;
         field origin: Origin;
         fn for_each_use(self: &Self, visit: impl FnMut(Value));
+        fn for_each_use_mut(self: &mut Self, change: &impl Fn(&mut Value));
         fn defined_symbols(self: &Self) -> SmallVec<[Name; 4]>;
         fn new(
             def: &'static OpDef, operands: Values, results: Values, attrs: Attrs, regions: Vec<Block>, origin: Origin

@@ -121,7 +121,7 @@ impl Cluster {
 
     /// An error unless each axis of the mesh has links here.
     pub fn check(&self, mesh: Mesh) -> Result<()> {
-        let (file, ranks) = (&self.file, mesh.ranks() as i64);
+        let (file, ranks) = (&self.file, Mesh::world_size(&[mesh])? as i64);
         if let Some(Nodes { count, devices, are_threads, .. }) = self.nodes {
             let all = count * devices;
             ensure!(
@@ -133,7 +133,7 @@ impl Cluster {
         }
         for (at, &(_, size)) in mesh.axes().iter().enumerate() {
             let name = mesh.whole_name(at);
-            let is_known = size == 1 || self.axes.iter().any(|axis| axis.name == name);
+            let is_known = size == 1 || mesh.time() == Some(at) || self.axes.iter().any(|axis| axis.name == name);
             ensure!(is_known, Input, "{file} lacks the mesh axis `{name}`; add a table [axis.{name}], or [nodes]");
         }
         Ok(())
@@ -152,12 +152,27 @@ impl Cluster {
         tiers
     }
 
+    /// The link that a send between two ranks takes, along an axis if it is one between stages.
+    pub fn link_between(&self, ranks: [usize; 2], axis: Option<Name>) -> Option<Link> {
+        let stated = self.axes.iter().find(|stated| Some(stated.name) == axis).map(|stated| stated.link);
+        let of_nodes = self.nodes.map(|Nodes { devices, within, between, .. }| {
+            if ranks[0] as i64 / devices == ranks[1] as i64 / devices { within } else { between }
+        });
+        let slowest = || self.axes.iter().map(|axis| axis.link).min_by(|a, b| a.bandwidth.total_cmp(&b.bandwidth));
+        stated.or(of_nodes).or_else(slowest)
+    }
+
     fn tiers_of(&self, mesh: Mesh, axis: Axis) -> Vec<Tier> {
         let (name, ranks, stride) = (mesh.whole_name(axis), mesh.size(axis), mesh.stride(axis) as i64);
         if let Some(stated) = self.axes.iter().find(|stated| stated.name == name) {
             return vec![Tier { ranks, link: stated.link }];
         }
         let Some(Nodes { devices, within, between, .. }) = self.nodes else { return Vec::new() };
+        if mesh.chosen_ranks().is_some() {
+            let line = mesh.group(mesh.first_rank(), &[axis]);
+            let is_in_a_node = line.iter().all(|&rank| rank as i64 / devices == line[0] as i64 / devices);
+            return vec![Tier { ranks, link: if is_in_a_node { within } else { between } }];
+        }
         let (span, room) = (stride * ranks, devices / stride);
         // A line of ranks that straddles nodes unevenly is as slow as one that leaves its node at each step.
         let in_a_node = match () {

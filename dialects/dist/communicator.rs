@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::interp::{Tensor, byte_size, reserved};
 use crate::ir::{ElementType, Reducer};
-use crate::{Result, ensure};
+use crate::{Result, bail, ensure};
 
 /// The ranks that take part in a collective, as one of them sees them.
 #[derive(Clone, Debug)]
@@ -70,6 +70,17 @@ pub trait Communicator {
         sends: &[(usize, Tensor)],
         receives: &[(usize, usize)],
     ) -> Result<Vec<Tensor>>;
+
+    /// Hands an array to a rank, which may be this one, and goes on without waiting for it. No two messages of a run
+    /// between the same ranks have the same tag.
+    fn send(&self, _receiver: usize, _tag: u64, _array: &Tensor) -> Result<()> {
+        bail!(Unsupported, "these ranks cannot send values between stages")
+    }
+
+    /// Waits for the array that a rank sends with a tag. It keeps its shape.
+    fn receive(&self, _sender: usize, _tag: u64, _element: ElementType) -> Result<Tensor> {
+        bail!(Unsupported, "these ranks cannot send values between stages")
+    }
 }
 
 /// Ranges of these lengths, end to end from 0.

@@ -86,6 +86,19 @@ impl Layout {
         Self { dims: dims.collect(), partial: self.partial.clone(), mesh: self.mesh }
     }
 
+    /// The layout on a mesh that has at least its axes, in the same places.
+    #[must_use]
+    pub fn on(&self, mesh: Mesh) -> Self {
+        Self { mesh, ..self.clone() }
+    }
+
+    /// The layout in which an axis neither cuts a dim nor holds terms.
+    #[must_use]
+    pub fn without(&self, axis: Axis) -> Self {
+        let partial = self.partial.iter().copied().filter(|&(_, along)| along != axis);
+        self.split_only_by(|other| other != axis).with_partial(partial.collect())
+    }
+
     #[must_use]
     pub fn with_partial(&self, partial: Vec<(Reducer, Axis)>) -> Self {
         Self::new(self.mesh, self.dims.clone(), partial)
@@ -184,7 +197,7 @@ impl Layout {
                     _ => format!("{{{}}}", parts.iter().map(part).collect::<Vec<_>>().join(", ")),
                 },
             });
-            write!(f, "{} on {}", List(&dims.collect::<Vec<_>>()), self.mesh.name())?;
+            write!(f, "{} on {}", List(&dims.collect::<Vec<_>>()), self.mesh.reference())?;
             for run in self.partial.chunk_by(|a, b| a.0 == b.0) {
                 let axes: Vec<Axis> = run.iter().map(|&(_, axis)| axis).collect();
                 write!(f, " partial {}({})", run[0].0.name(), names(&axes).join(", "))?;

@@ -5,21 +5,48 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
-use crate::shape::{Bindings, Dim};
+use crate::shape::{Bindings, Dim, List};
 use crate::{Name, Result, did_you_mean, ensure, error};
 
 /// A position among a mesh's axes.
 pub type Axis = usize;
 
 /// A grid of ranks, numbered in row-major order.
+///
+/// The last axis may run in time: its positions are the micro-batches, which each rank takes one after another. In
+/// micro-batch `m`, the rank `r` counts as `r + m * ranks`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mesh(&'static Grid);
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Grid {
     name: Name,
     axes: Vec<(Name, i64)>,
     coords: Vec<Name>,
+    time: Option<Axis>,
+    placement: Placement,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Placement {
+    /// On the first ranks, with further copies of the mesh on any others.
+    Everywhere,
+    /// On these ranks, in row-major order.
+    Chosen(Vec<usize>),
+    /// On those ranks of a declared mesh that have one of some positions along an axis.
+    Stages(Axis, Vec<usize>),
+}
+
+impl Grid {
+    fn interned(self) -> Mesh {
+        static GRIDS: LazyLock<Mutex<FxHashSet<&'static Grid>>> = LazyLock::new(Mutex::default);
+        let mut grids = GRIDS.lock().unwrap_or_else(PoisonError::into_inner);
+        Mesh(grids.get(&self).copied().unwrap_or_else(|| {
+            let stored: &'static Grid = Box::leak(Box::new(self));
+            grids.insert(stored);
+            stored
+        }))
+    }
 }
 
 impl Mesh {
@@ -30,7 +57,6 @@ impl Mesh {
 
     /// The mesh at `position` among its function's. Coordinates of all but the first are written `coord(mesh.axis)`.
     pub fn new(name: &str, axes: &[(&str, i64)], position: usize) -> Result<Self> {
-        static GRIDS: LazyLock<Mutex<FxHashSet<&'static Grid>>> = LazyLock::new(Mutex::default);
         ensure!((1..=Self::MAX_AXES).contains(&axes.len()), Unsupported, "a mesh has 1 to {} axes", Self::MAX_AXES);
         for word in axes.iter().map(|axis| axis.0).chain([name]) {
             ensure!(
@@ -50,13 +76,107 @@ impl Mesh {
             name: name.into(),
             axes: axes.iter().map(|&(axis, size)| (axis.into(), size)).collect(),
             coords: axes.iter().map(|axis| coord(axis.0)).collect(),
+            time: None,
+            placement: Placement::Everywhere,
         };
-        let mut grids = GRIDS.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(Self(grids.get(&grid).copied().unwrap_or_else(|| {
-            let stored: &'static Grid = Box::leak(Box::new(grid));
-            grids.insert(stored);
-            stored
-        })))
+        Ok(grid.interned())
+    }
+
+    /// The mesh on some ranks of the world, which are given in row-major order.
+    pub fn on_ranks(self, ranks: &[i64]) -> Result<Self> {
+        let (name, count) = (self.name(), self.ranks());
+        ensure!(self.time().is_none(), Unsupported, "a mesh with micro-batches cannot choose its ranks");
+        ensure!(ranks.len() == count, Invalid, "the mesh `{name}` has {count} ranks, but {} are listed", ranks.len());
+        let mut seen = FxHashSet::default();
+        for &rank in ranks {
+            ensure!((0..Self::MAX_RANKS).contains(&rank), Invalid, "there is no rank {rank}");
+            ensure!(seen.insert(rank), Invalid, "the mesh `{name}` lists the rank {rank} twice");
+        }
+        let placement = Placement::Chosen(ranks.iter().map(|&rank| rank as usize).collect());
+        Ok(Grid { placement, ..self.0.clone() }.interned())
+    }
+
+    /// The mesh with one more axis, which runs in time. With no mesh, that is the only axis of one rank.
+    pub fn with_time(mesh: Option<Self>, axis: &str, size: i64) -> Result<Self> {
+        let time = Self::new(mesh.map_or("world", |mesh| mesh.name().as_str()), &[(axis, size)], 0)?.0;
+        let Some(mesh) = mesh else { return Ok(Grid { time: Some(0), ..time.clone() }.interned()) };
+        ensure!(mesh.time().is_none(), Invalid, "only the last axis of a mesh can run in time");
+        ensure!(mesh.chosen_ranks().is_none(), Unsupported, "a mesh with micro-batches cannot choose its ranks");
+        ensure!(mesh.axis(axis).is_err(), Invalid, "the mesh has two axes `{axis}`");
+        let (axes, coords) = ([mesh.axes(), &time.axes].concat(), [&mesh.0.coords[..], &time.coords].concat());
+        Ok(Grid { axes, coords, time: Some(mesh.axes().len()), ..mesh.0.clone() }.interned())
+    }
+
+    /// The part of a declared mesh that has one of some positions along an axis.
+    pub fn stages(self, axis: Axis, positions: &[usize]) -> Result<Self> {
+        let (name, size) = self.axes()[axis];
+        let is_plain = self.0.placement == Placement::Everywhere && self.time() != Some(axis);
+        ensure!(is_plain, Invalid, "the axis `{name}` of `{}` has no stages", self.name());
+        let fits = positions.is_sorted_by(|a, b| a < b) && positions.last().is_some_and(|&last| last < size as usize);
+        ensure!(fits, Invalid, "the positions along `{name}` must rise, and lie below {size}");
+        if positions.len() == size as usize {
+            return Ok(self);
+        }
+        Ok(Grid { placement: Placement::Stages(axis, positions.to_vec()), ..self.0.clone() }.interned())
+    }
+
+    /// The mesh as its function declares it: with all its [stages](Self::stages).
+    pub fn declared(self) -> Self {
+        match self.0.placement {
+            Placement::Stages(..) => Grid { placement: Placement::Everywhere, ..self.0.clone() }.interned(),
+            _ => self,
+        }
+    }
+
+    /// The axis that runs in time.
+    pub fn time(self) -> Option<Axis> {
+        self.0.time
+    }
+
+    pub fn chosen_ranks(self) -> Option<&'static [usize]> {
+        if let Placement::Chosen(ranks) = &self.0.placement { Some(ranks) } else { None }
+    }
+
+    /// Whether the same ranks hold values of both meshes, so that nothing needs to be sent from one to the other.
+    pub fn lies_with(self, other: Self) -> bool {
+        self.0.placement == other.0.placement
+    }
+
+    /// Whether a rank holds blocks of the values on this mesh.
+    pub fn contains(self, rank: usize) -> bool {
+        match &self.0.placement {
+            Placement::Everywhere => true,
+            Placement::Chosen(ranks) => ranks.contains(&rank),
+            Placement::Stages(axis, positions) => positions.contains(&self.position(rank, *axis)),
+        }
+    }
+
+    /// The rank whose blocks come first.
+    pub fn first_rank(self) -> usize {
+        match &self.0.placement {
+            Placement::Stages(axis, positions) => positions[0] * self.stride(*axis),
+            _ => self.rank_at(0),
+        }
+    }
+
+    /// The rank at a row-major index.
+    pub fn rank_at(self, index: usize) -> usize {
+        self.chosen_ranks().map_or(index, |ranks| ranks[index])
+    }
+
+    /// A rank that is not among the chosen ones counts as the first.
+    pub fn index_of(self, rank: usize) -> usize {
+        self.chosen_ranks().map_or(rank, |ranks| ranks.iter().position(|&own| own == rank).unwrap_or(0))
+    }
+
+    /// How a type names the mesh.
+    pub fn reference(self) -> impl fmt::Display {
+        fmt::from_fn(move |f| match &self.0.placement {
+            Placement::Stages(axis, positions) => {
+                write!(f, "{} at {} {}", self.name(), self.axes()[*axis].0, List(positions))
+            }
+            _ => write!(f, "{}", self.name()),
+        })
     }
 
     pub fn name(self) -> Name {
@@ -79,8 +199,12 @@ impl Mesh {
         self.0.axes[axis].1
     }
 
+    fn axes_in_space(self) -> &'static [(Name, i64)] {
+        &self.axes()[..self.time().unwrap_or(self.axes().len())]
+    }
+
     pub fn ranks(self) -> usize {
-        self.axes().iter().map(|axis| axis.1 as usize).product()
+        self.axes_in_space().iter().map(|axis| axis.1 as usize).product()
     }
 
     /// How many ranks differ from one rank only along these axes, itself included.
@@ -90,32 +214,38 @@ impl Mesh {
 
     /// How far apart neighbours along an axis are numbered.
     pub fn stride(self, axis: Axis) -> usize {
-        self.axes()[axis + 1..].iter().map(|axis| axis.1 as usize).product()
+        let minor = self.axes_in_space().get(axis + 1..);
+        minor.map_or(self.ranks(), |minor| minor.iter().map(|axis| axis.1 as usize).product())
     }
 
     /// A rank's position along an axis. Ranks beyond the mesh form further copies of it.
     pub fn position(self, rank: usize, axis: Axis) -> usize {
-        rank / self.stride(axis) % self.size(axis) as usize
+        self.index_of(rank) / self.stride(axis) % self.size(axis) as usize
     }
 
     /// The ranks that differ from `rank` only along these axes, in rising order.
     pub fn group(self, rank: usize, axes: &[Axis]) -> Vec<usize> {
-        let mut members = vec![rank];
+        let mut members = vec![self.index_of(rank)];
         for axis in (0..self.axes().len()).filter(|axis| axes.contains(axis)) {
             let (stride, own) = (self.stride(axis), self.position(rank, axis));
             let line = |member: usize| (0..self.size(axis) as usize).map(move |at| member + at * stride - own * stride);
             members = members.into_iter().flat_map(line).collect();
         }
+        members.iter_mut().for_each(|member| *member = self.rank_at(*member));
+        members.sort_unstable();
         members
     }
 
-    /// How many ranks run a program with these meshes: the least number that each mesh's size divides.
+    /// How many ranks run a program with these meshes: enough for all chosen ranks, and for whole copies of the others.
     pub fn world_size(meshes: &[Self]) -> Result<usize> {
-        meshes.iter().try_fold(1, |world, mesh| {
+        let chosen = meshes.iter().filter_map(|mesh| mesh.chosen_ranks()).flatten().max().map_or(1, |last| last + 1);
+        let mut copied = meshes.iter().filter(|mesh| mesh.chosen_ranks().is_none());
+        let common = copied.try_fold(1, |world, mesh| {
             let multiples = (1..=Self::MAX_RANKS as usize / world).map(|copies| copies * world);
             let common = multiples.into_iter().find(|ranks| ranks % mesh.ranks() == 0);
             common.ok_or_else(|| error!(Unsupported, "the meshes together need more than {} ranks", Self::MAX_RANKS))
-        })
+        })?;
+        Ok(chosen.next_multiple_of(common))
     }
 
     /// Binds the coordinates of a rank.
@@ -139,6 +269,7 @@ impl Mesh {
 impl fmt::Display for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axes: Vec<String> = self.axes().iter().map(|(name, size)| format!("{name} = {size}")).collect();
-        write!(f, "mesh {} = [{}]", self.name(), axes.join(", "))
+        write!(f, "mesh {} = [{}{}]", self.name(), axes.join(", "), if self.time().is_some() { " in time" } else { "" })?;
+        self.chosen_ranks().iter().try_for_each(|ranks| write!(f, " on ranks {}", List(ranks)))
     }
 }

@@ -14,8 +14,12 @@ fn whole(ty: &Type) -> Type {
     ty.with_dist(Some(Layout::replicated(ty.layout().mesh, ty.rank()).into()))
 }
 
-/// One rank's block of a global array. A block that is one stretch of it shares its bytes.
+/// One rank's block of a global array. A block that is one stretch of it shares its bytes, and a rank outside the
+/// mesh gets no elements.
 pub fn shard(global: &Tensor, ty: &Type, bindings: &Bindings, rank: usize) -> Result<Tensor> {
+    if ty.dist.as_ref().is_some_and(|layout| !layout.mesh.contains(rank)) {
+        return Tensor::from_bytes(ty.element, &[0], Vec::new());
+    }
     let Some(layout) = ty.dist.as_ref().filter(|layout| !layout.is_replicated()) else { return Ok(global.clone()) };
     let transfer = Transfer::between(&whole(ty), ty);
     let passage = Passage::new(&transfer, &transfer.sources[0], bindings)?;
@@ -41,7 +45,7 @@ pub fn shard(global: &Tensor, ty: &Type, bindings: &Bindings, rank: usize) -> Re
 /// The ranks whose blocks make up a global array of this type, in rising order.
 pub fn holders(ty: &Type) -> Vec<usize> {
     let Some(layout) = &ty.dist else { return vec![0] };
-    layout.mesh.group(0, &[&layout.split_axes()[..], &layout.partial_axes()].concat())
+    layout.mesh.group(layout.mesh.first_rank(), &[&layout.split_axes()[..], &layout.partial_axes()].concat())
 }
 
 /// The global array, from the blocks of its [`holders`]. Terms that are held wider are rounded once they are reduced.
@@ -59,12 +63,12 @@ pub fn assemble(blocks: &[Tensor], ty: &Type, bindings: &Bindings) -> Result<Ten
         let expected = passage.from.shape(rank);
         ensure!(block.shape() == &expected[..], Run, "a block is {}, not {}", List(block.shape()), List(&expected));
     }
-    let shape = passage.to.shape(0);
+    let (first_rank, shape) = (layout.mesh.first_rank(), passage.to.shape(0));
     let size = byte_size(element, &shape)?;
     let mut data = reserved(size)?;
     data.resize(size, 0);
     let block = |rank: usize| &blocks[holders.partition_point(|&holder| holder < rank)];
-    for rank in layout.mesh.group(0, &layout.split_axes()) {
+    for rank in layout.mesh.group(first_rank, &layout.split_axes()) {
         let Some(piece) = passage.piece(rank, 0) else { continue };
         match layout.partial.is_empty() {
             true => piece.unpack(block(rank).bytes(), &mut data, &shape, element.bytes()),

@@ -48,6 +48,8 @@ impl Refinement {
         axes.splice(axis..=axis, [(&*names[0], major), (&*names[1], size / major)]);
         let fine =
             Mesh::new(&format!("{}{}", coarse.name(), name_ending(major, size / major)), &axes, position).ok()?;
+        let chosen = coarse.chosen_ranks().map(|ranks| ranks.iter().map(|&rank| rank as i64).collect::<Vec<_>>());
+        let fine = chosen.map_or(Ok(fine), |ranks| fine.on_ranks(&ranks)).ok()?;
         Some(Self { coarse, fine, axis })
     }
 
@@ -56,6 +58,7 @@ impl Refinement {
         let (coarse, fine) = if a.axes().len() < b.axes().len() { (a, b) } else { (b, a) };
         let axis = coarse.axes().iter().zip(fine.axes()).position(|(coarse, fine)| coarse != fine)?;
         let refines = fine.axes().get(axis + 2..) == Some(&coarse.axes()[axis + 1..])
+            && fine.lies_with(coarse)
             && fine.whole_names(&[axis, axis + 1]) == [coarse.axes()[axis].0]
             && fine.group_size(&[axis, axis + 1]) == coarse.size(axis);
         refines.then_some(Self { coarse, fine, axis })

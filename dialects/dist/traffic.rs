@@ -31,6 +31,7 @@ impl Collective {
             Self::AllReduce => {
                 (transfers.iter().map(|each| each.to.block_bytes()).sum::<Dim>() * (2 * (ranks - 1))).ceil_div(ranks)
             }
+            Self::Permute if first.changes_ranks() => first.to.block_bytes(),
             Self::Permute => {
                 let (rank, count) = first.busiest();
                 let count = if first.symbols().symbols().is_empty() { count.into() } else { first.count_formula(rank) };
@@ -42,7 +43,7 @@ impl Collective {
     /// [`Self::bytes`] at nominal sizes.
     pub fn nominal_bytes(self, transfer: &Transfer) -> i64 {
         match self {
-            Self::Permute => transfer.busiest().1.saturating_mul(transfer.to.element.bytes() as i64),
+            Self::Permute if !transfer.changes_ranks() => transfer.busiest().1.saturating_mul(transfer.to.element.bytes() as i64),
             _ => nominal(self.bytes(std::slice::from_ref(transfer))),
         }
     }
@@ -167,12 +168,13 @@ fn samples(mesh: Mesh, axes: &[Axis]) -> Vec<usize> {
     const ALL_UP_TO: i64 = 16;
     let axes: Vec<Axis> = (0..mesh.axes().len()).filter(|axis| axes.contains(axis)).collect();
     if mesh.group_size(&axes) <= ALL_UP_TO {
-        return mesh.group(0, &axes);
+        return mesh.group(mesh.first_rank(), &axes);
     }
-    axes.iter().fold(vec![0], |ranks, &axis| {
+    let indices = axes.iter().fold(vec![0], |ranks, &axis| {
         let last = mesh.size(axis) as usize - 1;
         let positions =
             if axes.len() <= 2 { vec![0, 1.min(last), last.saturating_sub(1), last] } else { vec![0, last] };
         ranks.iter().flat_map(|rank| positions.iter().map(move |at| rank + at * mesh.stride(axis))).collect()
-    })
+    });
+    indices.into_iter().map(|index| mesh.rank_at(index)).collect()
 }

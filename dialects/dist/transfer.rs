@@ -73,6 +73,11 @@ impl Transfer {
         self.sources[0].ty.layout().mesh
     }
 
+    /// Whether the result lies on other ranks than the sources.
+    pub fn changes_ranks(&self) -> bool {
+        !self.mesh().lies_with(self.to.layout().mesh)
+    }
+
     pub fn halo(&self, dim: usize) -> Option<&Halo> {
         self.halos.iter().find(|halo| halo.dim == dim)
     }

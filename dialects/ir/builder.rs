@@ -143,10 +143,18 @@ impl Builder {
 
     /// Declares a mesh by the name and size of each axis, major first.
     pub fn mesh(&mut self, name: &str, axes: &[(&str, i64)]) -> Result<Mesh> {
-        let taken = self.function.meshes.iter().any(|mesh| mesh.name().as_str() == name);
-        ensure!(!taken, Invalid, "there is already a mesh `{name}`");
+        self.add_mesh(Mesh::new(name, axes, self.function.meshes.len())?)
+    }
+
+    /// As [`Self::mesh`], on these ranks in row-major order. No other rank holds its values or computes them.
+    pub fn mesh_on_ranks(&mut self, name: &str, axes: &[(&str, i64)], ranks: &[i64]) -> Result<Mesh> {
+        self.add_mesh(Mesh::new(name, axes, self.function.meshes.len())?.on_ranks(ranks)?)
+    }
+
+    pub(crate) fn add_mesh(&mut self, mesh: Mesh) -> Result<Mesh> {
+        let taken = self.function.meshes.iter().any(|other| other.name() == mesh.name());
+        ensure!(!taken, Invalid, "there is already a mesh `{}`", mesh.name());
         ensure!(self.function.meshes.len() < Mesh::MAX_COUNT, Unsupported, "more than {} meshes", Mesh::MAX_COUNT);
-        let mesh = Mesh::new(name, axes, self.function.meshes.len())?;
         self.function.meshes.push(mesh);
         Ok(mesh)
     }

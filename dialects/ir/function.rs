@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Attrs, Builder, Call, Choices, Description, OpDef, OpView, Output, Scalar, Semantics, Type, Unkept};
-use crate::dist::{Layout, Mesh};
+use crate::dist::{Layout, Mesh, Pipeline};
 use crate::interp::Tensor;
 use crate::shape::{Constraint, Dim, Facts};
 use crate::{Error, Name, Quoted, Result, bail};
@@ -128,6 +128,7 @@ pub struct Function {
     pub(crate) values: Vec<ValueData>,
     pub(crate) choices: Choices,
     pub(crate) unkept: Unkept,
+    pub(crate) pipeline: Option<Arc<Pipeline>>,
 }
 
 /// Calls `visit` on each operation and then on those in its regions.
@@ -171,6 +172,15 @@ impl Op {
         });
     }
 
+    /// As [`Self::for_each_use`], where `change` may put another value in each place.
+    pub(crate) fn for_each_use_mut(&mut self, change: &impl Fn(&mut Value)) {
+        self.operands.iter_mut().for_each(change);
+        for region in &mut self.regions {
+            region.ops.iter_mut().for_each(|inner| inner.for_each_use_mut(change));
+            region.results.iter_mut().for_each(change);
+        }
+    }
+
     /// The symbols that this operation binds from the data it produces.
     pub(crate) fn defined_symbols(&self) -> SmallVec<[Name; 4]> {
         let listed = self.attrs.get("defines").and_then(|_| self.attrs.dims("defines").ok());
@@ -205,7 +215,7 @@ impl Function {
     /// A copy of all but the operations.
     #[must_use]
     pub(crate) fn without_operations(&self) -> Self {
-        let Self { name, meshes, params, facts, ops: _, outputs, values, choices, unkept } = self;
+        let Self { name, meshes, params, facts, ops: _, outputs, values, choices, unkept, pipeline } = self;
         let (name, meshes, params, facts) = (name.clone(), meshes.clone(), params.clone(), facts.clone());
         Self {
             name,
@@ -217,6 +227,7 @@ impl Function {
             values: values.clone(),
             choices: choices.clone(),
             unkept: unkept.clone(),
+            pipeline: pipeline.clone(),
         }
     }
 
@@ -238,6 +249,11 @@ impl Function {
     /// Whether this is the program of one rank, with local shapes.
     pub(crate) fn is_partitioned(&self) -> bool {
         self.outputs.iter().any(|output| output.global.is_some() && self.ty(output.value).dist.is_none())
+    }
+
+    /// Whether this is a partitioned program in tasks, of which each rank runs only some.
+    pub(crate) fn is_staged(&self) -> bool {
+        self.ops.first().is_some_and(|first| first.def == &crate::dist::TASK)
     }
 
     /// Calls `visit` on every operation, those in regions too.

@@ -36,8 +36,8 @@ impl<'a> Rewriter<'a> {
         let (name, meshes, facts) = (source.name.clone(), source.meshes.clone(), source.facts.clone());
         // Room that is never used costs nothing, while growing would copy it all.
         let (ops, values) = (Vec::with_capacity(2 * source.ops.len()), Vec::with_capacity(2 * source.values.len()));
-        let unkept = source.unkept.clone();
-        let builder = Builder::resume(Function { name, meshes, facts, ops, values, unkept, ..Function::default() });
+        let (unkept, pipeline) = (source.unkept.clone(), source.pipeline.clone());
+        let builder = Builder::resume(Function { name, meshes, facts, ops, values, unkept, pipeline, ..Function::default() });
         Self { source, builder, map: vec![None; source.values.len()], original: None }
     }
 

@@ -93,6 +93,10 @@ impl<'a> Cursor<'a> {
         self.peek_word() == keyword && self.eat(keyword)
     }
 
+    pub fn expect_keyword(&mut self, keyword: &str) -> Result<()> {
+        if self.eat_keyword(keyword) { Ok(()) } else { Err(self.expected(&format!("`{keyword}`"))) }
+    }
+
     pub fn word(&mut self, what: &str) -> Result<&'a str> {
         let word = self.peek_word();
         if word.is_empty() {

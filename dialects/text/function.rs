@@ -47,8 +47,9 @@ struct WrittenParam<'a> {
 impl<'a> Reader<'a> {
     fn meshes(&mut self) -> Result<()> {
         while self.cursor.eat_keyword("mesh") {
-            let (start, (name, axes)) = (self.cursor.offset, self.cursor.mesh_declaration()?);
-            self.cursor.meshes.push(self.builder.mesh(name, &axes).map_err(|error| error.at(start))?);
+            let start = self.cursor.offset;
+            let mesh = self.cursor.mesh_declaration().and_then(|mesh| self.builder.add_mesh(mesh));
+            self.cursor.meshes.push(mesh.map_err(|error| error.at(start))?);
         }
         Ok(())
     }
@@ -127,6 +128,11 @@ impl<'a> Reader<'a> {
             } else if end == "return" && self.cursor.eat_keyword("regather") {
                 let names = self.cursor.separated(Cursor::value_name)?;
                 self.builder.function_mut().unkept.regather.extend(names.into_iter().map(Arc::from));
+            } else if end == "return" && self.cursor.eat_keyword("pipeline") {
+                let start = self.cursor.offset;
+                let pipeline = self.cursor.pipeline().map_err(|error| error.at(start))?;
+                pipeline.check(self.builder.function()).map_err(|error| error.at(start))?;
+                self.builder.function_mut().pipeline = Some(pipeline.into());
             } else {
                 return Err(self.cursor.expected(&format!("an operation or `{end}`")));
             }

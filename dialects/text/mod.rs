@@ -5,6 +5,7 @@ mod cursor;
 mod dims;
 mod function;
 mod names;
+mod pipeline;
 mod print;
 mod sizes;
 mod types;

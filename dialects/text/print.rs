@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::value_names;
 use crate::Quoted;
+use crate::dist::TASK;
 use crate::ir::{Attr, Block, Choice, ElementType, Function, Op, Scalar, Value, Weight};
 
 impl Display for Function {
@@ -47,7 +48,7 @@ impl Printer<'_> {
     }
 
     fn function(self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Function { name, meshes, params, facts, ops, outputs, unkept, .. } = self.function;
+        let Function { name, meshes, params, facts, ops, outputs, unkept, pipeline, .. } = self.function;
         meshes.iter().try_for_each(|mesh| writeln!(f, "{mesh}"))?;
         f.write_str(if meshes.is_empty() { "" } else { "\n" })?;
         super::sizes::write_named_sizes(f, self.function)?;
@@ -68,6 +69,7 @@ impl Printer<'_> {
         for (keyword, names) in [("recompute", &unkept.recompute), ("regather", &unkept.regather)] {
             names.iter().try_for_each(|name| writeln!(f, "  {keyword} %{}", Quoted(name)))?;
         }
+        pipeline.iter().try_for_each(|pipeline| writeln!(f, "  {pipeline}"))?;
         params.iter().try_for_each(|param| self.share(f, param.value, 2))?;
         ops.iter().try_for_each(|op| self.op(f, op, 2))?;
         f.write_str("  return ")?;
@@ -82,7 +84,7 @@ impl Printer<'_> {
     }
 
     fn op(self, f: &mut Formatter<'_>, op: &Op, indent: usize) -> fmt::Result {
-        write!(f, "{:indent$}", "")?;
+        write!(f, "{}{:indent$}", if op.def == &TASK { "\n" } else { "" }, "")?;
         self.op_head(f, op)?;
         op.regions.iter().try_for_each(|region| self.region(f, region, indent))?;
         f.write_str("\n")?;

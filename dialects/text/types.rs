@@ -6,7 +6,7 @@ use super::Cursor;
 use crate::dist::{Axes, DimLayout, Layout, Mesh, Part};
 use crate::ir::{Attr, ElementType, Reducer, Type};
 use crate::shape::{Dim, Shape};
-use crate::{Result, did_you_mean, error};
+use crate::{Result, did_you_mean, ensure, error};
 
 /// Axis names with their offsets. The mesh that they belong to is named only after them.
 type AxisNames<'a> = Vec<(&'a str, usize)>;
@@ -16,15 +16,45 @@ type WrittenDim<'a> = Vec<(Dim, Option<AxisNames<'a>>)>;
 
 impl<'a> Cursor<'a> {
     /// What follows the keyword `mesh`.
-    pub(super) fn mesh_declaration(&mut self) -> Result<(&'a str, Vec<(&'a str, i64)>)> {
-        let name = self.word("the mesh's name")?;
+    pub(super) fn mesh_declaration(&mut self) -> Result<Mesh> {
+        let (name, position) = (self.word("the mesh's name")?, self.meshes.len());
         self.expect("=")?;
-        let axes = self.list("[", "]", |cursor| {
+        let mut time = None;
+        let mut axes = self.list("[", "]", |cursor| {
+            ensure!(time.is_none(), Invalid, "only the last axis of a mesh can run in time");
             let axis = cursor.word("an axis, such as `dp = 2`")?;
             cursor.expect("=")?;
-            Ok((axis, cursor.integer()?))
+            let size = cursor.integer()?;
+            if cursor.eat_keyword("in") {
+                cursor.expect_keyword("time")?;
+                time = Some((axis, size));
+            }
+            Ok((axis, size))
         })?;
-        Ok((name, axes))
+        let mesh = match time {
+            None => Mesh::new(name, &axes, position)?,
+            Some((axis, size)) => {
+                axes.pop();
+                let in_space = (!axes.is_empty()).then(|| Mesh::new(name, &axes, position));
+                Mesh::with_time(in_space.transpose()?, axis, size)?
+            }
+        };
+        if !self.eat_keyword("on") {
+            return Ok(mesh);
+        }
+        self.expect_keyword("ranks")?;
+        mesh.on_ranks(&self.list("[", "]", Self::integer)?)
+    }
+
+    /// A mesh's name, and perhaps some of its stages, as in `world at pp [0, 3]`.
+    fn mesh_reference(&mut self) -> Result<Mesh> {
+        let name = self.word("a mesh's name")?;
+        let mesh = self.mesh_named(name)?;
+        if !self.eat_keyword("at") {
+            return Ok(mesh);
+        }
+        let axis = mesh.axis(self.word("a mesh axis")?)?;
+        mesh.stages(axis, &self.list("[", "]", |cursor| Ok(cursor.unsigned()? as usize))?)
     }
 
     pub(super) fn mesh_named(&self, name: &str) -> Result<Mesh> {
@@ -102,8 +132,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn layout(&mut self, written: &[WrittenDim<'a>]) -> Result<Layout> {
-        let (start, name) = (self.offset, self.word("a mesh's name")?);
-        let mesh = self.mesh_named(name).map_err(|error| error.at(start))?;
+        let start = self.offset;
+        let mesh = self.mesh_reference().map_err(|error| error.at(start))?;
         let resolve = |names: &AxisNames<'_>| -> Result<Axes> {
             names.iter().map(|&(name, offset)| mesh.axis(name).map_err(|error| error.at(offset))).collect()
         };
