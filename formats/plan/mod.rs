@@ -1,6 +1,7 @@
 //! Plan files, which annotate a program without editing it.
 
 mod globs;
+mod pipeline;
 mod read;
 mod short;
 mod write;

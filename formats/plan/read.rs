@@ -12,9 +12,17 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::pipeline::PipelineTable;
 use super::{StatePins, named_values, state_names};
 
-type Axes = Spanned<IndexMap<String, i64>>;
+type Axes = Spanned<IndexMap<String, MeshEntry>>;
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected the size of an axis, or for `ranks` a list of them")]
+enum MeshEntry {
+    Size(i64),
+    Ranks(Vec<i64>),
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +39,7 @@ struct Plan {
     meshes: IndexMap<String, Axes>,
     #[serde(default)]
     shard: IndexMap<Spanned<String>, Spanned<Entry>>,
+    pipeline: Option<Spanned<PipelineTable>>,
 }
 
 #[derive(Deserialize)]
@@ -105,6 +114,10 @@ fn annotated(function: Function, plan: &Plan) -> Result<(Function, StatePins)> {
     let (recompute, regather) = (listed(&function, &plan.recompute)?, listed(&function, &plan.regather)?);
     function.unkept_mut().recompute.extend(recompute);
     function.unkept_mut().regather.extend(regather);
+    if let Some(table) = &plan.pipeline {
+        let pipeline = table.get_ref().read(&function).map_err(|error| error.at(table.span().start))?;
+        *function.pipeline_mut() = Some(pipeline.into());
+    }
     if facts.constraints().len() == function.facts().constraints().len() {
         return Ok((function, state_pins));
     }
@@ -113,9 +126,20 @@ fn annotated(function: Function, plan: &Plan) -> Result<(Function, StatePins)> {
 
 /// The program's mesh that the plan means, which is added if the program has none like it.
 fn declare(builder: &mut Builder, name: Option<&str>, axes: &Axes) -> Result<Mesh> {
-    let sizes: Vec<(&str, i64)> = axes.get_ref().iter().map(|(axis, &size)| (axis.as_str(), size)).collect();
+    let (mut sizes, mut ranks): (Vec<(&str, i64)>, Option<&[i64]>) = (Vec::new(), None);
+    for (key, entry) in axes.get_ref() {
+        match entry {
+            MeshEntry::Size(size) => sizes.push((key, *size)),
+            MeshEntry::Ranks(listed) if key == "ranks" => ranks = Some(listed),
+            MeshEntry::Ranks(_) => return Err(error!(Invalid, "the axis `{key}` takes a size").at(axes.span().start)),
+        }
+    }
     let meshes = builder.function().meshes();
-    let is_alike = |mesh: &&Mesh| mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(sizes.iter().copied());
+    let is_alike = |mesh: &&Mesh| {
+        let own: Option<Vec<i64>> = mesh.chosen_ranks().map(|own| own.iter().map(|&rank| rank as i64).collect());
+        let has_axes = mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(sizes.iter().copied());
+        has_axes && ranks.is_none_or(|ranks| own.as_deref() == Some(ranks))
+    };
     let known = match name {
         Some(name) => meshes.iter().find(|mesh| mesh.name().as_str() == name),
         None => meshes.iter().find(is_alike).or(meshes.first()),
@@ -123,7 +147,10 @@ fn declare(builder: &mut Builder, name: Option<&str>, axes: &Axes) -> Result<Mes
     let declared = match known {
         Some(mesh) if is_alike(&mesh) => Ok(*mesh),
         Some(mesh) => Err(error!(Invalid, "the plan's mesh differs from the program's `{mesh}`")),
-        None => builder.mesh(name.unwrap_or("world"), &sizes),
+        None => match ranks {
+            Some(ranks) => builder.mesh_on_ranks(name.unwrap_or("world"), &sizes, ranks),
+            None => builder.mesh(name.unwrap_or("world"), &sizes),
+        },
     };
     declared.map_err(|error| error.at(axes.span().start))
 }
@@ -158,11 +185,14 @@ fn matches<'a>(function: &Function, plan: &'a Plan) -> Result<Matched<'a>> {
 
 /// The names of the values that some patterns match.
 fn listed(function: &Function, keys: &[Spanned<String>]) -> Result<IndexSet<Arc<str>>> {
-    let names: Vec<&str> = named_values(function).into_iter().map(|(name, _)| name).collect();
+    listed_among(&named_values(function).into_iter().map(|(name, _)| name).collect::<Vec<_>>(), keys)
+}
+
+pub(super) fn listed_among(names: &[&str], keys: &[Spanned<String>]) -> Result<IndexSet<Arc<str>>> {
     let mut listed = IndexSet::new();
-    for (key, found) in keys.iter().zip(positions(&Vec::from_iter(keys), &names)?) {
+    for (key, found) in keys.iter().zip(positions(&Vec::from_iter(keys), names)?) {
         if found.is_empty() {
-            return Err(matches_nothing(key, &names));
+            return Err(matches_nothing(key, names));
         }
         listed.extend(found.into_iter().map(|at| Arc::from(names[at])));
     }

@@ -31,14 +31,16 @@ pub(super) fn assumptions(function: &Function) -> String {
     if assumed.is_empty() { String::new() } else { format!("assume = [{}]\n\n", assumed.join(", ")) }
 }
 
+/// The tables of the meshes and of the pipeline.
 pub(super) fn meshes(function: &Function) -> String {
     let mut text = String::new();
     for (at, mesh) in function.meshes().iter().enumerate() {
         text += &if at == 0 { "[mesh]\n".into() } else { format!("[meshes.{}]\n", mesh.name()) };
         mesh.axes().iter().for_each(|(axis, size)| _ = writeln!(text, "{axis} = {size}"));
+        mesh.chosen_ranks().iter().for_each(|ranks| _ = writeln!(text, "ranks = {ranks:?}"));
         text.push('\n');
     }
-    text
+    text + &super::pipeline::table(function)
 }
 
 /// The values of a completed program whose layouts a plan can state.
