@@ -51,6 +51,24 @@ impl Context {
         Typical::of(function, &self.sizes)
     }
 
+    /// The same settings, with nothing told yet. Sizes count in a task as they do in its whole function.
+    pub(crate) fn for_a_task(&self, whole: &Function) -> Self {
+        let (typical, mut sizes) = (self.typical(whole), Vec::new());
+        for dim in whole.params().iter().flat_map(|param| &whole.global_type(param).shape) {
+            sizes.extend(dim.symbols().into_iter().map(|symbol| (symbol, typical.symbol(symbol))));
+        }
+        sizes.sort_by_key(|(symbol, _)| symbol.as_str());
+        sizes.dedup();
+        let Self { disabled_stages, cluster, explains, .. } = self;
+        Self {
+            disabled_stages: disabled_stages.clone(),
+            cluster: cluster.clone(),
+            sizes,
+            explains: *explains,
+            ..Self::default()
+        }
+    }
+
     /// The cluster as one of the function's ranks has it.
     pub fn cluster_of(&self, function: &Function) -> Option<Cluster> {
         self.cluster.as_ref().map(|cluster| cluster.among(function.meshes()))

@@ -6,7 +6,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::{Result, ensure, interrupt};
 
-use crate::sharding::{completion, partition};
+use crate::sharding::{completion, pipeline};
 use crate::{Context, canonicalize, fusion, grad, memory, shapes};
 
 /// Defines [`Pass`] from one row for each built-in pass: its name, a line about it, what it requires, and its code.
@@ -83,7 +83,7 @@ passes! {
         name: "partition",
         summary: "make the program of one rank, with local shapes and collectives",
         requires: [Canonicalize, Completion],
-        run: partition::run
+        run: pipeline::run
     }
     Fusion {
         name: "fusion",
@@ -94,7 +94,11 @@ passes! {
 }
 
 fn fuse_for_the_cpu(function: &Function, context: &mut Context) -> Result<Function> {
-    memory::run(fusion::run(function, context, &crate::lower::cpu::target::COSTS)?, context)
+    let fuse =
+        |function: &Function, context: &mut Context| fusion::run(function, context, &crate::lower::cpu::target::COSTS);
+    let fused =
+        if function.is_staged() { pipeline::in_each_task(function, context, fuse)? } else { fuse(function, context)? };
+    memory::run(fused, context)
 }
 
 /// A pass of your own, to be kept in a `static`.
@@ -197,7 +201,12 @@ impl Progress {
         if let Some(cluster) = &context.cluster {
             function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
         }
-        let result = pass.run(function, context)?;
+        let result = match pass {
+            Pass::Shapes | Pass::Canonicalize | Pass::Custom(_) if function.is_staged() => {
+                pipeline::in_each_task(function, context, |task, context| pass.run(task, context))?
+            }
+            _ => pass.run(function, context)?,
+        };
         if cfg!(debug_assertions) || matches!(pass, Pass::Custom(_)) {
             result.verify().map_err(|error| error.context(format_args!("the pass `{pass}` broke the program")))?;
         }

@@ -155,9 +155,12 @@ impl Cluster {
     /// The link that a send between two ranks takes, along an axis if it is one between stages.
     pub fn link_between(&self, ranks: [usize; 2], axis: Option<Name>) -> Option<Link> {
         let stated = self.axes.iter().find(|stated| Some(stated.name) == axis).map(|stated| stated.link);
-        let of_nodes = self.nodes.map(|Nodes { devices, within, between, .. }| {
-            if ranks[0] as i64 / devices == ranks[1] as i64 / devices { within } else { between }
-        });
+        let of_nodes =
+            self.nodes.map(
+                |Nodes { devices, within, between, .. }| {
+                    if ranks[0] as i64 / devices == ranks[1] as i64 / devices { within } else { between }
+                },
+            );
         let slowest = || self.axes.iter().map(|axis| axis.link).min_by(|a, b| a.bandwidth.total_cmp(&b.bandwidth));
         stated.or(of_nodes).or_else(slowest)
     }

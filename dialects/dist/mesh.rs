@@ -269,7 +269,13 @@ impl Mesh {
 impl fmt::Display for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axes: Vec<String> = self.axes().iter().map(|(name, size)| format!("{name} = {size}")).collect();
-        write!(f, "mesh {} = [{}{}]", self.name(), axes.join(", "), if self.time().is_some() { " in time" } else { "" })?;
+        write!(
+            f,
+            "mesh {} = [{}{}]",
+            self.name(),
+            axes.join(", "),
+            if self.time().is_some() { " in time" } else { "" }
+        )?;
         self.chosen_ranks().iter().try_for_each(|ranks| write!(f, " on ranks {}", List(ranks)))
     }
 }

@@ -42,5 +42,16 @@ pub use transfer::{Halo, Shift, Source, Transfer, beyond_prefix};
 
 use crate::ir::OpDef;
 
-pub(crate) const OPERATIONS: &[&OpDef] =
-    &[&RESHARD, &ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE, &TASK, &SEND, &SO_FAR, &TOTAL];
+pub(crate) const OPERATIONS: &[&OpDef] = &[
+    &RESHARD,
+    &ALL_REDUCE,
+    &ALL_GATHER,
+    &REDUCE_SCATTER,
+    &ALL_TO_ALL,
+    &PERMUTE,
+    &LOCAL_SLICE,
+    &TASK,
+    &SEND,
+    &SO_FAR,
+    &TOTAL,
+];

@@ -43,7 +43,11 @@ impl Pipeline {
     pub fn check(&self, function: &Function) -> Result<()> {
         let Self { micro_batches, chunks, .. } = *self;
         let most = Self::MAX_MICRO_BATCHES;
-        ensure!((1..=most).contains(&micro_batches), Invalid, "`micro_batches` must be 1 to {most}, not {micro_batches}");
+        ensure!(
+            (1..=most).contains(&micro_batches),
+            Invalid,
+            "`micro_batches` must be 1 to {most}, not {micro_batches}"
+        );
         let is_plain = function.meshes.len() <= 1 && function.meshes.iter().all(|mesh| mesh.chosen_ranks().is_none());
         ensure!(is_plain, Unsupported, "a pipeline needs a program with one mesh, which lists no ranks");
         let depth = match (self.axis, function.meshes.first()) {
@@ -64,7 +68,8 @@ impl Pipeline {
 
 fn check_batch_argument(function: &Function, name: &str) -> Result<()> {
     let names = || function.arguments().map(|param| &*function.value(param.value).name);
-    let unknown = || error!(Invalid, "the batch has %{}, which is no argument{}", Quoted(name), did_you_mean(name, names()));
+    let unknown =
+        || error!(Invalid, "the batch has %{}, which is no argument{}", Quoted(name), did_you_mean(name, names()));
     let param = function.arguments().find(|param| *function.value(param.value).name == *name).ok_or_else(unknown)?;
     ensure!(function.ty(param.value).rank() > 0, Invalid, "%{} has no dim to cut into micro-batches", Quoted(name));
     Ok(())

@@ -55,7 +55,12 @@ pub fn receive_block(transfer: &Transfer, bindings: &Bindings, link: &dyn Commun
 }
 
 /// The result of an all-gather along the axis that runs in time, from a rank's block in each micro-batch.
-pub fn join_micro_batches(transfer: &Transfer, blocks: Vec<Tensor>, bindings: &Bindings, rank: usize) -> Result<Tensor> {
+pub fn join_micro_batches(
+    transfer: &Transfer,
+    blocks: Vec<Tensor>,
+    bindings: &Bindings,
+    rank: usize,
+) -> Result<Tensor> {
     let (passage, ranks) = (Passage::new(transfer, &transfer.sources[0], bindings)?, transfer.mesh().ranks());
     let with_piece = |(at, block)| Some((passage.piece(rank + at * ranks, rank)?, block));
     let pieces: Vec<_> = blocks.into_iter().enumerate().filter_map(with_piece).collect();

@@ -43,7 +43,9 @@ impl Collective {
     /// [`Self::bytes`] at nominal sizes.
     pub fn nominal_bytes(self, transfer: &Transfer) -> i64 {
         match self {
-            Self::Permute if !transfer.changes_ranks() => transfer.busiest().1.saturating_mul(transfer.to.element.bytes() as i64),
+            Self::Permute if !transfer.changes_ranks() => {
+                transfer.busiest().1.saturating_mul(transfer.to.element.bytes() as i64)
+            }
             _ => nominal(self.bytes(std::slice::from_ref(transfer))),
         }
     }

@@ -53,7 +53,12 @@ impl Function {
 
     fn verify_layout(&self, ty: &Type) -> Result<()> {
         let Some(layout) = &ty.dist else { return Ok(()) };
-        ensure!(self.meshes.contains(&layout.mesh.declared()), Invalid, "the mesh `{}` is not declared", layout.mesh.name());
+        ensure!(
+            self.meshes.contains(&layout.mesh.declared()),
+            Invalid,
+            "the mesh `{}` is not declared",
+            layout.mesh.name()
+        );
         layout.validate(ty, &self.facts)
     }
 }

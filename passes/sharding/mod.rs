@@ -5,7 +5,8 @@
 //! `template` opens an operation into its primitives, and the `catalogue` keeps each of all these once.
 //!
 //! The IR is all that passes between the two. A strategy is either `implied` by the layouts there, or `written`. The
-//! [`search`] drives both, to find a plan where there are few pins or none.
+//! [`search`] drives both, to find a plan where there are few pins or none, and [`pipeline`] cuts the work into
+//! micro-batches and stages.
 
 mod catalogue;
 pub mod completion;
@@ -13,6 +14,7 @@ pub mod cost;
 mod ids;
 mod implied;
 pub mod partition;
+pub mod pipeline;
 mod route;
 mod rules;
 pub mod search;

@@ -47,6 +47,11 @@ pub fn between(from: &Type, to: &Type, facts: &Facts) -> Route {
     if let Some(route) = Refinement::between(start.mesh, end.mesh).and_then(|it| on_one_mesh(from, to, it, facts)) {
         return route;
     }
+    if let Some(time) = start.mesh.time().filter(|&time| start.uses(time) && !end.uses(time)) {
+        route.leave_time(time, facts);
+        let rest = between(&route.at, to, facts);
+        return Route { steps: [route.steps, rest.steps].concat(), cost: route.cost + rest.cost, at: rest.at };
+    }
     // Reductions of different kinds do not commute, so one of them cannot be left pending on its own.
     let first = start.partial.first().map(|&(reducer, _)| reducer);
     let mixed = start.partial.iter().chain(&end.partial).any(|&(reducer, _)| Some(reducer) != first);
@@ -56,7 +61,7 @@ pub fn between(from: &Type, to: &Type, facts: &Facts) -> Route {
     let goal = end.with_partial(start.partial.iter().copied().filter(stays).collect());
     if start.mesh != end.mesh {
         route.all_reduce(&[]);
-        if layout(&route.at).is_replicated() {
+        if layout(&route.at).is_replicated() && start.mesh.lies_with(end.mesh) {
             route.push(Move::Relabel, Layout::replicated(end.mesh, to.rank()));
         } else {
             route.push(Move::Collective(Collective::Permute), goal.clone());
@@ -87,6 +92,23 @@ fn on_one_mesh(from: &Type, to: &Type, refinement: Refinement, facts: &Facts) ->
     }
     route.push(Move::Relabel, layout(to).clone());
     Some(route)
+}
+
+/// The layout from which a rank can join its micro-batches alone. Where they are uneven, the blocks of other axes
+/// inside them make up no block of the whole, so those axes go first.
+pub fn joinable(layout: &Layout, time: Axis) -> Layout {
+    let mut dims = layout.dims.clone();
+    for dim in &mut dims {
+        let DimLayout::Parts(parts) = dim else { continue };
+        for Part { size, axes } in parts {
+            if let Some(at) = axes.iter().position(|&axis| axis == time)
+                && size.exact_div(layout.mesh.group_size(&axes[..=at]).into()).is_none()
+            {
+                axes.truncate(at + 1);
+            }
+        }
+    }
+    Layout::new(layout.mesh, dims, layout.partial.clone())
 }
 
 /// One factor of a dim, as it is cut now and as it should be.
@@ -171,7 +193,9 @@ impl Route {
             let transfer = transfer(&self.at, &to);
             let cutting = |ty: &Type| layout(ty).split_only_by(|axis| layout(ty).mesh.size(axis) > 1).dims;
             let alone = transfer.mesh() == layout(&to).mesh && transfer.mesh().group_size(&transfer.axes()) == 1;
-            match alone && cutting(&self.at) == cutting(&to) {
+            // Even with one micro-batch, this is where the work on it begins or ends.
+            let in_time = |ty: &Type| layout(ty).mesh.time().is_some_and(|time| layout(ty).uses(time));
+            match alone && cutting(&self.at) == cutting(&to) && in_time(&self.at) == in_time(&to) {
                 true => how = Move::Relabel,
                 false => self.cost += cost::of_collective(kind, &transfer),
             }
@@ -181,6 +205,16 @@ impl Route {
         }
         self.steps.push((how, to.clone()));
         self.at = to;
+    }
+
+    /// Adds up or joins the micro-batches. That comes first, so that what follows is done once and not for each.
+    fn leave_time(&mut self, time: Axis, facts: &Facts) {
+        let start = layout(&self.at).clone();
+        if start.reducer_along(time).is_some() {
+            return self.push(Move::Collective(Collective::AllReduce), start.without(time));
+        }
+        *self = self.clone().moved(&joinable(&start, time), facts);
+        self.push(Move::Collective(Collective::AllGather), layout(&self.at).without(time));
     }
 
     fn step(&mut self, kind: Collective, factors: &Alignment) {

@@ -64,6 +64,7 @@ impl Program {
         let mut function = Function::clone(&self.function);
         if !function.is_partitioned() {
             function.meshes_mut().clear();
+            *function.pipeline_mut() = None;
             *function.choices_mut() = Choices::default();
             function.outputs_mut().iter_mut().for_each(|output| output.global = None);
             function

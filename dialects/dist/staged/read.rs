@@ -68,7 +68,8 @@ impl<'a> Staged<'a> {
             let mesh = self.function.meshes.iter().find(|mesh| mesh.name().as_str() == &*name);
             (Phase::Before, 0, *mesh.ok_or_else(|| error!(Invalid, "unknown mesh `{name}`"))?)
         };
-        let symbols = if marker.attrs.get("binds").is_some() { marker.attrs.dims("binds")? } else { Default::default() };
+        let symbols =
+            if marker.attrs.get("binds").is_some() { marker.attrs.dims("binds")? } else { Default::default() };
         let symbols: Vec<_> = symbols.iter().filter_map(|dim| dim.as_symbol()).collect();
         ensure!(symbols.len() == marker.operands.len(), Invalid, "`binds` must list a symbol for each operand");
         let binds = symbols.into_iter().zip(marker.operands.iter().copied()).collect();
@@ -106,7 +107,8 @@ impl<'a> Staged<'a> {
             for op in &task.ops {
                 op.regions.iter().for_each(|region| {
                     inner.extend(&region.params);
-                    region.walk(|op| inner.extend(op.results.iter().chain(op.regions.iter().flat_map(|it| &it.params))));
+                    region
+                        .walk(|op| inner.extend(op.results.iter().chain(op.regions.iter().flat_map(|it| &it.params))));
                 });
                 op.for_each_use(|value| _ = inputs.insert(value));
             }
@@ -120,7 +122,8 @@ impl<'a> Staged<'a> {
         }
         for task in &mut self.tasks {
             let results = task.ops.iter().flat_map(|op| &op.results).filter(|result| read_outside.contains(result));
-            task.outputs = results.chain(&task.outputs).copied().collect::<IndexSet<_, FxBuildHasher>>().into_iter().collect();
+            task.outputs =
+                results.chain(&task.outputs).copied().collect::<IndexSet<_, FxBuildHasher>>().into_iter().collect();
         }
     }
 

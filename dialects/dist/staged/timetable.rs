@@ -45,11 +45,12 @@ impl Timetable {
         while std::mem::take(&mut has_moved) {
             for (done, events) in lanes.iter_mut().zip(&events) {
                 while let Some(&event) = events.get(done.len()) {
-                    let ready = needs[event.task].iter().try_fold(done.last().map_or(0.0, |last| last.end), |time, need| {
-                        let run = if need.repeats { event.micro_batch } else { staged.runs(need.task) - 1 };
-                        let Progress { lanes_left, end } = progress[need.task][run];
-                        (lanes_left == 0).then_some(time.max(end + need.delay))
-                    });
+                    let ready =
+                        needs[event.task].iter().try_fold(done.last().map_or(0.0, |last| last.end), |time, need| {
+                            let run = if need.repeats { event.micro_batch } else { staged.runs(need.task) - 1 };
+                            let Progress { lanes_left, end } = progress[need.task][run];
+                            (lanes_left == 0).then_some(time.max(end + need.delay))
+                        });
                     let Some(start) = ready else { break };
                     let (end, own) = (start + of_tasks[event.task], &mut progress[event.task][event.micro_batch]);
                     *own = Progress { lanes_left: own.lanes_left - 1, end: own.end.max(end) };
@@ -58,9 +59,11 @@ impl Timetable {
                 }
             }
         }
-        let stuck = lanes.iter().zip(&events).zip(ranks).find_map(|((done, all), rank)| Some((all.get(done.len())?, rank)));
+        let stuck =
+            lanes.iter().zip(&events).zip(ranks).find_map(|((done, all), rank)| Some((all.get(done.len())?, rank)));
         let Some((Event { task, micro_batch }, rank)) = stuck else { return Ok(Self(lanes)) };
-        let deadlock = error!(Invalid, "the schedule deadlocks: rank {rank} would wait for ever in micro-batch {micro_batch}");
+        let deadlock =
+            error!(Invalid, "the schedule deadlocks: rank {rank} would wait for ever in micro-batch {micro_batch}");
         Err(staged.tasks[*task].marker.origin.blame(deadlock))
     }
 

@@ -231,8 +231,10 @@ impl<'a> Assignment<'a> {
 fn propagations(graph: &Graph<'_>, function: &Function, is_free: bool) -> Vec<Propagation> {
     let users = Users::new(graph);
     let axes = function.meshes().iter().flat_map(|&mesh| (0..mesh.axes().len()).map(move |axis| (mesh, axis)));
+    let holds_stages = |mesh, axis| function.pipeline().as_ref().is_some_and(|it| it.axis_in(mesh) == Some(axis));
     let is_planned = |&(mesh, axis): &(Mesh, Axis)| {
-        (is_free && mesh.size(axis) > 1) || graph.pins.iter().any(|pin| pin.mesh == mesh && pin.uses(axis))
+        (is_free && mesh.size(axis) > 1 && !holds_stages(mesh, axis))
+            || graph.pins.iter().any(|pin| pin.mesh == mesh && pin.uses(axis))
     };
     let axes_a_thread = if graph.nodes.len() < LARGE_GRAPH { usize::MAX } else { 1 };
     let axes = axes.filter(is_planned).collect::<Vec<_>>().into_par_iter().with_min_len(axes_a_thread);

@@ -5,17 +5,20 @@
 //! turns: `propagation` follows the pins, `candidates` lists what each node can do, `domains` prices that, and `pbqp`
 //! picks the cheapest whole, where each edge costs the reshard between its ends. `refine` has a last look at each
 //! reshard, and `record` writes the outcome into the program. `subaxes` may have all this done again, on a finer mesh.
+//! `micro_batches` adds one more axis to a completed program, which runs in time.
 
 mod assignment;
 mod candidates;
 mod domains;
 mod graph;
 mod landmarks;
+mod micro_batches;
 mod pbqp;
 mod propagation;
 mod reasons;
 mod record;
 mod refine;
+mod restate;
 mod style;
 mod subaxes;
 mod trws;
@@ -29,6 +32,7 @@ pub(super) use self::assignment::Assignment;
 pub(super) use self::domains::CostTables;
 use self::graph::NodeRole;
 pub use self::landmarks::Landmarks;
+pub(super) use self::micro_batches::cut_into_micro_batches;
 pub(super) use self::style::Style;
 use crate::Context;
 use crate::sharding::route::layout;
@@ -38,7 +42,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
         return Ok(function.clone());
     }
     let mut found = planned(function, context)?;
-    if let Some(refinement) = subaxes::wanted(&found) {
+    if let Some(refinement) = subaxes::wanted(&found).filter(|_| function.pipeline().is_none()) {
         let refined = subaxes::refined(function, refinement);
         let mut finer = planned(&refined, context)?;
         if let Some(coarsened) = subaxes::coarsened(&mut finer, function, refinement) {

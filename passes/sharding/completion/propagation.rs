@@ -139,23 +139,43 @@ struct Propagator<'a> {
 
 impl Propagation {
     pub fn new(graph: &Graph<'_>, users: &Users, facts: &Facts, (mesh, axis): (Mesh, Axis), is_free: bool) -> Self {
-        let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
-        let found = Self { mesh, axis, uses: IndexSet::default(), proposals, arrivals };
-        let mut propagator =
-            Propagator { graph, facts, found, crossings: FxHashMap::default(), queue: VecDeque::new() };
+        let mut propagator = Propagator::new(graph, facts, mesh, axis);
         propagator.start_from_pins();
         if is_free {
             propagator.start_from_merged_dims();
         }
-        while let Some((node, proposal)) = propagator.queue.pop_front() {
-            propagator.pass_to_users(node, users, proposal);
-            propagator.pass_to_inputs(node, proposal);
+        propagator.finish(users)
+    }
+
+    /// Where the axis that runs in time leads from dim 0 of some parameters. No pin speaks of that axis, or stops it.
+    pub fn of_batch(graph: &Graph<'_>, facts: &Facts, (mesh, time): (Mesh, Axis), batch: &[NodeId]) -> Self {
+        let mut propagator = Propagator::new(graph, facts, mesh, time);
+        for &node in batch {
+            let rows = Part { size: graph.rule(node).factors[0].size, axes: smallvec![time] };
+            let axis_use = propagator.id_of(AxisUse::Splits(0, smallvec![rows]));
+            let proposal = Proposal { axis_use, backing: Backing::SPLIT_OPERAND };
+            propagator.found.proposals[node.index()].push(proposal);
+            propagator.queue.push_back((node, proposal));
         }
-        propagator.found
+        propagator.finish(&Users::new(graph))
     }
 }
 
-impl Propagator<'_> {
+impl<'a> Propagator<'a> {
+    fn new(graph: &'a Graph<'a>, facts: &'a Facts, mesh: Mesh, axis: Axis) -> Self {
+        let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
+        let found = Propagation { mesh, axis, uses: IndexSet::default(), proposals, arrivals };
+        Self { graph, facts, found, crossings: FxHashMap::default(), queue: VecDeque::new() }
+    }
+
+    fn finish(mut self, users: &Users) -> Propagation {
+        while let Some((node, proposal)) = self.queue.pop_front() {
+            self.pass_to_users(node, users, proposal);
+            self.pass_to_inputs(node, proposal);
+        }
+        self.found
+    }
+
     fn id_of(&mut self, axis_use: AxisUse) -> AxisUseId {
         AxisUseId::new(self.found.uses.insert_full(axis_use).0)
     }
@@ -225,7 +245,8 @@ impl Propagator<'_> {
     }
 
     fn cross(&mut self, from: Endpoint, to: Endpoint, Proposal { axis_use, backing }: Proposal) {
-        let (graph, pin) = (self.graph, self.graph.pin(to.node));
+        let (graph, is_time) = (self.graph, self.found.mesh.time() == Some(self.found.axis));
+        let pin = graph.pin(to.node).filter(|_| !is_time);
         let is_settled = pin.is_some_and(|pin| pin.is_closed() || pin.uses(self.found.axis));
         if is_settled
             || graph.node(to.node).role == NodeRole::Replicated

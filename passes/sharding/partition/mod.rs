@@ -25,6 +25,7 @@ use irc_dialects::{Result, cf, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub(super) use self::bucket::join_small_all_reduces;
 pub use self::causes::{Account, Cause, Demand, Division};
 use self::flat::Flat;
 use self::local::SplitTypes;
@@ -70,12 +71,17 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     if function.meshes().is_empty() || function.is_partitioned() {
         return Ok(function.clone());
     }
+    let mut partitioned = without_buckets(function, context)?;
+    join_small_all_reduces(&mut partitioned.ops)?;
+    Ok(partitioned)
+}
+
+/// The program of one rank, where each all-reduce is still on its own.
+pub(super) fn without_buckets(function: &Function, context: &mut Context) -> Result<Function> {
     Mesh::world_size(function.meshes())?;
     let mut partitioned = of_one_rank(function, context)?;
     windows::drop_unread_permutes(&mut partitioned);
-    let mut partitioned = ring::replace_gathers(partitioned, context)?;
-    bucket::join_small_all_reduces(&mut partitioned.ops)?;
-    Ok(partitioned)
+    ring::replace_gathers(partitioned, context)
 }
 
 /// The flat program and all tables are as large as the result, and are freed on return, before that is tidied.
@@ -177,7 +183,8 @@ impl<'a> Partitioner<'a> {
     fn fetch_whole(&mut self, value: Value, op: &'a Op) -> Result<Value> {
         let ty = self.source.ty(value);
         let held = self.copies[value.index()].first().map(|copy| layout(self.global(copy.ty)).mesh);
-        let whole = Layout::replicated(held.unwrap_or(self.source.meshes()[0]), ty.rank());
+        let own = layout(self.global(self.flat.computed(op.result()))).mesh;
+        let whole = Layout::replicated(held.filter(|held| held.lies_with(own)).unwrap_or(own), ty.rank());
         let id = self.catalogue.type_id(&ty.with_dist(Some(whole.into())));
         self.warn_of_gather(op, value, id, |_| false);
         self.fetch(value, id, Need::Operand(op))
