@@ -16,6 +16,16 @@ use crate::{Error, Result, ensure, error};
 pub trait Storage: Send + Sync {
     fn bytes(&self) -> &[u8];
 
+    /// How many bytes there are. Asking does not bring them from a GPU, as [`Self::bytes`] does.
+    fn size(&self) -> usize {
+        self.bytes().len()
+    }
+
+    /// What a GPU knows the bytes by, if they lie in its memory.
+    fn on_device(&self) -> Option<&dyn Any> {
+        None
+    }
+
     /// A hint that this range will not be read soon, so that a mapped file can give its pages back.
     fn release(&self, _range: Range<usize>) {}
 
@@ -137,7 +147,7 @@ impl Tensor {
         storage: Arc<dyn Storage>,
         offset: usize,
     ) -> Result<Self> {
-        let (bytes, available) = (byte_size(element, shape)?, storage.bytes().len());
+        let (bytes, available) = (byte_size(element, shape)?, storage.size());
         let fits = offset <= available && bytes <= available - offset;
         ensure!(
             fits,
