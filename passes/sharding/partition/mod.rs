@@ -5,6 +5,7 @@
 
 mod bucket;
 mod causes;
+mod explicit;
 mod flat;
 mod indexed;
 mod joint;
@@ -27,6 +28,7 @@ use smallvec::SmallVec;
 
 pub(super) use self::bucket::join_small_all_reduces;
 pub use self::causes::{Account, Cause, Demand, Division};
+pub use self::explicit::with_explicit_layouts;
 use self::flat::Flat;
 use self::local::SplitTypes;
 use self::moves::Need;
