@@ -15,6 +15,11 @@ pub trait Engine: Send + Sync {
     /// Takes one rank's weights, in the order of the parameters, and its mesh coordinates.
     fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>>;
 
+    /// As [`Self::load`], for an engine whose ranks run different code.
+    fn load_rank(&self, _rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
+        self.load(weights, coords)
+    }
+
     /// Times the steps of all the runs that `runs` makes. The dearest come first.
     fn profile(&self, _runs: &mut dyn FnMut() -> Result<()>) -> Result<Vec<KernelProfile>> {
         Err(error!(Unsupported, "only compiled code has kernels to profile"))

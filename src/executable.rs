@@ -13,7 +13,7 @@ use irc_formats::arrays::converted;
 use crate::program::Source;
 use crate::{Arrays, EngineKind, Options, Program};
 use irc_runtime::engine::{Engine, Interpreter, KernelProfile};
-use irc_runtime::ranks::{RankMode, Ranks};
+use irc_runtime::ranks::{RankMode, Ranks, Tasks};
 
 impl Program {
     /// Runs what is left of the pipeline, generates code and loads the weights.
@@ -55,13 +55,17 @@ pub struct Executable {
 
 impl Executable {
     pub(crate) fn new(function: Arc<Function>, source: Source, options: &Options) -> Result<Self> {
-        let engine = match options.engine {
-            EngineKind::Interpreter => Box::new(Interpreter(function.clone())),
-            EngineKind::Jit => {
-                irc_runtime::compile(&function, &options.for_code()).map_err(|error| source.locate(error))?
-            }
+        let compile = |function: Arc<Function>| match options.engine {
+            EngineKind::Interpreter => Ok(Box::new(Interpreter(function)) as Box<dyn Engine>),
+            EngineKind::Jit => irc_runtime::compile(&function, &options.for_code()),
         };
-        Self::on(engine, function, source, options.ranks)
+        let engine = match function.is_staged() {
+            true => {
+                Tasks::new(function.clone(), options.ranks, compile).map(|tasks| Box::new(tasks) as Box<dyn Engine>)
+            }
+            false => compile(function.clone()),
+        };
+        Self::on(engine.map_err(|error| source.locate(error))?, function, source, options.ranks)
     }
 
     fn on(engine: Box<dyn Engine>, function: Arc<Function>, source: Source, mode: RankMode) -> Result<Self> {

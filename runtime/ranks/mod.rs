@@ -6,6 +6,7 @@ mod cores;
 mod launch;
 #[cfg(feature = "mpi")]
 mod processes;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -22,6 +23,7 @@ use irc_dialects::{Quoted, Result, ensure, error};
 
 use self::launch::Process;
 pub use self::launch::{RankMode, is_launched, is_leader};
+pub use self::staged::Tasks;
 use crate::engine::{Engine, Instance};
 use crate::heap::Heap;
 use crate::lock;
@@ -86,7 +88,7 @@ impl Ranks {
         let mut ranks = Self { function, world, own, instances: Vec::new(), heap: Heap::default() };
         for rank in ranks.own.clone() {
             let coords = ranks.on(rank, &Bindings::default());
-            ranks.instances.push(engine.load(ranks.weights(rank, &coords)?, &coords)?);
+            ranks.instances.push(engine.load_rank(rank, ranks.weights(rank, &coords)?, &coords)?);
         }
         Ok(ranks)
     }
@@ -213,12 +215,14 @@ impl Ranks {
 /// The blocks that make up an array, fetched from the processes that hold them.
 fn blocks_of_holders(array: &Sharded, world: usize, link: &dyn Communicator) -> Result<Vec<Tensor>> {
     let (own, holders) = (&array.blocks[0], dist::holders(&array.ty));
-    if holders.len() == 1 {
+    let has_a_block = |rank: usize| array.ty.dist().as_ref().is_none_or(|layout| layout.mesh.contains(rank));
+    if holders.len() == 1 && (0..world).all(has_a_block) {
         return Ok(vec![own.clone()]);
     }
-    let (everyone, dims) = (RankGroup::new((0..world).collect(), link.rank()), own.shape().len());
+    let (everyone, dims) = (RankGroup::new((0..world).collect(), link.rank()), array.ty.rank());
     // The shapes travel too, since a size may depend on data.
-    let own_shape = Tensor::new(&[dims], own.shape().iter().map(|&size| size as i64).collect())?;
+    let own_shape = (0..dims).map(|dim| if has_a_block(link.rank()) { own.shape()[dim] as i64 } else { 0 });
+    let own_shape = Tensor::new(&[dims], own_shape.collect())?;
     let sizes = link.all_gather(&everyone, &own_shape, &vec![dims; world])?.to_i64();
     let shape = |rank: usize| sizes[rank * dims..][..dims].iter().map(|&size| size as usize).collect::<Sizes>();
     let mut counts = vec![0; world];

@@ -163,6 +163,14 @@ impl Communicator for ProcessLink<'_> {
         })?;
         end_to_end(&counts).map(|range| stretch_of(&arrived, range)).collect()
     }
+
+    fn send(&self, receiver: usize, tag: u64, array: &Tensor) -> Result<()> {
+        self.session.peers.send_parcel(receiver, tag, array)
+    }
+
+    fn receive(&self, sender: usize, tag: u64, _: ElementType) -> Result<Tensor> {
+        self.session.peers.receive_parcel(sender, tag)
+    }
 }
 
 /// MPI's type, for the reductions that are left to it.

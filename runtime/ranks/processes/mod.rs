@@ -1,6 +1,7 @@
 //! Ranks as MPI processes: joining MPI, running on it, and leaving it.
 
 mod link;
+mod parcels;
 mod peers;
 
 use std::cell::RefCell;

@@ -8,16 +8,21 @@ use std::cell::Cell;
 
 use irc_dialects::Result;
 use irc_dialects::dist::RankGroup;
+use irc_dialects::interp::Tensor;
 use mpi::topology::{Communicator as _, Process, SimpleCommunicator};
 use mpi::traits::{Destination, Equivalence, MatchedReceiveVec, Source};
 use mpi::{Rank, Tag};
 
 use super::MOST_BYTES;
-use crate::ranks::common::{deserted, disagreement};
+use super::parcels::{Label, Parcels};
+use crate::heap::Heap;
+use crate::ranks::common::{deserted, disagreement, new_array};
 
 /// The tags of data: the last chunk of a message, and any before it.
 const LAST_CHUNK: Tag = 0;
 const MORE_CHUNKS: Tag = 1;
+/// The tag of a parcel's label.
+const LABEL: Tag = 5;
 
 /// A last word. Its number is its tag.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,11 +42,19 @@ pub struct Peers {
     world: SimpleCommunicator,
     /// For each rank, its last word in this run, if that has come.
     endings: Vec<Cell<Option<Ending>>>,
+    parcels: Parcels,
+    /// Where parcels arrive.
+    heap: Heap,
 }
 
 impl Peers {
     pub fn new(world: SimpleCommunicator) -> Self {
-        Self { endings: vec![Cell::new(None); world.size() as usize], world }
+        Self {
+            endings: vec![Cell::new(None); world.size() as usize],
+            world,
+            parcels: Parcels::default(),
+            heap: Heap::default(),
+        }
     }
 
     fn peer(&self, rank: usize) -> Process<'_> {
@@ -69,6 +82,10 @@ impl Peers {
         let mut fits = true;
         while self.endings[sender].get().is_none() {
             let (message, status) = self.peer(sender).matched_probe();
+            if status.tag() == LABEL {
+                self.take_in(sender, &(message, status).matched_receive_vec::<u8>().0)?;
+                continue;
+            }
             match buffer.split_off_mut(..status.count(u8::equivalent_datatype()) as usize) {
                 Some(chunk) => _ = message.matched_receive_into(chunk),
                 None => {
@@ -82,6 +99,47 @@ impl Peers {
             self.endings[sender].set(Ending::of(status.tag()));
         }
         Err(deserted(sender))
+    }
+
+    pub fn send_parcel(&self, receiver: usize, tag: u64, array: &Tensor) -> Result<()> {
+        if receiver == self.world.rank() as usize {
+            self.parcels.arrived.borrow_mut().insert((receiver, tag), array.clone());
+            return Ok(());
+        }
+        let (label, length) = (Label::of(tag, array)?, array.bytes().len());
+        self.parcels.post(&self.world, (receiver, LABEL), &label, 0..label.bytes().len());
+        for start in (0..=length).step_by(MOST_BYTES) {
+            let kind = if start + MOST_BYTES <= length { MORE_CHUNKS } else { LAST_CHUNK };
+            self.parcels.post(&self.world, (receiver, kind), array, start..length.min(start + MOST_BYTES));
+        }
+        self.parcels.drop_delivered();
+        Ok(())
+    }
+
+    pub fn receive_parcel(&self, sender: usize, tag: u64) -> Result<Tensor> {
+        loop {
+            if let Some(array) = self.parcels.arrived.borrow_mut().remove(&(sender, tag)) {
+                self.parcels.drop_delivered();
+                return Ok(array);
+            }
+            if self.endings[sender].get().is_some() {
+                return Err(deserted(sender));
+            }
+            let (bytes, status) = self.peer(sender).matched_probe().matched_receive_vec::<u8>();
+            match (status.tag(), Ending::of(status.tag())) {
+                (LABEL, _) => self.take_in(sender, &bytes)?,
+                (_, None) => return Err(disagreement()),
+                (_, ending) => self.endings[sender].set(ending),
+            }
+        }
+    }
+
+    /// Receives the bytes that follow a label.
+    fn take_in(&self, sender: usize, label: &[u8]) -> Result<()> {
+        let Label { tag, element, shape } = Label::read(label)?;
+        let array = new_array(&self.heap, element, shape.iter().product(), &mut |bytes| self.receive(sender, bytes))?;
+        self.parcels.arrived.borrow_mut().insert((sender, tag), array.reshaped(&shape)?);
+        Ok(())
     }
 
     /// Succeeds on all members if all have come with the same `purpose`, and otherwise on none.
@@ -122,6 +180,7 @@ impl Peers {
             }
             requests.into_iter().for_each(|request| request.wait_without_status());
         });
+        self.parcels.finish();
         let failed = others().find(|&other| self.endings[other].get() != Some(Ending::Succeeded));
         for heard in &self.endings {
             heard.set(heard.get().filter(|&heard| heard == Ending::Exited));

@@ -25,6 +25,8 @@ pub enum Letter {
     /// All members' operands, and the stretch of their common result that the receiver is to write.
     Task(Arc<[Tensor]>, Stretch),
     Done,
+    /// What a task sends, with its tag. It may wait while other letters are read.
+    Parcel(u64, Tensor),
 }
 
 /// Writes some bytes of a result from all members' operands. It is told whose stretch they are, and where it lies.
@@ -44,8 +46,12 @@ impl<'a> ThreadLink<'a> {
         self.desk.is_deserted()
     }
 
-    fn receive(&self, sender: usize, count: usize) -> Result<Tensor> {
-        expect_array(self.desk.receive(sender)?, count)
+    fn next_letter(&self, sender: usize) -> Result<Letter> {
+        self.desk.receive(sender, |letter| !matches!(letter, Letter::Parcel(..)))
+    }
+
+    fn next_array(&self, sender: usize, count: usize) -> Result<Tensor> {
+        expect_array(self.next_letter(sender)?, count)
     }
 
     /// Hands each member its stretch of `data`, and gives the stretches that the members hand this one.
@@ -53,7 +59,7 @@ impl<'a> ThreadLink<'a> {
         for (&member, range) in group.ranks().iter().zip(end_to_end(sent)) {
             self.desk.send(member, Letter::Array(stretch_of(data, range)?));
         }
-        group.ranks().iter().zip(received).map(|(&member, &count)| self.receive(member, count)).collect()
+        group.ranks().iter().zip(received).map(|(&member, &count)| self.next_array(member, count)).collect()
     }
 
     /// The one result of a group. The members bring operands of `brought` elements, and write `written` elements.
@@ -70,12 +76,12 @@ impl<'a> ThreadLink<'a> {
         }
         let leader = group.ranks()[0];
         self.desk.send(leader, Letter::Array(operand.clone()));
-        let mut letter = self.desk.receive(leader)?;
+        let mut letter = self.next_letter(leader)?;
         if let Letter::Task(operands, mut stretch) = letter {
             write(&operands, group.position(), stretch.range(), stretch.bytes_mut());
             drop((operands, stretch));
             self.desk.send(leader, Letter::Done);
-            letter = self.desk.receive(leader)?;
+            letter = self.next_letter(leader)?;
         }
         expect_array(letter, written.iter().sum())
     }
@@ -92,7 +98,7 @@ impl<'a> ThreadLink<'a> {
         let (element, others) = (operand.element(), &group.ranks()[1..]);
         let mut operands = vec![operand.clone()];
         for (&member, &count) in others.iter().zip(&brought[1..]) {
-            operands.push(self.receive(member, count)?);
+            operands.push(self.next_array(member, count)?);
         }
         let operands: Arc<[Tensor]> = operands.into();
         let lengths: Vec<usize> = written.iter().map(|count| count * element.bytes()).collect();
@@ -106,7 +112,7 @@ impl<'a> ThreadLink<'a> {
             write(&operands, position, stretch.range(), stretch.bytes_mut());
         }
         for &helper in helpers {
-            let Letter::Done = self.desk.receive(helper)? else { return Err(disagreement()) };
+            let Letter::Done = self.next_letter(helper)? else { return Err(disagreement()) };
         }
         // The members find their operands unshared again when they go on.
         drop(operands);
@@ -164,6 +170,18 @@ impl Communicator for ThreadLink<'_> {
         for (receiver, array) in sends {
             self.desk.send(*receiver, Letter::Array(array.clone()));
         }
-        receives.iter().map(|&(sender, count)| self.receive(sender, count)).collect()
+        receives.iter().map(|&(sender, count)| self.next_array(sender, count)).collect()
+    }
+
+    fn send(&self, receiver: usize, tag: u64, array: &Tensor) -> Result<()> {
+        self.desk.send(receiver, Letter::Parcel(tag, array.clone()));
+        Ok(())
+    }
+
+    fn receive(&self, sender: usize, tag: u64, _: ElementType) -> Result<Tensor> {
+        match self.desk.receive(sender, |letter| matches!(letter, Letter::Parcel(own, _) if *own == tag))? {
+            Letter::Parcel(_, array) => Ok(array),
+            _ => Err(disagreement()),
+        }
     }
 }

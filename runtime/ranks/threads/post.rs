@@ -78,14 +78,14 @@ impl<L> Desk<'_, L> {
         mailbox.wake_if_awaiting(self.rank);
     }
 
-    /// The oldest letter from a rank.
-    pub fn receive(&self, sender: usize) -> Result<L> {
+    /// The oldest letter from a rank that `is_wanted`.
+    pub fn receive(&self, sender: usize, is_wanted: impl Fn(&L) -> bool) -> Result<L> {
         let (mailbox, since) = (&self.post.mailboxes[self.rank], Instant::now());
         let mut may_sleep = false;
         let mut letters = lock(&mailbox.letters);
         let letter = loop {
             // While the lock is held no letter comes, so a sender that has stopped has no more to come.
-            let position = letters.iter().position(|&(from, _)| from == sender);
+            let position = letters.iter().position(|(from, letter)| *from == sender && is_wanted(letter));
             if position.is_some() || self.post.mailboxes[sender].has_stopped.load(SeqCst) {
                 break position.and_then(|position| letters.remove(position));
             }
