@@ -89,16 +89,19 @@ passes! {
         name: "fusion",
         summary: "group operations into kernels, and order them to take little memory",
         requires: [Partition],
-        run: fuse_for_the_cpu
+        run: fuse_and_fit
     }
 }
 
-fn fuse_for_the_cpu(function: &Function, context: &mut Context) -> Result<Function> {
-    let fuse =
-        |function: &Function, context: &mut Context| fusion::run(function, context, &crate::lower::cpu::target::COSTS);
-    let fused =
-        if function.is_staged() { pipeline::in_each_task(function, context, fuse)? } else { fuse(function, context)? };
-    memory::run(fused, context)
+fn fuse_and_fit(function: &Function, context: &mut Context) -> Result<Function> {
+    memory::run(fuse(function, context)?, context)
+}
+
+pub(crate) fn fuse(function: &Function, context: &mut Context) -> Result<Function> {
+    if function.is_staged() {
+        return pipeline::in_each_task(function, context, fuse);
+    }
+    fusion::run(function, context, &crate::lower::cpu::target::COSTS)
 }
 
 /// A pass of your own, to be kept in a `static`.

@@ -1,6 +1,7 @@
 //! How many kernels a program launches.
 
 use irc_dialects::cf::is_control_flow;
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op};
@@ -10,7 +11,15 @@ use crate::sharding::cost::runs;
 
 /// The launches in one run. A loop counts once unless its length is a number. Views take none, and neither does what is
 /// computed when the weights are loaded. A program that is not fused yet counts a launch for each operation.
+/// Of a staged function, it is those of the rank that has the most.
 pub fn kernel_count(function: &Function) -> usize {
+    if let Some(Ok(staged)) = function.is_staged().then(|| Staged::read(function)) {
+        let of_task =
+            |task: usize| (staged.tasks[task].mesh, kernel_count(&staged.excerpt(task).function) * staged.runs(task));
+        let counts: Vec<_> = (0..staged.tasks.len()).map(of_task).collect();
+        let of_rank = |rank| counts.iter().filter(|(mesh, _)| mesh.contains(rank)).map(|(_, count)| count).sum();
+        return staged.lanes().into_iter().map(of_rank).max().unwrap_or(0);
+    }
     let mut catalog = Catalog::default();
     let launches = runs(function).into_iter().filter(|(op, _)| match catalog.entry(function, op) {
         Ok(Some(entry)) => !entry.is_view,

@@ -28,15 +28,54 @@ pub struct Fitted {
 
 /// The function within the limit, or else the nearest that a few tries came.
 pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: &Typical) -> Result<Fitted> {
+    if function.is_staged() {
+        return super::staged::fit(function, limit, cluster, typical);
+    }
     with_stage(function, cluster, typical, |stage| within(stage, limit, typical))
+}
+
+/// The function with a share of the memory that it takes beside its parameters, as nearly as can be. Its operations
+/// run in parts that have these `ends`; each of the new ones is given with its part.
+pub(super) fn in_parts(
+    function: &Function,
+    ends: &[usize],
+    share: f64,
+    cluster: Option<&Cluster>,
+    typical: &Typical,
+) -> Result<(Function, Vec<usize>)> {
+    with_stage(function, cluster, typical, |stage| {
+        let plain = stage.play(i64::MAX, 0.0).ok_or_else(|| error!(Unsupported, "the plan recomputes too much"))?;
+        let floor = stage.buffers.held_throughout;
+        let budget = floor + ((plain.peak - floor) as f64 * share) as i64;
+        let play = match share {
+            1.0 => plain,
+            _ => cheapest_within(stage, budget)
+                .filter(|play| play.peak <= budget)
+                .unwrap_or_else(|| most_frugal(stage, plain)),
+        };
+        let (mut writer, mut parts) = (Writer::new(stage), Vec::new());
+        for &step in &play.moves {
+            writer.carry_out(step)?;
+            // What is made again runs with the operation that it is made for.
+            if let Move::First(position) = step {
+                parts.resize(writer.function.ops.len(), ends.partition_point(|&end| end <= position));
+            }
+        }
+        parts.resize(writer.function.ops.len(), ends.len() - 1);
+        Ok((writer.function, parts))
+    })
 }
 
 pub fn or_least(function: &Function, limit: Option<i64>, context: &mut Context, typical: &Typical) -> Result<Function> {
     let limit = limit.unwrap_or(i64::MAX);
-    let mut fitted = with_stage(function, context.cluster_of(function).as_ref(), typical, |stage| {
-        let fitted = within(stage, limit, typical)?;
-        if fitted.profile.peak() <= limit { Ok(fitted) } else { least(stage, typical) }
-    })?;
+    let cluster = context.cluster_of(function);
+    let mut fitted = match function.is_staged() {
+        true => fit(function, limit, cluster.as_ref(), typical)?,
+        false => with_stage(function, cluster.as_ref(), typical, |stage| {
+            let fitted = within(stage, limit, typical)?;
+            if fitted.profile.peak() <= limit { Ok(fitted) } else { least(stage, typical) }
+        })?,
+    };
     let mut sizes = fitted.profile.peak_bytes().symbols();
     sizes.retain(|symbol| limit < i64::MAX && context.sizes.iter().all(|(given, _)| given != symbol));
     let sizes: Vec<String> = sizes.iter().map(|&symbol| format!("{symbol} = {}", typical.symbol(symbol))).collect();
@@ -50,12 +89,12 @@ pub fn or_least(function: &Function, limit: Option<i64>, context: &mut Context, 
     Ok(fitted.function)
 }
 
-fn with_stage(
+fn with_stage<T>(
     function: &Function,
     cluster: Option<&Cluster>,
     typical: &Typical,
-    work: impl FnOnce(&mut Stage<'_>) -> Result<Fitted>,
-) -> Result<Fitted> {
+    work: impl FnOnce(&mut Stage<'_>) -> Result<T>,
+) -> Result<T> {
     let buffers = Buffers::new(function, typical);
     let recipes = Recipes::new(function, &buffers, &Cluster::for_weighing(cluster), typical)?;
     work(&mut Stage::new(function, &buffers, &recipes, unkept(function, &recipes, &buffers)))
@@ -71,19 +110,30 @@ fn within(stage: &mut Stage<'_>, limit: i64, typical: &Typical) -> Result<Fitted
         }
         // The play knows nothing of temporaries, or of kernels that write over their operands.
         budget = play.peak.min(budget).saturating_sub(excess.saturating_mul(1 << round.saturating_sub(1)));
-        let plays = SPREADS.iter().filter_map(|&spread| stage.play(budget, spread));
-        let key = |play: &Play| (play.peak.max(budget), play.extra_seconds);
-        let Some(best) = plays.min_by(|a, b| key(a).partial_cmp(&key(b)).expect("no time is NaN")) else { break };
+        let Some(best) = cheapest_within(stage, budget) else { break };
         play = best;
         fitted = carried_out(stage, &play, typical)?;
     }
     Ok(fitted)
 }
 
+/// Or else the play that comes nearest to the budget.
+fn cheapest_within(stage: &mut Stage<'_>, budget: i64) -> Option<Play> {
+    let key = |play: &Play| (play.peak.max(budget), play.extra_seconds);
+    let plays = SPREADS.iter().filter_map(|&spread| stage.play(budget, spread));
+    plays.min_by(|a, b| key(a).partial_cmp(&key(b)).expect("no time is NaN"))
+}
+
 /// The function with the lowest peak that any budget leads to. It does not depend on the limit, so that peak always fits.
 fn least(stage: &mut Stage<'_>, typical: &Typical) -> Result<Fitted> {
     let plain = within(stage, i64::MAX, typical)?;
-    let mut best = stage.play(i64::MAX, 0.0).expect("it has just been played");
+    let unbounded = stage.play(i64::MAX, 0.0).expect("it has just been played");
+    let best = most_frugal(stage, unbounded);
+    let frugal = carried_out(stage, &best, typical)?;
+    Ok(if frugal.profile.peak() < plain.profile.peak() { frugal } else { plain })
+}
+
+fn most_frugal(stage: &mut Stage<'_>, mut best: Play) -> Play {
     let (mut low, mut high) = (stage.buffers.held_throughout, best.peak);
     for _ in 0..HALVINGS {
         let budget = low + (high - low) / 2;
@@ -91,8 +141,7 @@ fn least(stage: &mut Stage<'_>, typical: &Typical) -> Result<Fitted> {
         *if play.as_ref().is_some_and(|play| play.peak <= budget) { &mut high } else { &mut low } = budget;
         best = play.filter(|play| play.peak < best.peak).unwrap_or(best);
     }
-    let frugal = carried_out(stage, &best, typical)?;
-    Ok(if frugal.profile.peak() < plain.profile.peak() { frugal } else { plain })
+    best
 }
 
 fn too_large(least: &Profile, limit: i64) -> Error {
@@ -129,13 +178,8 @@ fn unkept(function: &Function, recipes: &Recipes, buffers: &Buffers) -> FxHashSe
 }
 
 fn carried_out(stage: &Stage<'_>, play: &Play, typical: &Typical) -> Result<Fitted> {
-    let mut writer = Writer { stage, function: stage.function.without_operations(), latest: FxHashMap::default() };
-    for &step in &play.moves {
-        match step {
-            Move::First(position) => writer.first(&stage.function.ops[position]),
-            Move::Again(recipe) => writer.again(recipe)?,
-        }
-    }
+    let mut writer = Writer::new(stage);
+    play.moves.iter().try_for_each(|&step| writer.carry_out(step))?;
     Ok(Fitted { profile: Profile::of(&writer.function, typical)?, function: writer.function })
 }
 
@@ -146,7 +190,19 @@ struct Writer<'s, 'a> {
     latest: FxHashMap<Value, FxHashMap<Value, Value>>,
 }
 
-impl Writer<'_, '_> {
+impl<'s, 'a> Writer<'s, 'a> {
+    fn new(stage: &'s Stage<'a>) -> Self {
+        Self { stage, function: stage.function.without_operations(), latest: FxHashMap::default() }
+    }
+
+    fn carry_out(&mut self, step: Move) -> Result<()> {
+        match step {
+            Move::First(position) => self.first(&self.stage.function.ops[position]),
+            Move::Again(recipe) => self.again(recipe)?,
+        }
+        Ok(())
+    }
+
     fn first(&mut self, op: &Op) {
         let mut op = op.clone();
         // A view stays one of the first copy, and is made anew for the later ones.

@@ -67,6 +67,27 @@ pub struct Holding {
     pub bytes: Dim,
     /// At typical sizes.
     pub size: i64,
+    pub(super) since: Since,
+}
+
+/// When a buffer was allocated.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Since {
+    Loading,
+    /// It is an argument's, even if it has been written over.
+    Call,
+    Step,
+}
+
+impl Holding {
+    pub(super) fn new(name: &Arc<str>, kind: MemoryKind, bytes: Dim, typical: &Typical) -> Self {
+        Self { name: name.clone(), kind, bytes, size: typical.size(bytes), since: Since::Step }
+    }
+
+    /// The buffers of so many micro-batches.
+    pub(super) fn times(&self, count: i64) -> Self {
+        Self { bytes: self.bytes * count, size: self.size.saturating_mul(count), ..self.clone() }
+    }
 }
 
 /// The memory of the first rank, whose blocks are the longest, at typical sizes.
@@ -111,6 +132,8 @@ struct Entry {
 
 pub(super) struct Ledger<'a> {
     typical: &'a Typical,
+    /// Of what is allocated now.
+    pub since: Since,
     entries: Vec<Entry>,
     held: i128,
     steps: Vec<(Arc<str>, i64)>,
@@ -118,12 +141,12 @@ pub(super) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(typical: &'a Typical) -> Self {
-        Self { typical, entries: Vec::new(), held: 0, steps: Vec::new() }
+        Self { typical, since: Since::Loading, entries: Vec::new(), held: 0, steps: Vec::new() }
     }
 
     /// A buffer with one holder.
     pub fn allocate(&mut self, name: &Arc<str>, kind: MemoryKind, bytes: Dim) -> BufferId {
-        let holding = Holding { name: name.clone(), kind, bytes, size: self.typical.size(bytes) };
+        let holding = Holding { since: self.since, ..Holding::new(name, kind, bytes, self.typical) };
         self.held += i128::from(holding.size);
         self.entries.push(Entry { holding, holders: 1, life: self.steps.len()..usize::MAX });
         BufferId(self.entries.len() - 1)
@@ -141,7 +164,10 @@ impl<'a> Ledger<'a> {
     /// Ends a buffer's life under one name, and begins it under another.
     pub fn write_over(&mut self, buffer: BufferId, name: &Arc<str>, kind: MemoryKind) -> BufferId {
         self.release(buffer);
-        self.allocate(name, kind, self.entries[buffer.0].holding.bytes)
+        let Holding { bytes, since, .. } = self.entries[buffer.0].holding;
+        let new = self.allocate(name, kind, bytes);
+        self.entries[new.0].holding.since = since;
+        new
     }
 
     pub fn release(&mut self, buffer: BufferId) {

@@ -2,6 +2,7 @@
 //!
 //! `order` moves kernels, which costs nothing. Under a limit, `evict` then chooses what to compute or gather again, from
 //! the `recipes` that there are. Both plan on `buffers`; the `profile` of the lowered program has the last word.
+//! `staged` does both for a pipeline.
 
 mod buffers;
 mod evict;
@@ -10,6 +11,7 @@ mod ledger;
 mod order;
 mod profile;
 mod recipes;
+mod staged;
 
 use irc_dialects::Result;
 use irc_dialects::internal::*;
@@ -17,7 +19,6 @@ use irc_dialects::ir::Function;
 
 pub use self::fit::fit;
 pub use self::ledger::{Holding, MemoryKind, Profile};
-pub use self::order::lower_peak;
 use crate::Context;
 
 /// How the name of a value ends that is made for a second time.
@@ -26,12 +27,24 @@ pub const AGAIN: &str = ".again";
 /// The last part of the `fusion` pass.
 pub fn run(mut function: Function, context: &mut Context) -> Result<Function> {
     let typical = context.typical(&function);
-    lower_peak(&mut function, &typical, context.cluster.as_deref());
+    function = in_frugal_order(function, context)?;
     let limit = context.memory_limit(&function);
     if limit.is_none() && function.unkept().is_empty() {
         return Ok(function);
     }
     fit::or_least(&function, limit, context, &typical)
+}
+
+/// The function with its kernels in the order that takes least.
+pub fn in_frugal_order(mut function: Function, context: &mut Context) -> Result<Function> {
+    if function.is_staged() {
+        return crate::sharding::pipeline::in_each_task(&function, context, |task, context| {
+            in_frugal_order(task.clone(), context)
+        });
+    }
+    let typical = context.typical(&function);
+    order::lower_peak(&mut function, &typical, context.cluster.as_deref());
+    Ok(function)
 }
 
 /// Bytes as people read them.

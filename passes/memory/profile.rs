@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::shape::Typical;
 use irc_dialects::{Result, cf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ledger::{BufferId, Ledger, MemoryKind, Profile};
+use super::ledger::{BufferId, Ledger, MemoryKind, Profile, Since};
 use crate::lower::program::{Action, LoweredProgram, Register, Sequence, Step, WhileLoop};
 use crate::lower::{self, Cpu, Target};
 
@@ -21,6 +22,9 @@ const DEEPEST_SECOND_TURN: usize = 3;
 impl Profile {
     /// After `fusion`, what a run takes. Before it, each operation counts as a kernel that writes new memory.
     pub fn of(function: &Function, typical: &Typical) -> Result<Self> {
+        if function.is_staged() {
+            return super::staged::profile(&Staged::read(function)?, typical);
+        }
         let (mut ledger, kinds) = (Ledger::new(typical), MemoryKind::of_values(function));
         if crate::fusion::is_complete(function) {
             let program = &lower::program(function, &TARGET)?;
@@ -28,7 +32,11 @@ impl Profile {
             Replay { function, program, kinds, ledger: &mut ledger, registers, depth: 0 }.run();
         } else {
             let mut unfused = Unfused { function, kinds, ledger: &mut ledger };
-            function.params().iter().for_each(|param| _ = unfused.allocate(param.value));
+            for param in function.params() {
+                unfused.ledger.since = if param.weight.is_some() { Since::Loading } else { Since::Call };
+                unfused.allocate(param.value);
+            }
+            unfused.ledger.since = Since::Step;
             unfused.block(&function.ops, function.outputs().iter().map(|output| output.value).collect());
         }
         Ok(ledger.finish())
@@ -49,6 +57,7 @@ impl Replay<'_, '_> {
     fn run(&mut self) {
         let LoweredProgram { setup, main, .. } = self.program;
         self.load(setup);
+        self.ledger.since = Since::Call;
         let replaced: FxHashSet<Value> = self.function.replaced_arguments().into_iter().map(|pair| pair.0).collect();
         for (&register, param) in main.params.iter().zip(self.function.arguments()) {
             let buffer = self.allocate(register, &Arc::from(""), MemoryKind::Inputs);
@@ -57,6 +66,7 @@ impl Replay<'_, '_> {
                 self.ledger.share(buffer);
             }
         }
+        self.ledger.since = Since::Step;
         self.steps(&main.steps);
     }
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use irc_dialects::Result;
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Dim;
 use irc_passes::memory::Profile;
-use irc_passes::sharding::cost::Timeline;
+use irc_passes::sharding::cost::{Timeline, schedule};
 use serde_json::{Map, Value, json};
 
 use crate::program::context;
@@ -34,6 +35,9 @@ pub struct Stats {
     pub kernels: usize,
     /// The time of one run on the cluster, if there is one, at typical values of any unbound sizes.
     pub step_seconds: Option<f64>,
+    /// In a pipeline, the time for which the busiest rank is idle over the time that it works. With no cluster, only
+    /// contractions take time.
+    pub bubble: Option<f64>,
     /// How long each pass so far took.
     pub pass_times: Vec<(&'static str, Duration)>,
 }
@@ -42,7 +46,7 @@ pub struct Stats {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Collective {
-    /// `all_reduce`, `all_gather`, `reduce_scatter`, `all_to_all`, `permute` or `local_slice`.
+    /// `all_reduce`, `all_gather`, `reduce_scatter`, `all_to_all`, `permute` or `local_slice`; or `send`, between stages.
     pub kind: &'static str,
     /// The mesh axes that it runs along.
     pub axes: Vec<String>,
@@ -64,6 +68,10 @@ impl Program {
     pub fn stats_with(&self, options: &Options) -> Result<Stats> {
         let (function, typical) = (&*self.function, context(options).typical(&self.function));
         let timeline = options.cluster.as_ref().map(|cluster| Timeline::of(function, &cluster.0, &typical));
+        let bubble = (function.is_staged() && function.pipeline().is_some()).then(|| {
+            let cluster = options.cluster.as_ref().map(|cluster| &*cluster.0);
+            schedule::timetable(&Staged::read(function)?, cluster, &typical).map(|timetable| timetable.bubble())
+        });
         let mut ops = 0;
         function.walk(|op| ops += usize::from(op.def != &irc_dialects::fusion::GROUP));
         let costs = irc_passes::sharding::cost::costs(function)?;
@@ -82,6 +90,7 @@ impl Program {
             matmul_flops: costs.matmul_flops,
             peak_bytes: Profile::of(function, &typical)?.peak_bytes(),
             step_seconds: timeline.transpose()?.map(|timeline| timeline.step_seconds()),
+            bubble: bubble.transpose()?,
             kernels: irc_passes::fusion::kernel_count(function),
             pass_times: self.timings.clone(),
         })
@@ -117,6 +126,9 @@ impl Stats {
         });
         if let Some(seconds) = self.step_seconds {
             object["step_seconds"] = seconds.into();
+        }
+        if let Some(bubble) = self.bubble {
+            object["bubble"] = bubble.into();
         }
         if with_times {
             let total = |name: &str| -> Duration {

@@ -56,6 +56,7 @@ fn time(timeline: &Timeline) -> [Table; 2] {
         let labels = match &span.activity {
             Activity::Contraction => vec!["contractions".to_owned()],
             Activity::OtherKernel => vec!["other kernels".to_owned()],
+            Activity::Waiting => vec!["waiting for other stages".to_owned()],
             Activity::Collective(kind, axes) => {
                 vec![kind.name().to_owned(), axes.iter().map(|axis| axis.as_str()).collect::<Vec<_>>().join(", ")]
             }

@@ -1,5 +1,6 @@
 //! The one cost model. `meter` says what an operation asks for, and `seconds` how long that takes on a cluster. `totals`
-//! and `timeline` add them up over a program's `runs`, and `prices` over the choices of a plan.
+//! and `timeline` add them up over a program's `runs`, `schedule` over the tasks of a pipeline, and `prices` over the
+//! choices of a plan.
 //!
 //! Plans are compared by their time, or without a cluster by the bytes that they move; then by the number of
 //! collectives, and then by the memory of a rank.
@@ -7,6 +8,7 @@
 mod meter;
 mod prices;
 mod runs;
+pub mod schedule;
 pub(crate) mod seconds;
 mod timeline;
 mod totals;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::dist::{Cluster, Collective};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
@@ -19,6 +20,8 @@ pub enum Activity {
     Contraction,
     OtherKernel,
     Collective(Collective, Vec<Name>),
+    /// For other stages of a pipeline.
+    Waiting,
 }
 
 /// One kernel or collective, with all its turns.
@@ -39,6 +42,9 @@ pub struct Timeline(pub Vec<Span>);
 impl Timeline {
     pub fn of(function: &Function, cluster: &Cluster, typical: &Typical) -> Result<Self> {
         function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
+        if function.is_staged() {
+            return super::schedule::timeline(&Staged::read(function)?, cluster, typical);
+        }
         let cluster = &cluster.among(function.meshes());
         let (mut meter, mut cache) = (Meter::new(function, typical), Recency::new(cluster));
         let mut measured = Vec::new();

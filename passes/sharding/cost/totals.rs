@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use irc_dialects::dist::Mesh;
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::{Atom, Dim, Typical};
@@ -11,6 +13,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::meter::{Meter, members};
 use super::runs::runs;
+use super::schedule::sent_bytes;
 
 #[derive(Clone, Debug)]
 pub struct CollectiveCost {
@@ -30,7 +33,11 @@ pub struct Costs {
     pub matmul_flops: Dim,
 }
 
+/// In a staged function each sum is that of the rank where it is largest, and the list has the collectives of all.
 pub fn costs(function: &Function) -> Result<Costs> {
+    if function.is_staged() {
+        return of_tasks(&Staged::read(function)?);
+    }
     let typical = Typical::default();
     let (mut meter, mut collectives, mut work) = (Meter::new(function, &typical), Vec::new(), Vec::new());
     for (op, count) in runs(function) {
@@ -47,6 +54,30 @@ pub fn costs(function: &Function) -> Result<Costs> {
     }
     let comm_bytes = total(collectives.iter().map(|collective| collective.bytes * collective.count));
     Ok(Costs { collectives, comm_bytes, matmul_flops: total(work) })
+}
+
+fn of_tasks(staged: &Staged<'_>) -> Result<Costs> {
+    let (function, mut collectives) = (staged.function, Vec::new());
+    // Each with the ranks that it counts for.
+    let (mut bytes, mut flops): (Vec<(Mesh, Dim)>, Vec<(Mesh, Dim)>) = Default::default();
+    for (number, task) in staged.tasks.iter().enumerate() {
+        let (once, runs) = (costs(&staged.excerpt(number).function)?, Dim::from(staged.runs(number)));
+        bytes.push((task.mesh, once.comm_bytes * runs));
+        flops.push((task.mesh, once.matmul_flops * runs));
+        collectives.extend(once.collectives.into_iter().map(|it| CollectiveCost { count: it.count * runs, ..it }));
+        for send in task.sends.iter().map(|&send| &staged.sends[send]) {
+            let axes = function.pipeline().iter().filter_map(|pipeline| pipeline.axis).collect();
+            let (each, value) = (sent_bytes(staged, send), function.value(send.op.result()).name.clone());
+            bytes.push((send.receivers, each * runs));
+            collectives.push(CollectiveCost { kind: "send", axes, bytes: each, count: runs, value });
+        }
+    }
+    let (lanes, typical) = (staged.lanes(), Typical::of(function, &[]));
+    let largest = |terms: Vec<(Mesh, Dim)>| {
+        let sum = |&rank: &usize| total(terms.iter().filter(|(mesh, _)| mesh.contains(rank)).map(|&(_, term)| term));
+        lanes.iter().map(sum).max_by_key(|&sum| typical.size(sum)).unwrap_or(Dim::ZERO)
+    };
+    Ok(Costs { collectives, comm_bytes: largest(bytes), matmul_flops: largest(flops) })
 }
 
 /// A sum on the first rank, whose blocks are the longest. Programs repeat their sizes, so equal terms are counted.

@@ -6,9 +6,10 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::{Result, error};
 
+use crate::manager::fuse;
 use crate::sharding::cost::{Activity, Timeline};
-use crate::sharding::partition;
-use crate::{Context, fusion, lower, memory};
+use crate::sharding::pipeline;
+use crate::{Context, memory};
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -31,11 +32,9 @@ impl Outcome {
         let (Some(cluster), Some(limit)) = (context.cluster_of(completed), context.memory_limit(completed)) else {
             return Err(error!(Internal, "an outcome needs a cluster"));
         };
-        let partitioned = partition::run(completed, context)?;
-        let mut fused = fusion::run(&partitioned, context, &lower::cpu::target::COSTS)?;
+        let fused = memory::in_frugal_order(fuse(&pipeline::run(completed, context)?, context)?, context)?;
         context.warnings.clear();
         let typical = context.typical(&fused);
-        memory::lower_peak(&mut fused, &typical, Some(&cluster));
         let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
         let before = Timeline::of(&fused, &cluster, &typical)?;
         let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
