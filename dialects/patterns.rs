@@ -15,8 +15,8 @@ fn matcher(pattern: &str) -> Result<GlobMatcher> {
     Ok(glob.map_err(|cause| error!(Syntax, "{cause}"))?.compile_matcher())
 }
 
-/// For each pattern, the positions of the names that it matches. A pattern is tried only on the names that hold the
-/// rarest of its literal pieces, so thousands of patterns cost about as much as one.
+/// For each pattern, the positions of the names that it matches or spells out, such as JAX's `w['up']`. A pattern is
+/// tried only on the names that hold the rarest of its literal pieces, so thousands of patterns cost about as much as one.
 pub fn matches(patterns: &[&str], names: &[&str]) -> Vec<Result<Vec<usize>>> {
     let mut holders: IndexMap<&str, Vec<usize>> =
         patterns.iter().flat_map(|pattern| literal_pieces(pattern)).map(|piece| (piece, Vec::new())).collect();
@@ -32,7 +32,7 @@ pub fn matches(patterns: &[&str], names: &[&str]) -> Vec<Result<Vec<usize>>> {
     let matching = |pattern: &&str| {
         let rarest = literal_pieces(pattern).map(|piece| &holders[piece]).min_by_key(|holders| holders.len());
         let (glob, mut candidates) = (matcher(pattern)?, rarest.cloned().unwrap_or_else(|| (0..names.len()).collect()));
-        candidates.retain(|&position| glob.is_match(names[position]));
+        candidates.retain(|&position| names[position] == *pattern || glob.is_match(names[position]));
         Ok(candidates)
     };
     patterns.iter().map(matching).collect()
