@@ -54,7 +54,7 @@ pub struct Addressing {
 
 impl Addressing {
     pub fn read(b: &mut Emitter, n: &Node<'_, '_>, keys: &Keys, x: Value, indices: Value) -> Result<Self> {
-        let (rank, indices) = (b.rank(x), as_index(b, indices)?);
+        let rank = b.rank(x);
         let (mut grid, vector) = (b.shape(indices), n.axis("index_vector_dim", b.rank(indices) + 1)?);
         let paired = n.axes(keys.index_batching_dims, grid.len())?;
         let (indexed, batched) = (n.axes(keys.index_map, rank)?, n.axes(keys.operand_batching_dims, rank)?);
@@ -69,8 +69,8 @@ impl Addressing {
 
         let mut starts = vec![None; rank];
         for (at, &axis) in indexed.iter().enumerate() {
-            starts[axis] =
-                Some(if length == Dim::ONE { b.reshape(indices, &grid)? } else { b.pick(indices, vector, at)? });
+            let own = if length == Dim::ONE { b.reshape(indices, &grid)? } else { b.pick(indices, vector, at)? };
+            starts[axis] = Some(as_index(b, own)?);
         }
         let batching: Vec<_> =
             batched.into_iter().zip(paired.into_iter().map(|at| at - usize::from(at > vector))).collect();

@@ -91,6 +91,9 @@ fn bitcast_convert(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
 
 /// JAX makes a random float from `bits >> k | bits of 1.0`. Arithmetic gives the same number, and fuses.
 fn fraction_in_unit(b: &mut Emitter, x: Value, to: ElementType) -> Result<Option<Value>> {
+    if !to.is_float() {
+        return Ok(None);
+    }
     let (exponent, fraction) = format_of(to);
     let with_constant = |b: &mut Emitter, x: Value, def: &OpDef, wanted: i64| {
         b.settle();
@@ -99,7 +102,7 @@ fn fraction_in_unit(b: &mut Emitter, x: Value, to: ElementType) -> Result<Option
         (constant.attrs.ints("values").ok()?[..] == [wanted]).then_some(operands[0])
     };
     let unit = ((1 << (exponent - 1)) - 1) << fraction;
-    let digits = to.is_float().then(|| with_constant(b, x, &tensor::OR, unit)).flatten();
+    let digits = with_constant(b, x, &tensor::OR, unit);
     let Some(digits) = digits.filter(|&it| with_constant(b, it, &tensor::SHIFT_RIGHT, exponent + 1).is_some()) else {
         return Ok(None);
     };

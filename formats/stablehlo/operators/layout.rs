@@ -66,8 +66,13 @@ fn tensor(b: &mut Emitter, data: Tensor) -> Result<Value> {
         let listed = b.constant(&shape, &numbers.into_iter().map(Scalar::from).collect::<Vec<_>>(), element)?;
         return b.cast(listed, ElementType::U64);
     }
-    let name = b.origin().value.clone();
-    b.fixed(&name, Weight { data: Some(data), file: None })
+    // irc's text spells only the usual NaN, while a weight keeps its bytes.
+    let has_odd_nan = data.element().is_float() && data.count() <= MAX_LISTED && {
+        let usual = data.to_f64().into_iter().map(|number| if number.is_nan() { f64::NAN } else { number });
+        Tensor::from_f64(data.element(), data.shape(), usual)?.bytes() != data.bytes()
+    };
+    let (name, weight) = (b.origin().value.clone(), Weight { data: Some(data), file: None });
+    if has_odd_nan { b.opaque_parameter(&name, weight) } else { b.fixed(&name, weight) }
 }
 
 fn constant_like(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {

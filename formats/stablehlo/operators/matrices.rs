@@ -9,7 +9,7 @@ use smallvec::smallvec;
 
 use super::{Operator, many, one};
 use crate::import::emitter::Emitter;
-use crate::stablehlo::node::{Node, other_axes, require_equal};
+use crate::stablehlo::node::{Node, other_axes, require_equal, require_same_shape};
 
 const NORM: &str = "epsilon feature_index";
 
@@ -120,7 +120,7 @@ fn batch_norm_training(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> 
 
 fn batch_norm_grad(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
     let ((axes, [scale, mean, variance]), gradient) = (per_feature(b, n)?, n.operands[4]);
-    crate::stablehlo::node::require_same_shape(b, n.operands[0], gradient)?;
+    require_same_shape(b, n.operands[0], gradient)?;
     let (centred, factor) = (b.sub(n.operands[0], mean)?, b.inverse_deviation(variance, n.float("epsilon")?)?);
     let unit = b.mul(centred, factor)?;
     let along = b.mul(gradient, unit)?;

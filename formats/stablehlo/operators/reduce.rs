@@ -1,8 +1,8 @@
 //! `reduce` and `map`, with any body.
 
 use irc_dialects::internal::*;
-use irc_dialects::ir::{OpDef, Reducer, Value, Values};
-use irc_dialects::shape::Dim;
+use irc_dialects::ir::{ElementType, OpDef, Reducer, Value, Values};
+use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, attrs, ensure, tensor};
 use smallvec::smallvec;
 
@@ -44,10 +44,14 @@ impl Reduction {
     pub fn over(&self, b: &mut Emitter, n: &Node<'_, '_>, axes: &[usize], first_wins: bool) -> Result<Values> {
         let Some(reducers) = self.body.reducers(b) else { return self.in_general(b, axes) };
         let each = self.inputs.iter().zip(&self.inits).zip(reducers).map(|((&x, &init), reducer)| {
+            // JAX's gradients sum over dims of size 1, which would part the kernels around them.
+            let long: Vec<usize> = axes.iter().copied().filter(|&axis| b.size(x, axis) != Dim::ONE).collect();
+            let shape: Shape = other_axes(axes, b.rank(x)).into_iter().map(|axis| b.size(x, axis)).collect();
             let reduced = match reducer {
-                Reducer::Max if first_wins && b.element(x).is_float() => b.first_max(x, axes, false)?,
-                _ => b.reduce(reducer, x, axes, false)?,
+                Reducer::Max if first_wins && b.element(x).is_float() => b.first_max(x, &long, false)?,
+                _ => b.reduce(reducer, x, &long, false)?,
             };
+            let reduced = b.reshape(reduced, &shape)?;
             let is_neutral = is_identity(n.number(b, init), reducer, b.element(x));
             if is_neutral { Ok(reduced) } else { b.binary(reducer.step(), init, reduced) }
         });
@@ -131,7 +135,7 @@ pub fn fold(
     };
     for at in 0..length {
         let next = lines.iter().map(|&x| b.slice(x, last, at, at + 1).and_then(|next| b.reshape(next, &shape)));
-        let (next, position) = (next.collect::<Result<Values>>()?, b.scalar(at, irc_dialects::ir::ElementType::I64)?);
+        let (next, position) = (next.collect::<Result<Values>>()?, b.scalar(at, ElementType::I64)?);
         states = step(b, &states, &next, position)?;
     }
     spread(b, &states)

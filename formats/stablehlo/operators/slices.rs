@@ -2,7 +2,7 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::{Bool, I64, U64};
-use irc_dialects::ir::Value;
+use irc_dialects::ir::{Scalar, Value};
 use irc_dialects::shape::{Constraint, Dim};
 use irc_dialects::{Result, attrs, ensure, tensor};
 
@@ -146,7 +146,7 @@ pub struct Padding<'a> {
 }
 
 impl Padding<'_> {
-    pub fn with_number(&self, b: &mut Emitter, mut x: Value, number: irc_dialects::ir::Scalar) -> Result<Value> {
+    pub fn with_number(&self, b: &mut Emitter, mut x: Value, number: Scalar) -> Result<Value> {
         let mut high = self.high.to_vec();
         for (axis, &gap) in self.interior.iter().enumerate().filter(|&(_, &gap)| gap != Dim::ZERO) {
             ensure!(gap.as_constant().is_none_or(|gap| gap > 0), Invalid, "the interior padding cannot be {gap}");

@@ -27,9 +27,11 @@ pub const OPERATORS: &[Operator] = &[
     many("@stablehlo.dynamic_top_k", 2, |b, n| n.sizes(b, 1, 1, false).and_then(|it| top_k(b, n.operands[0], it[0]))),
 ];
 
+/// Floats are in IEEE's total order, in which a NaN with a minus sign is the least.
 fn top_k(b: &mut Emitter, x: Value, count: Dim) -> Result<Values> {
     let last = b.rank_from(x, 1)? - 1;
-    let positions = b.argsort(x, last, true, count)?;
+    let keys = if b.element(x).is_float() { total_order_key(b, x)? } else { x };
+    let positions = b.argsort(keys, last, true, count)?;
     Ok(smallvec![b.gather_elements(x, positions, last)?, b.cast(positions, I32)?])
 }
 

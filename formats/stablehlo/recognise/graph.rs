@@ -18,7 +18,6 @@ pub struct Graph<'f> {
 }
 
 /// One number for each position of `x` outside the axes.
-#[derive(PartialEq)]
 pub struct Statistic {
     pub x: Value,
     pub axes: Vec<usize>,
@@ -100,6 +99,10 @@ impl<'f> Graph<'f> {
         let element = self.function.ty(x).element;
         let widens = |&[from]: &[Value; 1]| self.function.ty(from).element.accumulator() == element;
         self.operands(x, &CAST).filter(widens).map_or(x, |[from]| from)
+    }
+
+    pub fn are_alike(&self, one: &Statistic, other: &Statistic) -> bool {
+        self.narrow(one.x) == self.narrow(other.x) && one.axes == other.axes
     }
 
     /// The value before steps that keep its elements in order, and change them at most by rounding to 16 bits.

@@ -67,7 +67,7 @@ fn times(graph: &Graph<'_>, values: Value, factor: Value) -> Option<Norm> {
 /// The norm in which `power` is the mean square of `values`, plus a small number.
 fn by_power(graph: &Graph<'_>, values: Value, power: Value) -> Option<Norm> {
     let (power, eps) = graph.either_way(power, &ADD, |power, eps| Some((power, graph.number(eps)?)))?;
-    let layer = centred(graph, values).filter(|of| variance(graph, power).as_ref() == Some(of));
+    let layer = centred(graph, values).filter(|of| variance(graph, power).is_some_and(|own| graph.are_alike(of, &own)));
     let root_mean_square = || mean_square(graph, power).filter(|of| of.x == values);
     Some(Norm { is_centred: layer.is_some(), of: layer.or_else(root_mean_square)?, eps, scale: None })
 }
@@ -98,7 +98,8 @@ fn variance(graph: &Graph<'_>, power: Value) -> Option<Statistic> {
     let difference = graph.either_way(flat, &MAXIMUM, |x, zero| (graph.number(zero)? == 0.0).then_some(x));
     let [second, first] = graph.operands(difference.unwrap_or(flat), &SUB)?;
     let (squares, of) = (graph.flat_mean(second)?, graph.flat_mean(squared(graph, first)?)?);
-    let is_variance =
-        squared(graph, squares.x)? == of.x && squares.axes == of.axes && graph.shape(second) == graph.shape(first);
+    let is_variance = graph.narrow(squared(graph, graph.narrow(squares.x))?) == graph.narrow(of.x)
+        && squares.axes == of.axes
+        && graph.shape(second) == graph.shape(first);
     graph.aligned(power, of).filter(|_| is_variance)
 }
