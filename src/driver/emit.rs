@@ -24,12 +24,21 @@ pub(super) fn command(arguments: &EmitArguments, console: &Console) -> Result<()
     let options = input.options()?;
     let program = prepare(program, input, format, &options, console)?;
     console.expect(1);
-    let text = || console.step("writing", || program.emit(format, &options));
+    let text = || console.step("writing", || written(&program, format, &options, console));
     match output {
         Some(path) if format == Format::Ir => program.save(path),
         Some(path) => text().and_then(|text| write_whole(path, |file| file.write_all(text.as_bytes()))),
         None => console.print(text()?),
     }
+}
+
+fn written(program: &Program, format: Format, options: &Options, console: &Console) -> Result<String> {
+    if format != Format::StableHlo {
+        return program.emit(format, options);
+    }
+    let module = program.stablehlo(options)?;
+    module.warnings.iter().for_each(|warning| console.warning(warning));
+    Ok(module.text)
 }
 
 pub(super) fn explain(arguments: &ExplainArguments, console: &Console) -> Result<()> {

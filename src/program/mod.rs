@@ -1,6 +1,7 @@
 //! A program, and what can be done to it.
 
 mod annotate;
+mod export;
 mod state;
 mod storage;
 mod weights;

@@ -41,7 +41,8 @@ pub enum Format {
     Plan,
     /// The [`Stats`], as JSON.
     Stats,
-    /// The global program as StableHLO, with its plan as `sdy` shardings.
+    /// The global program as StableHLO, with its plan as `sdy` shardings. Its sizes must be bound. Comments at its top
+    /// say what XLA cannot express of the plan.
     StableHlo,
     /// The program as it stands, in MLIR's `linalg` on tensors.
     Linalg,
@@ -76,7 +77,8 @@ impl Program {
             Format::Mlir => self.code(CodeFormat::Mlir, options),
             Format::Llvm => self.code(CodeFormat::Llvm, options),
             Format::Ptx => self.code(CodeFormat::Ptx, options),
-            Format::StableHlo | Format::Linalg => Err(irc_dialects::error!(Unsupported, "irc cannot write this form")),
+            Format::StableHlo => Ok(self.stablehlo(options)?.text),
+            Format::Linalg => self.linalg(options),
             Format::Dot => Ok(dot::graph(&self.function)),
             Format::Html => html::page(self, options),
         }
