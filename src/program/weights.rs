@@ -35,6 +35,12 @@ impl Program {
         Ok(Self { function: Arc::new(function), ..self.clone() })
     }
 
+    /// The global array of each weight, as a program that was written for another compiler needs them.
+    pub fn weight_arrays(&self) -> Arrays {
+        let weights = self.function.params().iter().filter_map(|param| param.weight.as_ref());
+        self.weights().zip(weights).filter_map(|((name, _), weight)| Some((name, weight.data.clone()?))).collect()
+    }
+
     /// The files that the weights are mapped from.
     pub(crate) fn weight_files(&self) -> IndexSet<PathBuf> {
         let files = self.function.params().iter().filter_map(|param| param.weight.as_ref()?.file.as_ref());
