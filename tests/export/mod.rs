@@ -1,1 +1,5 @@
-//! Programs written as StableHLO and as `linalg`.
+//! Programs written for other compilers. `python/tests/test_jax.py` has XLA run them, and random programs take both ways.
+
+#[cfg(feature = "mlir")]
+mod linalg;
+mod stablehlo;

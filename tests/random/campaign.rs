@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Parser;
-use harness::{Judge, Verdict, generate, shrink};
+use harness::{Judge, Verdict, Xla, generate, shrink};
 
 /// How long one program may take, shrinking included.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -23,6 +23,12 @@ struct Arguments {
     /// Also run each program as compiled code.
     #[arg(long)]
     jit: bool,
+    /// Also run each program as linalg, with `mlir-runner`.
+    #[arg(long)]
+    linalg: bool,
+    /// Also run each program as StableHLO, with the XLA of the JAX that this Python has.
+    #[arg(long, value_name = "PYTHON")]
+    xla: Option<PathBuf>,
     /// Print the programs instead of judging them.
     #[arg(long)]
     print: bool,
@@ -48,8 +54,9 @@ fn watchdog() -> mpsc::Sender<()> {
 }
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
-    let Arguments { first, count, jit, print, failures, folder } = Arguments::parse();
-    let (judge, [mut right, mut undecided, mut wrong]) = (Judge { compiles: jit, ..Judge::default() }, [0; 3]);
+    let Arguments { first, count, jit, linalg, xla, print, failures, folder } = Arguments::parse();
+    let judge = Judge { compiles: jit, runs_linalg: linalg, xla: xla.map(Xla::new), ..Judge::default() };
+    let [mut right, mut undecided, mut wrong] = [0; 3];
     std::fs::create_dir_all(&folder)?;
     let progress = watchdog();
     for seed in first..first + count {

@@ -1,7 +1,7 @@
 //! A quick batch of random programs, and proof that such a batch can fail.
 
 mod found;
-mod harness;
+pub mod harness;
 mod planted;
 
 use harness::{Judge, Verdict, generate, shrink};
@@ -25,6 +25,12 @@ fn every_pass_keeps_the_results() {
 #[test]
 fn compiled_code_gives_the_results() {
     assert_right(60..90, &Judge { compiles: true, ..Judge::default() });
+}
+
+#[cfg(feature = "mlir")]
+#[test]
+fn mlir_gives_the_results() {
+    assert_right(90..105, &Judge { runs_linalg: true, ..Judge::default() });
 }
 
 #[test]

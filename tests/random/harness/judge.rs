@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use irc::{Arrays, EngineKind, Options, Pass, Program, Result};
+use irc::{Arrays, EngineKind, Format, Options, Pass, Program, Result};
 
 use super::case::Case;
+use super::mlir_runner;
 use super::noise::{distance, tolerances};
+use super::xla::Xla;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -21,10 +23,14 @@ pub enum Verdict {
     },
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Judge {
     /// Whether the program also runs as compiled code.
     pub compiles: bool,
+    /// Whether `mlir-runner` also runs it as linalg.
+    pub runs_linalg: bool,
+    /// What also runs it as StableHLO.
+    pub xla: Option<Xla>,
     /// A pass that plants a fault, and the pass that it follows.
     pub planted: Option<(Pass, Pass)>,
 }
@@ -50,8 +56,7 @@ impl<'a> Reference<'a> {
         })
     }
 
-    fn compare(&mut self, actual: Result<Arrays>) -> Result<(), String> {
-        let actual = actual.map_err(said)?;
+    fn compare(&mut self, actual: Arrays) -> Result<(), String> {
         for (position, (name, expected)) in self.results.iter().enumerate() {
             let actual = actual.get(name).map_err(said)?;
             let distance = distance(expected, actual);
@@ -111,13 +116,13 @@ impl Judge {
             stage.set("dim");
             program = program.bind_dims(&case.used_sizes()).map_err(said)?;
         }
-        reference.compare(read_back(&program)?.interpret(&inputs))?;
+        reference.compare(read_back(&program)?.interpret(&inputs).map_err(said)?)?;
         let named = if options.wrt.is_empty() { &[Pass::Fusion][..] } else { &[Pass::Grad, Pass::Fusion] };
         for pass in program.schedule(named) {
             stage.set(pass.name());
             let planted = self.planted.filter(|planted| planted.1 == pass).map(|planted| planted.0);
             program = program.run_passes(&Vec::from_iter([pass].into_iter().chain(planted)), &options).map_err(said)?;
-            reference.compare(read_back(&program)?.interpret(&inputs))?;
+            reference.compare(read_back(&program)?.interpret(&inputs).map_err(said)?)?;
             if pass == Pass::Grad {
                 reference = Reference::new(&program, &inputs).map_err(said)?;
             }
@@ -128,8 +133,38 @@ impl Judge {
             options.target_cpu = (case.seed.is_multiple_of(5)).then(|| "portable".into());
             let executable = program.compile(&options).map_err(said)?;
             // The second run finds the buffers that the first left behind.
-            (0..2).try_for_each(|_| reference.compare(executable.run(&inputs)))?;
+            (0..2).try_for_each(|_| reference.compare(executable.run(&inputs).map_err(said)?))?;
         }
+        self.exports(case, &mut reference, stage)?;
         Ok(if reference.is_undecided { Verdict::Undecided } else { Verdict::Right })
+    }
+
+    fn exports(&self, case: &Case, reference: &mut Reference<'_>, stage: &Cell<&'static str>) -> Result<(), String> {
+        let (inputs, sizes, options) = (reference.inputs, case.used_sizes(), Options::default());
+        if self.runs_linalg {
+            stage.set("linalg");
+            let mut program = reference.program.without_layouts();
+            if case.is_static {
+                program = program.bind_dims(&sizes).map_err(said)?;
+            }
+            if case.seed.is_multiple_of(3) {
+                program = program.run_passes(&[Pass::Fusion], &options).map_err(said)?;
+            }
+            reference.compare(mlir_runner::run(&program, inputs, &sizes)?)?;
+        }
+        stage.set("stablehlo");
+        let program = reference.program.bind_dims(&sizes).map_err(said)?;
+        let module = match program.emit(Format::StableHlo, &options) {
+            // The tapes of a loop whose length only the data show.
+            Err(error) if case.has_gradients && error.message().contains("the data decide a size") => return Ok(()),
+            module => module.map_err(said)?,
+        };
+        let imported = Program::parse_stablehlo(&module).map_err(|error| error.to_string())?;
+        reference.compare(imported.interpret(inputs).map_err(said)?)?;
+        if let Some(xla) = &self.xla {
+            stage.set("xla");
+            reference.compare(xla.run(&program, &module, inputs)?)?;
+        }
+        Ok(())
     }
 }

@@ -166,7 +166,11 @@ fn select(g: &mut Generator, x: &Variable) -> Option<Variable> {
 
 fn cast(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let to = if g.chance(50) { g.element() } else { g.pick(ElementType::ALL) };
-    g.apply(format!("cast({x}, to = {to})"))
+    // The bits of a float that an operation has rounded are not reproducible.
+    let is_given = g.case.arguments().iter().any(|argument| argument.name == x.name);
+    let keeps_bits = to.bytes() == x.ty.element.bytes() && !to.is_float() && (is_given || !x.ty.element.is_float());
+    let name = if keeps_bits && g.chance(50) { "bitcast" } else { "cast" };
+    g.apply(format!("{name}({x}, to = {to})"))
 }
 
 fn fill(g: &mut Generator, x: &Variable) -> Option<Variable> {
