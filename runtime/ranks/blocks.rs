@@ -31,10 +31,14 @@ impl Ranks {
         layout.dims.iter().zip(&ty.shape).map(spans).collect::<Result<_>>().map(Region)
     }
 
-    /// The argument at `position`, of fixed sizes, from the block that `make` gives for each rank of this process.
+    /// The argument at `position`, of fixed sizes, from the block that `make` gives for each rank of this process
+    /// that is in its mesh.
     pub fn make_blocks(&self, position: usize, mut make: impl FnMut(&Region) -> Result<Tensor>) -> Result<Sharded> {
         let ty = self.argument_type(position)?;
-        let blocks = self.own.clone().map(|rank| make(&self.region(&ty, rank)?));
+        let blocks = self.own.clone().map(|rank| match ty.dist() {
+            Some(layout) if !layout.mesh.contains(rank) => Tensor::from_bytes(ty.element, &[0], Vec::new()),
+            _ => make(&self.region(&ty, rank)?),
+        });
         Ok(Sharded { blocks: blocks.collect::<Result<_>>()?, ty })
     }
 
