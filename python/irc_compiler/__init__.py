@@ -23,17 +23,22 @@ from .errors import (
 from .executable import Executable
 from .optimizers import Adam, Sgd
 from .options import Options
-from .program import Program, load, parse
+from .program import Program, load, parse, parse_stablehlo
 from .records import Check, CheckedStage, Contender, Factor, KernelProfile, Layout, Search, Type
 from .session import Session
 from .training import Checkpoints, Schedule, Step, Training
 
 if TYPE_CHECKING:
+    from .jax import from_jax as from_jax
     from .torch import from_torch as from_torch
 else:
 
     def __getattr__(name: str) -> Any:
-        """PyTorch is slow to import and need not be installed, so it is imported only when it is asked for."""
+        """PyTorch and JAX are slow to import and need not be installed, so each is imported only when asked for."""
+        if name == "from_jax":
+            from .jax import from_jax
+
+            return from_jax
         if name == "from_torch":
             from .torch import from_torch
 
@@ -73,4 +78,5 @@ __all__ = [
     "UnsupportedError",
     "load",
     "parse",
+    "parse_stablehlo",
 ]

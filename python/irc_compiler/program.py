@@ -20,6 +20,11 @@ def parse(text: str) -> "Program":
     return Program(_native.Program.parse(text))
 
 
+def parse_stablehlo(text: str) -> "Program":
+    """Reads StableHLO, such as JAX's `lowered.as_text()`, with its `sdy` shardings as pins."""
+    return Program(_native.Program.parse_stablehlo(text))
+
+
 def load(path: Path, *, dims: Mapping[str, int] | None = None, inputs: Inputs | None = None) -> "Program":
     """Reads an ONNX model (`.onnx`), a Paddle program (`.json`), or else the text format.
 
@@ -92,6 +97,10 @@ class Program:
         The arrays are not copied, so they must not change while the program, or anything made from it, lives.
         """
         return Program(self._native.with_weights(lent(weights)))
+
+    def weight_arrays(self) -> Outputs:
+        """The global array of each weight, which the forms `stablehlo` and `linalg` take after the arguments."""
+        return as_numpy(self._native.weight_arrays())
 
     def with_state(self, results: Mapping[str, str]) -> "Program":
         """Says which result replaces each of these arguments in a `Session`, and calls it `next_ARGUMENT`."""

@@ -22,6 +22,11 @@ impl Program {
     }
 
     #[staticmethod]
+    fn parse_stablehlo(py: Python<'_>, text: &str) -> PyResult<Self> {
+        released(py, || irc::Program::parse_stablehlo(text)).map(Self)
+    }
+
+    #[staticmethod]
     fn open(py: Python<'_>, path: PathBuf, inputs: Inputs, sizes: Vec<(String, i64)>) -> PyResult<Self> {
         released(py, || irc::Program::open_at(path, &inputs.0, &options::sizes(&sizes)?)).map(Self)
     }
@@ -52,6 +57,10 @@ impl Program {
 
     fn with_weights(&self, py: Python<'_>, weights: Inputs) -> PyResult<Self> {
         released(py, || self.0.with_weights(&weights.0)).map(Self)
+    }
+
+    fn weight_arrays(&self, py: Python<'_>) -> PyResult<Outputs> {
+        released(py, || outputs(self.0.weight_arrays()))
     }
 
     fn with_state(&self, py: Python<'_>, pairs: Vec<(String, String)>) -> PyResult<Self> {
