@@ -10,19 +10,19 @@ use irc_dialects::ir::Value;
 use irc_dialects::shape::Dim;
 
 use super::epilogue::Epilogue;
-use super::form::{Coordinates, Form};
 use super::left::is_window;
 use super::staging::Staging;
 use super::tile::STEPS_IN_A_BLOCK;
-use super::trace::Element;
 use crate::fusion::Group;
 use crate::fusion::index::{digits, placed_at, stride, typical};
 use crate::lower::Target;
 use crate::lower::cpu::blocks::Blocks;
 use crate::lower::cpu::vectors::for_each_vector;
+use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::Lanes;
 use crate::lower::kernel::{KernelBuilder, Pointer, Turns, Val};
 use crate::lower::launch::Launch;
+use crate::lower::trace::Element;
 
 const PLACES_ACROSS_LINES: usize = 8;
 const SHORTEST_LINE: i64 = 7;

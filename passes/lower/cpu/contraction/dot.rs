@@ -2,11 +2,11 @@
 
 use irc_dialects::ir::ElementType::{self, Bf16, F32, I8, I16, I32, U8};
 
-use super::form::Form;
 use super::nibbles::Nibbles;
-use super::trace::narrowest_type;
 use crate::fusion::Group;
+use crate::lower::form::Form;
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
+use crate::lower::trace::narrowest_type;
 use crate::lower::{Cpu, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,16 +10,16 @@ use irc_dialects::ir::Value;
 use irc_dialects::shape::{Dim, Shape};
 
 use super::dot::Dot;
-use super::form::{Axis, Coordinates, Form};
 use super::plane::Plane;
 use super::staging::Staging;
 use super::tile::Depth;
-use super::trace::{Element, fixed_strides};
 use crate::fusion::Group;
 use crate::fusion::index::{placed_at, slides, typical};
 use crate::lower::Target;
+use crate::lower::form::{Axis, Coordinates, Form};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch};
+use crate::lower::trace::{Element, fixed_strides};
 
 #[derive(Clone)]
 pub struct Left {

@@ -9,7 +9,6 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::{self, F32, F64};
 use irc_dialects::shape::Dim;
 
-use super::form::{Coordinates, Form};
 use super::left::{Left, OwnRows};
 use super::pack::Packing;
 use super::tile::{Ahead, Product, Rows, Strips, Tile};
@@ -17,6 +16,7 @@ use crate::fusion::Group;
 use crate::fusion::index::{digits, typical};
 use crate::lower::cpu::traffic::Traffic;
 use crate::lower::cpu::vectors::{even_part, for_each_vector, is_multiple};
+use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Phase};
 

@@ -4,7 +4,6 @@ mod attention;
 mod depthwise;
 mod dot;
 mod epilogue;
-mod form;
 mod left;
 mod matmul;
 mod nibbles;
@@ -13,7 +12,6 @@ mod plane;
 mod staging;
 mod thin;
 mod tile;
-mod trace;
 mod winograd;
 
 use std::iter::repeat;
@@ -25,17 +23,17 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Error, Result, error};
 
 use self::depthwise::Depthwise;
-use self::form::Form;
 use self::left::{Left, is_window};
 use self::matmul::Prepared;
 use self::pack::Packing;
 use self::tile::Tile;
-use self::trace::Element;
 use self::winograd::Winograd;
 use crate::fusion::index::{depends_on, typical};
 use crate::fusion::{Group, Node};
+use crate::lower::form::Form;
 use crate::lower::launch::{Buffer, Launch, Phase};
 use crate::lower::storage::MinorDims;
+use crate::lower::trace::Element;
 use crate::lower::{Target, in_place};
 
 /// For each input of a group, whether it is the same in every run.

@@ -8,12 +8,12 @@ use irc_dialects::ir::ElementType::{F32, I32};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::tensor::MIDDLE_CODE;
 
-use super::form::{Coordinates, Form};
-use super::trace::Element;
 use crate::fusion::index::{depends_on, variables};
 use crate::fusion::{Group, Node};
+use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::{Evaluator, Lanes};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
+use crate::lower::trace::Element;
 
 const CODES_IN_A_WORD: usize = 8;
 /// A block is packed by code without a loop.

@@ -8,16 +8,16 @@ use irc_dialects::ir::Value;
 use irc_dialects::shape::{Dim, Shape};
 
 use super::dot::Dot;
-use super::form::{Coordinates, Form};
 use super::tile::{Depth, Tile};
-use super::trace::Element;
 use crate::fusion::Group;
 use crate::fusion::index::{digits, variables};
 use crate::lower::Target;
 use crate::lower::cpu::vectors::is_multiple;
+use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::{Evaluator, Lanes};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch, Phase};
+use crate::lower::trace::Element;
 
 /// The steps of depth that one task packs. Few, where each is another stream from memory.
 const COPIED_STEPS: usize = 32;

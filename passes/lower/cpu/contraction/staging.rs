@@ -5,16 +5,16 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType, FactorId, Index, Value};
 use irc_dialects::shape::{Dim, Shape};
 
-use super::form::Form;
 use super::plane::{Plane, TRANSPOSED_LINES};
-use super::trace::{Element, fixed_strides};
 use crate::fusion::Group;
 use crate::fusion::index::{depends_on, digits, factors_at, flatten, typical, variables};
 use crate::lower::Target;
 use crate::lower::cpu::vectors::for_each_vector;
+use crate::lower::form::Form;
 use crate::lower::kernel::KernelBuilder;
 use crate::lower::kernel::elements::Evaluator;
 use crate::lower::launch::{Buffer, Launch, Phase};
+use crate::lower::trace::{Element, fixed_strides};
 
 /// What one task transposes of each line.
 const TRANSPOSED_COLUMNS: usize = 256;

@@ -5,13 +5,13 @@ use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::shape::{Atom, Constraint, Dim};
 
-use super::form::Form;
 use super::left::is_window;
 use super::{IsConstant, is_packed_once};
 use crate::fusion::Group;
 use crate::fusion::index::typical;
 use crate::lower::Target;
 use crate::lower::cpu::loops;
+use crate::lower::form::Form;
 use crate::lower::launch::{Buffer, Launch, Slot};
 
 /// A smaller matrix stays in the cache, where packing it costs little.

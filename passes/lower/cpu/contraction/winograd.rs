@@ -11,7 +11,6 @@ use irc_dialects::shape::{Dim, Shape};
 
 use super::dot::Dot;
 use super::epilogue::Epilogue;
-use super::form::{Coordinates, Form};
 use super::left::is_window;
 use super::staging::Staging;
 use super::tile::{Ahead, Depth, Product, Strips, Tile};
@@ -19,6 +18,7 @@ use crate::fusion::Group;
 use crate::fusion::index::{digits, placed_at, typical};
 use crate::lower::Target;
 use crate::lower::cpu::vectors::{even_part, for_each_vector, is_multiple};
+use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::{Evaluator, Lanes};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch, Phase};

@@ -3,7 +3,6 @@
 //! `schedule` orders the loops of a nest, `pace` tunes each sweep and `tasks` cuts the loops up. Then `sweep` writes
 //! the work on one row.
 
-mod concat;
 mod cuts;
 mod pace;
 mod partials;
@@ -18,13 +17,13 @@ use irc_dialects::internal::*;
 use irc_dialects::shape::Dim;
 use irc_dialects::{Name, Result, error};
 
-use self::concat::WideConcat;
 pub use self::score_rows::ScoreRows;
 use self::tasks::Tasks;
 use crate::fusion::{Group, KernelPlan, Nest};
+use crate::lower::concat::WideConcat;
 use crate::lower::kernel::KernelBuilder;
 use crate::lower::launch::{Launch, Phase};
-use crate::lower::{Target, in_place};
+use crate::lower::{Target, in_place, parts};
 
 /// Well within the length that a [`Dim`] may have.
 const LONGEST_COUNT: u32 = 1200;
@@ -32,18 +31,18 @@ const LONGEST_COUNT: u32 = 1200;
 /// Takes any group. Its contractions, if it has any, are reductions like the rest.
 pub fn lower(group: &Group, target: Target) -> Result<Launch> {
     if let Some(concat) = WideConcat::find(group) {
-        return concat.lower(target);
+        // A piece need not start at a cache line.
+        return concat.lower(&|piece| lower(piece, Target { streams: false, ..target }));
     }
+    let lower_part = |part: &Group| lower(part, target);
     let untiled = group.kind.is_tiled().then(|| KernelPlan::untiled(group));
     match untiled.as_ref().map_or(group.plan(), |plan| plan.as_ref().map_err(|refusal| *refusal)) {
         Ok(plan) => match cuts::between_sweeps(group, plan, target) {
-            Some(cuts) => cuts::lower(group, &cuts, target),
+            Some(cuts) => parts::in_turn(group, &cuts, &lower_part),
             None => nests(group, &plan.nests, target),
         },
         // A product that cannot be tiled, in a group that is then no single nest.
-        Err(_) if group.nodes.len() > 1 => {
-            cuts::lower(group, &group.nodes.iter().map(|node| vec![node.result]).collect::<Vec<_>>(), target)
-        }
+        Err(_) if group.nodes.len() > 1 => parts::one_by_one(group, &lower_part),
         Err(refusal) => Err(group.nodes[0].origin.blame(error!(Unsupported, "it has no loop nest: {refusal}"))),
     }
 }
@@ -75,7 +74,7 @@ type WriteTask<'a> = dyn Fn(&KernelBuilder, Dim) -> Result<()> + 'a;
 
 fn nests(group: &Group, nests: &[Nest], target: Target) -> Result<Launch> {
     let mut launch = Launch::default();
-    cuts::start_scatters(group, target, &mut launch)?;
+    parts::start_scatters(group, &|part| lower(part, target), &mut launch)?;
     let nests: Vec<Nest> = nests.iter().map(|nest| schedule::refined(group, nest)).collect();
     let all: Vec<Tasks> = nests.iter().map(|nest| Tasks::new(group, nest, target, &mut launch)).collect();
     let main = all.iter().map(|each| NestTasks {

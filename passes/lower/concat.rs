@@ -4,9 +4,8 @@ use irc_dialects::Result;
 use irc_dialects::ir::{Description, Index, Outside};
 use irc_dialects::shape::{Dim, Shape};
 
-use super::cuts::{append, buffers};
+use super::parts::{Lower, append, buffers};
 use crate::fusion::{Group, Node, is_wide};
-use crate::lower::Target;
 use crate::lower::launch::Launch;
 
 /// An operation whose operands lie end to end along one axis of its result, and fill it.
@@ -35,10 +34,8 @@ impl<'a> WideConcat<'a> {
         is_filled.then_some(WideConcat { group, node, axis })
     }
 
-    pub fn lower(&self, target: Target) -> Result<Launch> {
+    pub fn lower(&self, lower: Lower) -> Result<Launch> {
         let WideConcat { group, node, axis } = *self;
-        // A piece need not start at a cache line.
-        let target = Target { streams: false, ..target };
         let (mut launch, buffers, whole) = (Launch::default(), buffers(group), &node.description.ty);
         let mut corner = Shape::from_elem(Dim::ZERO, whole.rank());
         for &piece in &node.operands {
@@ -63,7 +60,7 @@ impl<'a> WideConcat<'a> {
                 part.minor_dims.extend(group.minor_dims.get(&value).map(|&dim| (value, dim)));
             }
             part.piece_offset = Some(group.offset(node.result, &corner));
-            append(&mut launch, &part, &buffers, target)?;
+            append(&mut launch, &part, &buffers, lower)?;
             corner[axis] = corner[axis] + shape[axis];
         }
         launch.phases.iter_mut().skip(1).for_each(|phase| phase.joins_previous = true);
