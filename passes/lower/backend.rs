@@ -1,6 +1,7 @@
 //! What the shared part of the lowering asks of a target.
 
 use irc_dialects::Result;
+use irc_dialects::ir::{Function, Op};
 
 use super::launch::Launch;
 use super::storage::MinorDims;
@@ -12,4 +13,9 @@ pub trait Backend: Sync {
     fn preferred_minor_dims(&self, group: &Group, is_constant: &[bool]) -> Option<MinorDims>;
 
     fn lower(&self, group: &Group, is_constant: &[bool]) -> Result<Launch>;
+
+    /// Kernels for an operation that is no loop nest. None leaves it to the host.
+    fn lower_opaque(&self, _function: &Function, _op: &Op) -> Result<Option<Launch>> {
+        Ok(None)
+    }
 }

@@ -93,7 +93,23 @@ impl Code {
         }
         let minor_dims = storage::choose(function, |op| preferred.get(&op.result()).copied());
         let lowered = in_order(classes.into_par_iter().map(|class| class.lower(&minor_dims, backend)))?;
-        Ok(Code(lowered.into_iter().flatten().collect()))
+        let mut code: FxHashMap<_, _> = lowered.into_iter().flatten().collect();
+        let mut opaque = Vec::new();
+        function.walk(|op| opaque.extend((!is_group(op)).then_some(op)));
+        for op in opaque {
+            if let Some(launch) = backend.lower_opaque(function, op)?.filter(Launch::is_valid) {
+                code.insert(
+                    op.result(),
+                    Arc::new(GroupCode { launch: Some(launch), requires: Vec::new(), flops: Dim::ZERO }),
+                );
+            }
+        }
+        Ok(Code(code))
+    }
+
+    /// Whether an operation is a group, or another that the back end has kernels for.
+    pub fn covers(&self, op: &Op) -> bool {
+        op.results.first().is_some_and(|result| self.0.contains_key(result))
     }
 
     pub fn of(&self, group: &Op) -> &GroupCode {

@@ -1,5 +1,6 @@
 //! What the runtime must know to call the kernels of one group.
 
+use std::fmt;
 use std::ops::Range;
 
 use irc_dialects::Result;
@@ -31,7 +32,8 @@ pub enum Slot {
 pub struct Phase {
     pub kernel: Kernel,
     pub frame: Vec<Slot>,
-    /// The kernel is called with ranges that together cover `0..tasks` once, in any order and on any thread.
+    /// The kernel is called with ranges that together cover `0..tasks` once, in any order and on any thread. On
+    /// a GPU a task is a block of threads.
     pub tasks: Dim,
     /// About how many elements all tasks touch together. Little work stays on one thread.
     pub work: Dim,
@@ -53,6 +55,30 @@ pub struct Fault {
     pub message: String,
     /// The place in the source.
     pub offset: Option<usize>,
+}
+
+/// A batch of matrix products in BLAS's terms, `D = op(A) op(B)`, where matrices are stored column by column.
+///
+/// Its frame holds the addresses of `A`, `B` and `D`; `m`, `n`, `k` and the number of products; for each of the three,
+/// its first element, its leading dim and the stride from one product to the next; and then the address of any bias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct LibraryProduct {
+    pub element: ElementType,
+    /// Whether `op` transposes `A`, and `B`.
+    pub transposes: [bool; 2],
+    /// Whether a vector is added to each column of `D`.
+    pub has_bias: bool,
+    pub has_relu: bool,
+    pub allows_tf32: bool,
+}
+
+impl fmt::Display for LibraryProduct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b] = self.transposes.map(|transposes| if transposes { 'T' } else { 'N' });
+        write!(f, "{} {a}{b}", self.element)?;
+        let extras = [(self.has_bias, "bias"), (self.has_relu, "relu"), (self.allows_tf32, "tf32")];
+        extras.iter().filter(|(has, _)| *has).try_for_each(|(_, name)| write!(f, " {name}"))
+    }
 }
 
 /// The code of one group: phases that run one after the other.

@@ -191,6 +191,11 @@ impl LoweredProgram {
         &self.types[register.index()]
     }
 
+    /// Whether a register holds a weight or an argument, which are the first to get theirs.
+    pub fn is_parameter(&self, register: Register) -> bool {
+        register.index() < self.setup.params.len() + self.main.params.len()
+    }
+
     pub fn host(&self, host: HostId) -> &HostOperation {
         &self.hosts[host.index()]
     }

@@ -110,7 +110,13 @@ impl<'a> Sequencer<'a> {
     fn sequence(&mut self, params: Vec<Register>, ops: &[Op], results: &[Value]) -> Sequence {
         let mut body = Body::default();
         for op in ops {
-            if is_group(op) { self.group(&mut body, op) } else { self.host(&mut body, op) }
+            if self.code.covers(op) {
+                // An operation that is no group keeps its number among the host's.
+                self.hosts += usize::from(!is_group(op));
+                self.group(&mut body, op);
+            } else {
+                self.host(&mut body, op);
+            }
         }
         let origin = Origin { operation: "return", value: "".into(), offset: None };
         let results = results.iter().map(|&result| self.read(&mut body, result, &origin)).collect();

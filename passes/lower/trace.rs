@@ -65,7 +65,7 @@ impl Element {
         self.source_offset(group).is_some_and(|offset| first_step(offset, factor) == 1 && moves_forward(offset))
     }
 
-    fn operand(&self, group: &Group, node: &Node, operand: usize) -> Option<Element> {
+    pub fn operand(&self, group: &Group, node: &Node, operand: usize) -> Option<Element> {
         let positions = node.is_trivial().then(|| factors_at(&node.description, &self.index))?;
         let index = node.operand_index(group.function, operand, &positions);
         index.iter().all(|position| position.is_valid()).then_some(Element { value: node.operands[operand], index })

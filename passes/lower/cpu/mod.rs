@@ -6,8 +6,6 @@ mod contraction;
 #[cfg(feature = "mlir")]
 pub mod jit;
 pub mod loops;
-#[cfg(feature = "mlir")]
-pub(super) mod mlir;
 pub(crate) mod target;
 mod traffic;
 mod vectors;

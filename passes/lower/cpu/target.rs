@@ -111,6 +111,7 @@ impl Target {
         Capabilities {
             converts_f16: self.cpu != Cpu::Portable,
             scales_by_powers: (self.cpu >= Cpu::Avx512).then_some("llvm.x86.avx512.mask.scalef.ps.512"),
+            is_gpu: false,
         }
     }
 }

@@ -112,7 +112,11 @@ impl KernelBuilder {
 
     /// Has the sign of `a`. For integers, 0 when `b` is 0.
     pub fn rem(&self, a: impl Operand, b: impl Operand) -> Val {
-        self.divide(Binary::Rem, self.pair(a, b))
+        match self.pair(a, b) {
+            // A GPU's own is not exact.
+            (a, b) if self.capabilities.is_gpu && a.element().is_float() => self.call("fmod", &[a, b]),
+            pair => self.divide(Binary::Rem, pair),
+        }
     }
 
     /// The cheapest division, for indices: right if `a >= 0` and `b > 0`, and harmless otherwise.

@@ -18,6 +18,8 @@ pub struct Capabilities {
     pub converts_f16: bool,
     /// The intrinsic, if there is one, that multiplies the masked ones of 16 `f32` by powers of two.
     pub scales_by_powers: Option<&'static str>,
+    /// A GPU has no C library and no masks, and it moves only aligned vectors at once.
+    pub is_gpu: bool,
 }
 
 /// Builds one [`Phase`].
@@ -38,6 +40,9 @@ pub(super) struct BuilderState {
     numbered: FxHashMap<Instruction, Val>,
     pub slots: IndexSet<Slot>,
     pub scratch_bytes: Dim,
+    pub shared_bytes: usize,
+    /// A number, and sizes that are known to be multiples of it.
+    pub multiples: (usize, Vec<Dim>),
     pub faults: IndexSet<Fault>,
     /// The value that each loop variable was last given.
     pub indices: FxHashMap<u32, Val>,
@@ -119,6 +124,8 @@ impl KernelBuilder {
             numbered: FxHashMap::default(),
             slots: IndexSet::new(),
             scratch_bytes: Dim::ZERO,
+            shared_bytes: 0,
+            multiples: (1, Vec::new()),
             faults: IndexSet::new(),
             indices: FxHashMap::default(),
         };
@@ -138,8 +145,13 @@ impl KernelBuilder {
 
     /// See [`Phase`] for `tasks` and `work`.
     pub fn finish(self, tasks: Dim, work: Dim) -> Phase {
+        self.finish_with(Vec::new(), tasks, work)
+    }
+
+    /// For a function that returns values.
+    pub(super) fn finish_with(self, yields: Vec<Val>, tasks: Dim, work: Dim) -> Phase {
         let mut state = self.state.into_inner();
-        let mut body = Block { statements: state.close(), ..Block::default() };
+        let mut body = Block { statements: state.close(), yields, ..Block::default() };
         let mut live = vec![false; state.instructions.len()];
         drop_dead_code(&mut body, &state.instructions, &mut live);
 
@@ -155,6 +167,7 @@ impl KernelBuilder {
                 parameters: vec![Ty::ADDRESS, Ty::INDEX, Ty::INDEX, Ty::ADDRESS, Ty::ADDRESS],
                 instructions: state.instructions,
                 body,
+                product: None,
             },
             frame,
             tasks,

@@ -173,6 +173,9 @@ impl KernelBuilder {
             let (number, _) = self.state.borrow_mut().faults.insert_full(fault);
             let shown = self.select(failed, self.cast(value, ElementType::I64), i64::MIN);
             let status = Pointer::writable(self.parameter(Parameter::Status, Ty::ADDRESS), ElementType::I64);
+            if self.capabilities.is_gpu {
+                return self.report_first(status, number, self.reduce_lanes(shown, |a, b| self.max(a, b)), limit);
+            }
             self.store(status, 0, self.index(number as i64 + 1), None);
             self.store(status, 1, self.reduce_lanes(shown, |a, b| self.max(a, b)), None);
             self.store(status, 2, limit, None);

@@ -15,6 +15,18 @@ fn has_index(dim: Dim) -> bool {
     dim.mentions(&mut |atom| matches!(atom, Atom::Index(..)))
 }
 
+/// An expression as a sum of products, each of a size and of atoms that have loop variables. The last has none.
+pub fn summands(dim: Dim) -> Vec<(Dim, Vec<Atom>)> {
+    let (mut summands, mut fixed) = (Vec::new(), Dim::from(dim.constant_term()));
+    for term in dim.terms() {
+        let (varying, sizes): (Vec<Atom>, _) = term.atoms.iter().partition(|&&atom| has_index(atom.into()));
+        let size = sizes.into_iter().map(Dim::from).product::<Dim>() * term.coefficient;
+        if varying.is_empty() { fixed = fixed + size } else { summands.push((size, varying)) }
+    }
+    summands.push((fixed, Vec::new()));
+    summands
+}
+
 impl KernelBuilder {
     /// A new loop variable that stands for `value`, which must lie in `0..extent`. It may be a vector.
     pub fn new_index(&self, value: Val, extent: Dim) -> Dim {
@@ -30,19 +42,12 @@ impl KernelBuilder {
         if !has_index(dim) {
             return self.size(dim);
         }
-        let mut terms = Vec::new();
-        let mut fixed = Dim::ZERO;
-        for term in dim.terms() {
-            let (varying, sizes): (Vec<Atom>, _) = term.atoms.iter().partition(|&&atom| has_index(atom.into()));
-            let factor = sizes.into_iter().map(Dim::from).product::<Dim>() * term.coefficient;
-            if varying.is_empty() {
-                fixed = fixed + factor;
-            } else {
-                terms.push(
-                    varying.into_iter().fold(self.size(factor), |product, atom| self.mul(product, self.atom(atom))),
-                );
-            }
-        }
+        let mut summands = summands(dim);
+        let fixed = summands.pop().map_or(Dim::ZERO, |(size, _)| size - dim.constant_term());
+        let product = |(size, varying): (Dim, Vec<Atom>)| {
+            varying.into_iter().fold(self.size(size), |product, atom| self.mul(product, self.atom(atom)))
+        };
+        let mut terms: Vec<Val> = summands.into_iter().map(product).collect();
         // Outermost first, so that partial sums are hoisted; the constant last, so that it folds into an address.
         terms.sort_by_key(|&term| (term.lanes(), self.state.borrow().depth(term)));
         self.add(terms.into_iter().fold(self.size(fixed), |sum, term| self.add(sum, term)), dim.constant_term())

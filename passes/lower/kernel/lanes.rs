@@ -100,6 +100,7 @@ impl KernelBuilder {
         let (element, lanes) = match mask.lanes() {
             _ if self.as_integer(mask).is_some() => return self.extract(mask, 0),
             1 => return mask,
+            _ if self.capabilities.is_gpu => return self.reduce_lanes(mask, |a, b| self.or(a, b)),
             ..=8 => (ElementType::I8, 8),
             9..=16 => (ElementType::I16, 16),
             17..=32 => (ElementType::I32, 32),

@@ -1,4 +1,4 @@
-//! Buffers, loads and stores. Indices count elements, and nothing needs to be aligned.
+//! Buffers, loads and stores. Indices count elements, and nothing needs to be aligned unless its name says so.
 
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
@@ -23,6 +23,10 @@ pub struct Pointer {
 impl Pointer {
     pub(super) fn writable(address: Val, element: ElementType) -> Pointer {
         Pointer { address, element, is_read_only: false }
+    }
+
+    fn placement(self) -> Placement {
+        if self.is_read_only { Placement::Shared } else { Placement::Here }
     }
 
     /// The value that a loop can carry.
@@ -85,8 +89,28 @@ impl KernelBuilder {
     /// Reads `lanes` elements on from a scalar index, or one at each lane of a vector of `i64` or `i32` indices.
     /// Lanes outside the mask are not read, and give zero.
     pub fn load(&self, pointer: Pointer, index: impl Operand, lanes: usize, mask: Option<Val>) -> Val {
-        let placement = if pointer.is_read_only { Placement::Shared } else { Placement::Here };
-        self.read(self.offset(pointer, index), lanes, mask, placement)
+        if let Some(lanes) = self.lanes_apart(index, lanes) {
+            let load =
+                |lane| self.load(pointer, self.index_of_lane(index, lane), 1, mask.map(|it| self.extract(it, lane)));
+            return self.vector(&(0..lanes).map(load).collect::<Vec<_>>());
+        }
+        self.read(self.offset(pointer, index), lanes, mask, pointer.placement())
+    }
+
+    /// Reads a whole vector from an index that is a multiple of its length.
+    pub fn load_aligned(&self, pointer: Pointer, index: impl Operand, lanes: usize) -> Val {
+        self.read(self.offset(pointer, index), lanes, None, pointer.placement())
+    }
+
+    pub fn store_aligned(&self, pointer: Pointer, index: impl Operand, value: Val) {
+        let operands = [self.encode(value, pointer.element), self.offset(pointer, index).address];
+        self.emit(Opcode::Store, &operands, Ty::NOTHING, Placement::Here);
+    }
+
+    /// The number of lanes, if the target must move them one by one.
+    fn lanes_apart(&self, index: impl Operand, lanes: usize) -> Option<usize> {
+        let all = || index.value(self, index.own_element().unwrap_or(ElementType::I64)).lanes().max(lanes);
+        self.capabilities.is_gpu.then(all).filter(|&lanes| lanes > 1)
     }
 
     /// A load that is hoisted like arithmetic, and so may happen even if the loops around it run no turn.
@@ -96,6 +120,12 @@ impl KernelBuilder {
 
     /// The counterpart of [`load`](Self::load). Where indices repeat, the highest lane wins.
     pub fn store(&self, pointer: Pointer, index: impl Operand, value: Val, mask: Option<Val>) {
+        if let Some(lanes) = self.lanes_apart(index, value.lanes().max(mask.map_or(1, Val::lanes))) {
+            return (0..lanes).for_each(|lane| {
+                let mask = mask.map(|mask| self.extract(mask, lane));
+                self.store(pointer, self.index_of_lane(index, lane), self.extract(value, lane), mask);
+            });
+        }
         let address = self.offset(pointer, index).address;
         let lanes = value.lanes().max(address.lanes()).max(mask.map_or(1, Val::lanes));
         let bits = self.splat(self.encode(value, pointer.element), lanes);

@@ -9,6 +9,7 @@ mod builder;
 mod control;
 mod convert;
 pub mod elements;
+mod gpu;
 mod index;
 mod lanes;
 mod math;
@@ -26,8 +27,13 @@ pub use self::arithmetic::Operand;
 pub use self::builder::{Capabilities, KernelBuilder};
 pub use self::control::Turns;
 pub use self::convert::register_type;
+pub(super) use self::gpu::GpuOp;
+pub use self::gpu::{BLOCK, MmaType, WARP, WIDEST_ACCESS};
+pub use self::index::summands;
+pub use self::math::library_function;
 pub use self::memory::Pointer;
 pub use self::routine::{FunctionId, Functions, kernel_name};
+use super::launch::LibraryProduct;
 
 /// A scalar or a vector in registers. `f16` and `bf16` exist only in memory: they are held as `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +65,7 @@ pub(super) struct Ty {
 }
 
 impl Ty {
-    const INDEX: Ty = Ty::new(ElementType::I64, 1);
+    pub const INDEX: Ty = Ty::new(ElementType::I64, 1);
     const ADDRESS: Ty = Ty { is_address: true, ..Ty::INDEX };
     /// Stands in for the result of an instruction that has none.
     const NOTHING: Ty = Ty::new(ElementType::Bool, 0);
@@ -156,6 +162,7 @@ pub(super) enum Opcode {
     Prefetch {
         near: bool,
     },
+    Gpu(GpuOp),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -194,9 +201,15 @@ pub struct Kernel {
     pub(super) parameters: Vec<Ty>,
     pub(super) instructions: Vec<Instruction>,
     pub(super) body: Block,
+    /// The call of a library that it stands for. It then has no code.
+    pub(super) product: Option<LibraryProduct>,
 }
 
 impl Kernel {
+    pub(super) fn of_library(product: LibraryProduct) -> Kernel {
+        Kernel { parameters: Vec::new(), instructions: Vec::new(), body: Block::default(), product: Some(product) }
+    }
+
     /// A measure of how long it takes to compile.
     pub fn size(&self) -> usize {
         self.instructions.len()

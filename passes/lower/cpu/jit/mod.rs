@@ -1,6 +1,5 @@
 //! From kernels to machine code in this process.
 
-mod llvm;
 mod warm_up;
 
 use std::cmp::Reverse;
@@ -9,12 +8,12 @@ use std::ffi::CString;
 use irc_dialects::{Result, ensure};
 use rayon::prelude::*;
 
-use self::llvm::{Linker, LlvmModule};
 use self::warm_up::while_warming_up;
-use super::mlir;
 use crate::lower::Cpu;
 use crate::lower::kernel::{FunctionId, Functions, Kernel, kernel_name};
 use crate::lower::launch::Status;
+use crate::lower::llvm::{Linker, LlvmModule};
+use crate::lower::mlir;
 use crate::lower::program::LoweredProgram;
 
 /// Each module costs a few milliseconds whatever it holds, so small kernels share one.

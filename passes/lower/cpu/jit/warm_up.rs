@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::llvm::{Linker, LlvmModule};
 use crate::lower::Cpu;
+use crate::lower::llvm::{Linker, LlvmModule};
 
 const CORES_IN_A_SET: usize = libc::CPU_SETSIZE as usize;
 

@@ -12,7 +12,7 @@ use super::schedule::{Schedule, Vectors, extent, sizes};
 use crate::fusion::index::flatten;
 use crate::fusion::{Group, Level, Nest, Role, Root};
 use crate::lower::cpu::blocks::Blocks;
-use crate::lower::kernel::elements::{Accumulator, Evaluator, Lanes, Point, State, placed};
+use crate::lower::kernel::elements::{Accumulator, Evaluator, Lanes, Point, State, placed, states};
 use crate::lower::kernel::{KernelBuilder, Pointer, Turns, Val};
 
 /// A loop that takes this many columns a step has so few blocks that `f32` is exact enough for their total.
@@ -219,9 +219,8 @@ impl Sweep<'_, '_> {
         self.accumulators.iter().flat_map(|each| each.start(self.row.k, lanes)).collect()
     }
 
-    fn states(&self, mut carried: &[Val]) -> Vec<State> {
-        let state = |each: &Accumulator| carried.split_off(..=usize::from(each.locates)).unwrap_or_default().to_vec();
-        self.accumulators.iter().map(state).collect()
+    fn states(&self, carried: &[Val]) -> Vec<State> {
+        states(self.accumulators, carried)
     }
 
     /// Adds states that were started afresh, and may have more lanes, to those before them.

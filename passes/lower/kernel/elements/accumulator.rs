@@ -112,3 +112,9 @@ impl<'a> Accumulator<'a> {
         k.cast(state[usize::from(self.locates)], self.node.description.ty.element)
     }
 }
+
+/// Cuts states that lie end to end apart.
+pub fn states(accumulators: &[Accumulator], mut all: &[Val]) -> Vec<State> {
+    let state = |each: &Accumulator| all.split_off(..=usize::from(each.locates)).unwrap_or_default().to_vec();
+    accumulators.iter().map(state).collect()
+}

@@ -327,6 +327,12 @@ impl<'a> Evaluator<'a> {
         self.locate(point, &description.result, &description.ty.shape).map(drop)
     }
 
+    /// The index that a step of a scatter writes. It is checked, but may be out of range.
+    pub fn destination(&mut self, point: Point) -> Result<Shape> {
+        let description = &point.node.description;
+        Ok(self.locate(point, &description.result, &description.ty.shape)?.0)
+    }
+
     /// Does one step of a scatter, on an array that is laid out as its result is.
     pub fn update(&mut self, point: Point, pointer: Pointer) -> Result<()> {
         let (k, description) = (self.k, &point.node.description);

@@ -165,7 +165,9 @@ impl Evaluator<'_> {
             let (pointer, offsets) = self.addresses(pointer, offset, active);
             k.load(pointer, offsets, lanes.count, lanes.mask)
         };
-        let Some(run) = self.run(offset, lanes).filter(|run| is_near(run.step, lanes.count)) else { return gather() };
+        let Some(run) = self.run(offset, lanes).filter(|run| is_near(k, run.step, lanes.count)) else {
+            return gather();
+        };
         let near = || self.load_run(pointer, &run, active);
         let is_flag = run.step.as_constant().is_none().then(|| k.in_range(run.step, 2));
         let fits = run.condition.into_iter().chain(is_flag).reduce(|a, b| k.and(a, b));
@@ -175,7 +177,7 @@ impl Evaluator<'_> {
     fn load_run(&self, pointer: Pointer, run: &Run, active: Active) -> Val {
         let (k, Lanes { count, mask, .. }) = (self.k, active.lanes);
         let one = || k.load(pointer, run.first, 1, active.guard());
-        let all = || k.load(pointer, run.first, count, mask);
+        let all = || k.load_run(pointer, run.first, count, mask);
         match run.step.as_constant() {
             Some(0) => one(),
             Some(1) => all(),
@@ -207,7 +209,7 @@ impl Evaluator<'_> {
         match self.run(offset, lanes).filter(|run| run.step == Dim::ONE || lanes.count == 1) {
             Some(Run { first, condition, .. }) => {
                 let whole = || {
-                    k.store(pointer, first, element, lanes.mask);
+                    k.store_run(pointer, first, element, lanes.mask);
                     Vec::new()
                 };
                 condition.map_or_else(whole, |fits| k.if_else(fits, whole, scatter))
@@ -227,8 +229,9 @@ impl Evaluator<'_> {
 }
 
 /// Whether elements this far apart are read by one load. A step that is 0 or 1 comes of a dim that may be broadcast.
-fn is_near(step: Dim, count: usize) -> bool {
+fn is_near(k: &KernelBuilder, step: Dim, count: usize) -> bool {
     match step.as_constant() {
+        Some(step) if k.capabilities.is_gpu => (0..=1).contains(&step),
         Some(step) => (-1..=1).contains(&step) || (2..=4).contains(&step) && count * step as usize <= WIDEST_LOAD,
         None => step.is_at_most(Dim::ONE),
     }

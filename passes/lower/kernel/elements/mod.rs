@@ -10,7 +10,7 @@ mod lanes;
 mod pieces;
 mod scalar;
 
-pub use self::accumulator::{Accumulator, State};
+pub use self::accumulator::{Accumulator, State, states};
 pub use self::evaluator::{Evaluator, Point, placed};
 pub use self::hints::{Contiguous, MemoryHints};
 pub use self::lanes::Lanes;

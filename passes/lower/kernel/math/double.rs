@@ -42,9 +42,9 @@ const SCALED_ERFC: [f64; 15] = [
 ];
 
 /// Leading bits of `ln 2`, few enough that multiples of them are exact, and the rest.
-const LN_2_HEAD: f64 = f64::from_bits(LN_2.to_bits() >> 21 << 21);
-const LN_2_TAIL: f64 = LN_2 - LN_2_HEAD + 2.3190468138462996e-17;
-const MANTISSA_BITS: i32 = 52;
+pub(super) const LN_2_HEAD: f64 = f64::from_bits(LN_2.to_bits() >> 21 << 21);
+pub(super) const LN_2_TAIL: f64 = LN_2 - LN_2_HEAD + 2.3190468138462996e-17;
+pub(super) const MANTISSA_BITS: i32 = 52;
 const EXPONENT_BIAS: f64 = 1023.0;
 
 impl KernelBuilder {
@@ -67,13 +67,18 @@ impl KernelBuilder {
         self.select(vanishes, 0.0, scaled)
     }
 
-    pub(super) fn log_f64(&self, x: Val) -> Val {
+    /// A positive `x` as `(1 + r) * 2^exponent`, with `1 + r` between `sqrt(1/2)` and `sqrt(2)`.
+    pub(super) fn split_exponent_f64(&self, x: Val) -> (Val, Val) {
         let is_subnormal = self.less(x, f64::MIN_POSITIVE);
         let bits = self.bitcast(self.select(is_subnormal, self.mul(x, 2f64.powi(MANTISSA_BITS)), x), I64);
         let exponent = self.shift_right(self.sub(bits, FRAC_1_SQRT_2.to_bits() as i64), MANTISSA_BITS);
         let r = self.sub(self.bitcast(self.sub(bits, self.shift_left(exponent, MANTISSA_BITS)), F64), 1.0);
         let exponent = self.cast(self.cast(exponent, I32), F64);
-        let exponent = self.select(is_subnormal, self.sub(exponent, f64::from(MANTISSA_BITS)), exponent);
+        (r, self.select(is_subnormal, self.sub(exponent, f64::from(MANTISSA_BITS)), exponent))
+    }
+
+    pub(super) fn log_f64(&self, x: Val) -> Val {
+        let (r, exponent) = self.split_exponent_f64(x);
         // log(1 + r) = 2 atanh(s) = r - s (r - rest), in which only the small part is rounded.
         let s = self.div(r, self.add(r, 2.0));
         let (square, series) = (self.mul(s, s), [3, 5, 7, 9, 11, 13, 15, 17, 19, 21].map(|odd| 2.0 / f64::from(odd)));
@@ -98,16 +103,18 @@ impl KernelBuilder {
         self.with_sign_of(self.select(self.less(size, 1.0), near, far), x)
     }
 
+    /// The sine of an angle up to `pi / 2`.
+    pub(super) fn near_sine(&self, r: Val) -> Val {
+        let series: Vec<f64> = (0..11).map(|n| (-1f64).powi(n) / factorial(2 * n + 1)).collect();
+        self.mul(r, self.polynomial(self.mul(r, r), &series))
+    }
+
     /// `sin(x + phase * pi)`. Where reducing the argument would lose digits, the C library is called.
     pub(super) fn sine_wave_f64(&self, x: Val, phase: f64, library: &'static str) -> Val {
         let rounded = self.add(self.mul_add(x, FRAC_1_PI, phase), ROUNDER_F64);
         let turns = self.sub(self.sub(rounded, ROUNDER_F64), phase);
         let r = [PI_HEAD, PI - PI_HEAD, PI_ERROR].iter().fold(x, |r, part| self.mul_add(turns, -part, r));
-        let reduced = || {
-            let series: Vec<f64> = (0..11).map(|n| (-1f64).powi(n) / factorial(2 * n + 1)).collect();
-            let sine = self.mul(r, self.polynomial(self.mul(r, r), &series));
-            vec![self.flip_sign(sine, self.shift_left(self.bitcast(rounded, I64), 63))]
-        };
+        let reduced = || vec![self.flip_sign(self.near_sine(r), self.shift_left(self.bitcast(rounded, I64), 63))];
         let is_hard = self.or(self.less(1e6, self.abs(x)), self.less(self.abs(r), self.mul(self.abs(x), 1e-12)));
         self.if_else(self.any(is_hard), || vec![self.call(library, &[x])], reduced)[0]
     }

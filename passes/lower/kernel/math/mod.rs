@@ -4,11 +4,13 @@
 //! The coefficients are minimax fits of the relative error, lowest power first.
 
 mod double;
+mod library;
 
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2};
 
 use irc_dialects::ir::ElementType;
 
+pub use self::library::library_function;
 use super::{KernelBuilder, Opcode, Operand, Ty, Val};
 
 /// `(exp(r) - 1 - r) / r^2` for `|r| <= ln(2) / 2`.
@@ -167,7 +169,11 @@ impl KernelBuilder {
     }
 
     /// Calls a function of the C maths library once a lane. Its operands and result are of one type.
-    fn call(&self, function: &'static str, operands: &[Val]) -> Val {
+    pub(super) fn call(&self, function: &'static str, operands: &[Val]) -> Val {
+        if self.capabilities.is_gpu && operands[0].element() == ElementType::F32 {
+            let wide: Vec<Val> = operands.iter().map(|&operand| self.cast(operand, ElementType::F64)).collect();
+            return self.cast(self.call(function.trim_end_matches('f'), &wide), ElementType::F32);
+        }
         let lanes = operands.iter().map(|operand| operand.lanes()).max().unwrap_or(1);
         let call = |lane| {
             let scalars: Vec<Val> = operands.iter().map(|&operand| self.extract(operand, lane)).collect();
@@ -248,13 +254,20 @@ impl KernelBuilder {
         let exp2: Vec<f64> = (0..9).map(|n| LN_2.powi(n) / factorial(n)).collect();
         let fraction = self.polynomial(self.sub(power, self.sub(rounded, rounder)), &exp2);
         let scale = self.bitcast(self.shift_left(self.bitcast(rounded, ElementType::I64), 52), ElementType::F64);
+        self.power_at_edges(x, y, self.cast(self.mul(fraction, scale), ElementType::F32))
+    }
+
+    /// Corrects `exp(y * log(|x|))` where C's `pow` is something else.
+    fn power_at_edges(&self, x: Val, y: Val, power: Val) -> Val {
+        let size = self.abs(x);
+        let bits = if x.element() == ElementType::F64 { ElementType::I64 } else { ElementType::I32 };
         let is_one = self.or(self.equal(y, 0.0), self.equal(x, 1.0));
         let is_one = self.or(is_one, self.and(self.equal(size, 1.0), self.equal(y, y)));
-        let unsigned = self.select(is_one, 1.0, self.cast(self.mul(fraction, scale), ElementType::F32));
+        let unsigned = self.select(is_one, 1.0, power);
 
         let is_whole = |value| self.equal(self.floor(value), value);
         let is_odd = self.and(is_whole(y), self.not(is_whole(self.mul(y, 0.5))));
-        let signed = self.flip_sign(unsigned, self.select(is_odd, self.bitcast(x, ElementType::I32), 0));
+        let signed = self.flip_sign(unsigned, self.select(is_odd, self.bitcast(x, bits), 0));
         let is_negative = self.and(self.less(x, 0.0), self.less(f64::NEG_INFINITY, x));
         self.select(self.and(is_negative, self.not(is_whole(y))), f64::NAN, signed)
     }

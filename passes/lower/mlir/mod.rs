@@ -1,5 +1,6 @@
 //! MLIR: kernels as functions of the `scf`, `arith` and `vector` dialects, and their way down to the `llvm` dialect.
 
+pub(super) mod gpu;
 mod kernel;
 mod outline;
 
@@ -21,10 +22,19 @@ use crate::lower::program::LoweredProgram;
 
 /// The kernels, and the steps that call them.
 pub fn text(program: &LoweredProgram) -> Result<String> {
+    let functions = Functions::of(&program.kernels);
+    with_outline(program, |context, module| {
+        add_functions(context, module, &functions, &Vec::from_iter(functions.ids()))
+    })
+}
+
+pub(super) fn with_outline(
+    program: &LoweredProgram,
+    add_kernels: impl for<'c> FnOnce(&'c Context, &Module<'c>),
+) -> Result<String> {
     with_context(|context| {
         let module = new_module(context);
-        let functions = Functions::of(&program.kernels);
-        add_functions(context, &module, &functions, &Vec::from_iter(functions.ids()));
+        add_kernels(context, &module);
         outline::add_outline(context, &module, program);
         diagnosed(context, || module.as_operation().verify())?;
         Ok(module.as_operation().to_string())
@@ -51,6 +61,13 @@ fn new_context() -> Context {
     }
     melior::utility::register_all_llvm_translations(&context);
     context
+}
+
+/// Loading these takes time that the CPU's kernels need not pay.
+pub(super) fn load_gpu_dialects(context: &Context) {
+    for dialect in ["gpu", "nvvm"] {
+        context.get_or_load_dialect(dialect);
+    }
 }
 
 pub(super) fn new_module(context: &Context) -> Module<'_> {
@@ -143,6 +160,11 @@ impl<'c> Cursor<'c, '_> {
             attributes.push(("sym_visibility", self.text("private")));
         }
         self.operation("func.func", &[], &attributes, &[], vec![body.unwrap_or_default()]);
+    }
+
+    /// An attribute that this crate has written.
+    fn attribute(self, written: &str) -> Attribute<'c> {
+        Attribute::parse(self.context, written).expect("the attribute is well formed")
     }
 
     fn text(self, text: &str) -> Attribute<'c> {

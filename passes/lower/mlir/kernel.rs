@@ -12,8 +12,10 @@ use melior::ir::r#type::IntegerType;
 use melior::ir::{Attribute, Module, Region, Type, Value};
 
 use super::Cursor;
+use super::gpu::{self, Gpu, LIBRARY_PREFIX};
 use crate::lower::kernel::{
     Binary, Block, Comparison, FunctionId, Functions, Instruction, Kernel, Opcode, Statement, Ty, Unary, Val,
+    WIDEST_ACCESS,
 };
 
 /// Stands among the constant indices of a `getelementptr` for one that is an operand.
@@ -29,7 +31,7 @@ pub fn add_functions<'c>(context: &'c Context, module: &Module<'c>, functions: &
         let signature: Vec<Type> = kernel.parameters.iter().map(|&ty| value_type(context, ty)).collect();
         let region = at.region(&signature, |at, parameters| {
             let (values, called) = (vec![None; kernel.instructions.len()], &mut called);
-            Translation { context, functions, kernel, parameters, values, called }.block(
+            Translation { context, functions, kernel, parameters, values, called, gpu: None }.block(
                 at,
                 &kernel.body,
                 "func.return",
@@ -43,7 +45,7 @@ pub fn add_functions<'c>(context: &'c Context, module: &Module<'c>, functions: &
     }
 }
 
-fn value_type(context: &Context, ty: Ty) -> Type<'_> {
+pub(super) fn value_type(context: &Context, ty: Ty) -> Type<'_> {
     let element = if ty.is_address { llvm::r#type::pointer(context, 0) } else { element_type(context, ty.element) };
     if ty.lanes > 1 { Type::vector(&[ty.lanes.into()], element) } else { element }
 }
@@ -62,18 +64,19 @@ fn bits(element: ElementType) -> u32 {
     if element == ElementType::Bool { 1 } else { 8 * element.bytes() as u32 }
 }
 
-struct Translation<'c, 'a> {
-    context: &'c Context,
-    functions: &'a Functions<'a>,
-    kernel: &'a Kernel,
-    parameters: &'a [Value<'c, 'c>],
-    values: Vec<Option<Value<'c, 'c>>>,
+pub(super) struct Translation<'c, 'a> {
+    pub context: &'c Context,
+    pub functions: &'a Functions<'a>,
+    pub kernel: &'a Kernel,
+    pub parameters: &'a [Value<'c, 'c>],
+    pub values: Vec<Option<Value<'c, 'c>>>,
     /// The types of each callee's parameters and results.
-    called: &'a mut IndexMap<String, [Vec<Type<'c>>; 2]>,
+    pub called: &'a mut IndexMap<String, [Vec<Type<'c>>; 2]>,
+    pub gpu: Option<Gpu<'c>>,
 }
 
 impl<'c> Translation<'c, '_> {
-    fn block(&mut self, at: Cursor<'c, '_>, block: &Block, terminator: &str) {
+    pub fn block(&mut self, at: Cursor<'c, '_>, block: &Block, terminator: &str) {
         for statement in &block.statements {
             let (name, operands, regions, results) = match statement {
                 Statement::Instruction(value) => {
@@ -178,6 +181,11 @@ impl<'c> Translation<'c, '_> {
         at.value("arith.andi", &[mask, all_lanes], &[], self.ty(ty))
     }
 
+    /// What a plain load or store may assume.
+    fn alignment(&self, moved: Ty) -> usize {
+        self.gpu.map_or(1, |_| (moved.element.bytes() * usize::from(moved.lanes)).min(WIDEST_ACCESS))
+    }
+
     fn instruction(&mut self, at: Cursor<'c, '_>, instruction: &Instruction) -> Option<Value<'c, 'c>> {
         let mut operands = self.operands(&instruction.operands);
         let ty = instruction.ty;
@@ -205,6 +213,10 @@ impl<'c> Translation<'c, '_> {
             }
             Opcode::Bound => unreachable!("a bound value is no statement"),
             Opcode::Binary(operation) => (binary_name(*operation, ty.element), vec![]),
+            Opcode::Gpu(operation) => {
+                return self.gpu.expect("only a GPU's kernels have these").operation(at, *operation, &operands);
+            }
+            Opcode::Unary(operation) if self.gpu.is_some() => gpu::unary(at, *operation),
             Opcode::Unary(operation) => (unary_name(*operation), vec![]),
             Opcode::Compare(comparison) => {
                 let name = if from.element.is_float() { "arith.cmpf" } else { "arith.cmpi" };
@@ -223,10 +235,13 @@ impl<'c> Translation<'c, '_> {
             Opcode::Shuffle(picks) => {
                 ("vector.shuffle", vec![("mask", array(&picks.iter().map(|&lane| lane.into()).collect::<Vec<_>>()))])
             }
+            Opcode::Call(function) if self.gpu.is_some() => {
+                self.call(format!("{LIBRARY_PREFIX}{function}"), instruction)
+            }
             Opcode::Call(function) => self.call((*function).into(), instruction),
             Opcode::Routine(routine) => self.call(self.functions.id_of(routine).symbol(), instruction),
             Opcode::Load => match instruction.operands[..] {
-                [_] => ("llvm.load", vec![aligned(ElementType::I64, 1)]),
+                [_] => ("llvm.load", vec![aligned(ElementType::I64, self.alignment(ty))]),
                 _ if from.lanes == 1 => ("llvm.intr.masked.load", vec![aligned(ElementType::I32, 1)]),
                 _ => ("llvm.intr.masked.gather", vec![aligned(ElementType::I32, 1)]),
             },
@@ -238,7 +253,7 @@ impl<'c> Translation<'c, '_> {
                     ("llvm.intr.masked.store", vec![aligned(ElementType::I32, 1)])
                 }
                 [_, _, _] => ("llvm.intr.masked.scatter", vec![aligned(ElementType::I32, 1)]),
-                _ => ("llvm.store", vec![aligned(ElementType::I64, 1)]),
+                _ => ("llvm.store", vec![aligned(ElementType::I64, self.alignment(from))]),
             },
             Opcode::StreamingStore => {
                 ("llvm.store", vec![aligned(ElementType::I64, 64), ("nontemporal", Attribute::unit(self.context))])

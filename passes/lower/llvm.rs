@@ -1,4 +1,4 @@
-//! The part of LLVM's C interface that turns a module into an object file and loads one.
+//! The part of LLVM's C interface that turns a module into an object file or into PTX, and loads an object file.
 //!
 //! MLIR's own execution engine does both in one step, but only for the host's processor, with the large code model,
 //! and without a way to load an object that was made earlier.
@@ -21,12 +21,15 @@ use llvm_sys::orc2::lljit::{
 };
 use llvm_sys::prelude::{LLVMMemoryBufferRef, LLVMModuleRef};
 use llvm_sys::support::LLVMParseCommandLineOptions;
+use llvm_sys::target::{LLVMDisposeTargetData, LLVMSetModuleDataLayout};
 use llvm_sys::target_machine::{
-    LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMCreateTargetMachine, LLVMDisposeTargetMachine,
-    LLVMGetDefaultTargetTriple, LLVMGetTargetFromTriple, LLVMRelocMode, LLVMTargetMachineEmitToMemoryBuffer,
+    LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMCreateTargetDataLayout, LLVMCreateTargetMachine,
+    LLVMDisposeTargetMachine, LLVMGetDefaultTargetTriple, LLVMGetTargetFromTriple, LLVMRelocMode,
+    LLVMTargetMachineEmitToMemoryBuffer,
 };
 use llvm_sys::{LLVMContext, LLVMModule};
-use melior::ir::Module;
+use melior::ir::operation::OperationRef;
+use melior::ir::{BlockLike, Module};
 
 use crate::lower::Cpu;
 
@@ -117,10 +120,24 @@ pub struct LlvmModule {
 impl LlvmModule {
     /// `module` must hold only the `llvm` dialect.
     pub fn translate(module: &Module) -> Result<LlvmModule> {
+        LlvmModule::of_operation(module.as_operation())
+    }
+
+    /// The `gpu.module` that `module` holds, for NVIDIA's GPUs.
+    pub fn translate_for_gpu(module: &Module) -> Result<LlvmModule> {
+        let body = module.body();
+        let mut translated = LlvmModule::of_operation(body.first_operation().expect("there is a `gpu.module`"))?;
+        translated.triple = c"nvptx64-nvidia-cuda".into();
+        // SAFETY: the module is live, and LLVM copies the name.
+        unsafe { LLVMSetTarget(translated.module.handle, translated.triple.as_ptr()) };
+        Ok(translated)
+    }
+
+    fn of_operation(operation: OperationRef) -> Result<LlvmModule> {
         // SAFETY: every handle is live, and the translation's is tested before it is used.
         unsafe {
             let context = Owned { handle: LLVMContextCreate(), free: LLVMContextDispose };
-            let operation = mlir_sys::mlirModuleGetOperation(module.to_raw());
+            let operation = operation.to_raw();
             let module: LLVMModuleRef = mlir_sys::mlirTranslateModuleToLLVMIR(operation, context.handle.cast()).cast();
             if module.is_null() {
                 return Err(failure(c"the module has no translation to LLVM IR"));
@@ -171,6 +188,25 @@ impl LlvmModule {
             Cpu::Avx512Vnni => (c"x86-64-v4", c"+avx512vnni"),
             Cpu::Avx512Bf16 => (c"x86-64-v4", c"+avx512vnni,+avx512bf16"),
         };
+        self.emit(cpu, features, LLVMCodeGenFileType::LLVMObjectFile)
+    }
+
+    /// PTX of version 8.0, for a family such as `sm_80`.
+    pub fn into_ptx(self, family: &CStr) -> Result<String> {
+        static ONCE: Once = Once::new();
+        initialise();
+        // SAFETY: these only register the target, and nothing of ours uses it before they are done.
+        ONCE.call_once(|| unsafe {
+            llvm_sys::target::LLVMInitializeNVPTXTargetInfo();
+            llvm_sys::target::LLVMInitializeNVPTXTarget();
+            llvm_sys::target::LLVMInitializeNVPTXTargetMC();
+            llvm_sys::target::LLVMInitializeNVPTXAsmPrinter();
+        });
+        let text = self.emit(family, c"+ptx80", LLVMCodeGenFileType::LLVMAssemblyFile)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    fn emit(self, cpu: &CStr, features: &CStr, kind: LLVMCodeGenFileType) -> Result<Vec<u8>> {
         let (mut target, mut buffer, mut error) = (null_mut(), null_mut(), null_mut());
         let triple = self.triple.as_ptr();
         // SAFETY: each call either sets its result or, when it reports failure, the message.
@@ -188,7 +224,11 @@ impl LlvmModule {
                 LLVMCodeModel::LLVMCodeModelSmall,
             );
             let machine = Owned { handle: machine, free: LLVMDisposeTargetMachine };
-            let (module, kind) = (self.module.handle, LLVMCodeGenFileType::LLVMObjectFile);
+            let module = self.module.handle;
+            if self.triple.to_bytes().starts_with(b"nvptx") {
+                let layout = LLVMCreateTargetDataLayout(machine.handle);
+                LLVMSetModuleDataLayout(module, Owned { handle: layout, free: LLVMDisposeTargetData }.handle);
+            }
             if LLVMTargetMachineEmitToMemoryBuffer(machine.handle, module, kind, &mut error, &mut buffer) != 0 {
                 return Err(failure(&take_text(error, LLVMDisposeMessage)));
             }
