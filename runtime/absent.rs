@@ -31,3 +31,14 @@ pub mod artefact {
         refuse()
     }
 }
+
+pub mod cuda {
+    use irc_dialects::interp::Tensor;
+
+    use super::*;
+    use crate::Processor;
+
+    pub fn placed(tensor: &Tensor, device: Processor) -> Result<Tensor> {
+        if device == Processor::Cpu { Ok(tensor.clone()) } else { refuse() }
+    }
+}

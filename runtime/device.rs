@@ -1,12 +1,16 @@
 //! What the executor asks of a processor: buffers, launches, and copies to and from the host.
 
+use irc_dialects::dist::Communicator;
 use irc_dialects::internal::*;
-use irc_dialects::interp::Tensor;
+use irc_dialects::interp::{Evaluation, Tensor};
 use irc_dialects::ir::ElementType;
+use irc_dialects::shape::Bindings;
 use irc_dialects::{Error, Result, error};
 use irc_passes::lower::launch::{Fault, Status};
-use irc_passes::lower::program::KernelId;
+use irc_passes::lower::program::{HostOperation, KernelId};
 use smallvec::SmallVec;
+
+use crate::engine::Traffic;
 
 /// One rank's share of a processor, with a program's kernels loaded.
 pub trait Device: Send + Sync + 'static {
@@ -14,7 +18,7 @@ pub trait Device: Send + Sync + 'static {
     type Stream<'a>: Stream<Buffer = Self::Buffer>;
 
     /// Each run has its own, so that runs from several threads do not wait for each other.
-    fn stream(&self) -> Self::Stream<'_>;
+    fn stream(&self) -> Result<Self::Stream<'_>>;
 
     /// Called once, when the program's `setup` is over. The buffers that are still alive last as long as the device.
     fn finish_setup(&mut self);
@@ -66,6 +70,32 @@ pub trait Stream {
 
     /// Called after each step that allocates. An error if such a device has found a stray access.
     fn check_guards(&mut self) -> Result<()>;
+
+    /// An error if a kernel's check has failed that [`Self::launch`] did not wait for.
+    fn report_faults(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for all work, and reports its faults.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts or stops counting what kernels move, if the device can. Gives the counts so far.
+    fn count_traffic(&mut self, _counts: bool) -> Traffic {
+        Traffic::default()
+    }
+
+    /// Performs an operation that is no kernel, on what [`Self::download`] gave.
+    fn evaluate(
+        &mut self,
+        host: &HostOperation,
+        operands: &[Tensor],
+        bindings: &Bindings,
+        communicator: &dyn Communicator,
+    ) -> Result<Vec<Tensor>> {
+        Evaluation::run(host.evaluate, operands, &host.attrs, &host.result_types, bindings, communicator)
+    }
 }
 
 /// A call of a kernel, with its sizes and addresses filled in.
@@ -81,11 +111,9 @@ pub struct BoundCall<'a> {
     pub faults: &'a [Fault],
 }
 
-impl BoundCall<'_> {
-    /// The error that the kernel reports in a status, if any.
-    pub fn failure(&self, status: Status) -> Option<Error> {
-        let Fault { message, offset } = self.faults.get((status.fault as usize).checked_sub(1)?)?;
-        let message = message.replace("{value}", &status.value.to_string());
-        Some(error!(Run, "{}", message.replace("{limit}", &status.limit.to_string())).at(*offset))
-    }
+/// The error that a kernel with these checks reports in a status, if any.
+pub fn failure(faults: &[Fault], status: Status) -> Option<Error> {
+    let Fault { message, offset } = faults.get((status.fault as usize).checked_sub(1)?)?;
+    let message = message.replace("{value}", &status.value.to_string());
+    Some(error!(Run, "{}", message.replace("{limit}", &status.limit.to_string())).at(*offset))
 }

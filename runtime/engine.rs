@@ -44,6 +44,28 @@ pub struct KernelProfile {
     pub flops: u64,
     /// The size of all the buffers that they were given.
     pub bytes: u64,
+    /// The bytes of a GPU's memory that each launch read or wrote. Only the simulator counts this and the next two.
+    pub moved_bytes: u64,
+    /// The accesses of warps to that memory.
+    pub accesses: u64,
+    /// Those that touched at most one sector of 32 bytes more than their data fill.
+    pub coalesced_accesses: u64,
+}
+
+/// The counts of a [`KernelProfile`] that only the simulator makes.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub moved_bytes: u64,
+    pub accesses: u64,
+    pub coalesced_accesses: u64,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Traffic) {
+        self.moved_bytes += other.moved_bytes;
+        self.accesses += other.accesses;
+        self.coalesced_accesses += other.coalesced_accesses;
+    }
 }
 
 /// A program with one rank's weights.

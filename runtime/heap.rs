@@ -3,7 +3,6 @@
 //! A buffer is given back when its last user has run, so the next one usually lands on memory that is still in cache.
 //! The system allocator would return large blocks to the kernel and fault them in again on every run.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use irc_dialects::interp::Storage;
@@ -11,6 +10,8 @@ use irc_dialects::{Result, error};
 use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
 
 use irc_formats::pages::{HUGE_PAGE, map_huge};
+
+use crate::free_ranges::FreeRanges;
 
 pub const ALIGNMENT: usize = 64;
 /// Only the pages that are touched cost memory.
@@ -28,8 +29,7 @@ pub struct Heap {
 
 struct Mapping {
     memory: MmapRaw,
-    /// Length by address. No two touch.
-    free: BTreeMap<usize, usize>,
+    free: FreeRanges,
     leases: usize,
     used_since_trim: bool,
 }
@@ -79,7 +79,7 @@ impl Heap {
         let mut mappings = self.lock();
         mappings.retain(|mapping| mapping.leases > 0);
         for Mapping { memory, free, .. } in mappings.iter() {
-            for (&address, &length) in free {
+            for (address, length) in free.iter() {
                 let (start, end) = (address.next_multiple_of(HUGE_PAGE), (address + length) / HUGE_PAGE * HUGE_PAGE);
                 if start < end {
                     let offset = start - memory.as_ptr().addr();
@@ -113,15 +113,11 @@ impl Mapping {
     fn new(memory: MmapMut, offset: usize, usable: usize) -> Mapping {
         let memory = MmapRaw::from(memory);
         let start = memory.as_mut_ptr().expose_provenance() + offset;
-        Mapping { memory, free: BTreeMap::from([(start, usable)]), leases: 0, used_since_trim: false }
+        Mapping { memory, free: FreeRanges::new(start, usable), leases: 0, used_since_trim: false }
     }
 
     fn take(&mut self, needed: usize) -> Option<usize> {
-        let (&address, &length) = self.free.iter().find(|(_, length)| **length >= needed)?;
-        self.free.remove(&address);
-        if length > needed {
-            self.free.insert(address + needed, length - needed);
-        }
+        let address = self.free.take(needed)?;
         self.leases += 1;
         self.used_since_trim = true;
         Some(address)
@@ -132,11 +128,7 @@ impl Mapping {
     }
 
     fn give_back(&mut self, address: usize, length: usize) {
-        let length = length + self.free.remove(&(address + length)).unwrap_or(0);
-        match self.free.range_mut(..address).next_back() {
-            Some((before, size)) if before + *size == address => *size += length,
-            _ => _ = self.free.insert(address, length),
-        }
+        self.free.give_back(address, length);
         self.leases -= 1;
     }
 }

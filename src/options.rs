@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use irc_runtime::CodeOptions;
 use irc_runtime::ranks::RankMode;
+use irc_runtime::{CodeOptions, Processor};
 
 use crate::{Cluster, Optimizer};
 
@@ -30,6 +30,24 @@ pub enum DeviceKind {
     /// This machine's cores.
     #[default]
     Cpu,
+    /// NVIDIA's GPUs, from `sm_80` on. Ranks take those of the machine in turn.
+    Cuda,
+    /// The kernels of [`Self::Cuda`], run thread by thread on the host. For testing irc itself: it is very slow.
+    CudaSimulator,
+}
+
+impl DeviceKind {
+    /// Every device, under the name that `--device` takes.
+    pub const NAMED: &[(&str, DeviceKind)] =
+        &[("cpu", Self::Cpu), ("cuda", Self::Cuda), ("cuda-sim", Self::CudaSimulator)];
+
+    pub(crate) fn processor(self) -> Processor {
+        match self {
+            Self::Cpu => Processor::Cpu,
+            Self::Cuda => Processor::Cuda,
+            Self::CudaSimulator => Processor::CudaSimulator,
+        }
+    }
 }
 
 /// Settings for passes and for compiling. Start from [`Options::default`] and set fields.
@@ -38,6 +56,8 @@ pub enum DeviceKind {
 pub struct Options {
     /// The JIT, unless the crate is built without it.
     pub engine: EngineKind,
+    /// Where compiled code computes.
+    pub device: DeviceKind,
     /// The threads that compiled code uses; if None, all cores, or under MPI this process's part of them.
     pub threads: Option<usize>,
     /// Whether the ranks of a mesh are threads or MPI processes.
@@ -45,6 +65,10 @@ pub struct Options {
     /// The CPU to generate code for: `native`, `avx512-bf16`, `avx512-vnni`, `avx512`, `avx2` or `portable`. This
     /// machine's if None.
     pub target_cpu: Option<String>,
+    /// The GPU to generate code for: `sm_80`, which all later ones run too, or `sm_90`. The first if None.
+    pub target_gpu: Option<String>,
+    /// Whether a GPU may round the operands of `f32` products to TF32, for its tensor cores.
+    pub tf32: bool,
     /// A folder that keeps machine code, up to 1 GiB, for later compiles of the same program by any process. Trust it
     /// as you would a shared library.
     pub cache: Option<PathBuf>,
@@ -71,6 +95,9 @@ pub struct Options {
 impl Options {
     pub(crate) fn for_code(&self) -> CodeOptions {
         CodeOptions {
+            device: self.device.processor(),
+            target_gpu: self.target_gpu.clone(),
+            allows_tf32: self.tf32,
             threads: self.threads,
             target_cpu: self.target_cpu.clone(),
             guard_pages: self.guard_pages,

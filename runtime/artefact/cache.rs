@@ -15,24 +15,23 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Weight};
 use irc_dialects::{Result, error};
 use irc_formats::files::{folder_of, write_whole};
-use irc_passes::lower::Target;
 
 use super::layout::{self, Cache, Contents};
 use super::{decode, encode, stamp};
-use crate::cpu::{Generated, generate};
+use crate::code::{Generated, Settings};
 
 /// Entries are dealt to so many folders, so that making room looks at a few of them only.
 const SHARDS: u64 = 16;
 const SHARD_BYTES: u64 = (1 << 30) / SHARDS;
 const EXTENSION: &str = "code";
 
-/// What [`generate`] gives, from the cache in `folder` if it is there.
-pub fn generate_cached(folder: &Path, function: &Function, target: Target) -> Result<Generated> {
-    let Some(entry) = Entry::of(folder, function, target) else { return generate(function, target) };
+/// What [`Settings::generate`] gives, from the cache in `folder` if it is there.
+pub fn generate_cached(folder: &Path, function: &Function, settings: &Settings) -> Result<Generated> {
+    let Some(entry) = Entry::of(folder, function, settings) else { return settings.generate(function) };
     if let Some(generated) = entry.read(function) {
         return Ok(generated);
     }
-    let generated = generate(function, target)?;
+    let generated = settings.generate(function)?;
     // A full or read-only disk only costs the next compile its time.
     let _ = entry.write(&generated);
     Ok(generated)
@@ -45,13 +44,13 @@ struct Entry {
 
 impl Entry {
     /// None if the function has an operation of another crate, whose meaning the stamp does not cover.
-    fn of(folder: &Path, function: &Function, target: Target) -> Option<Entry> {
+    fn of(folder: &Path, function: &Function, settings: &Settings) -> Option<Entry> {
         // Code does not depend on the data of weights.
         let mut bare = function.clone();
         for weight in bare.params_mut().iter_mut().filter_map(|param| param.weight.as_mut()) {
             *weight = Weight { data: None, file: Some(("".into(), 0)) };
         }
-        let (mut key, mut is_built_in) = (format!("{} {target:?}\n{bare}", stamp()), true);
+        let (mut key, mut is_built_in) = (format!("{} {}\n{bare}", stamp(), settings.key()), true);
         function.walk(|op| {
             is_built_in &= op.def.is_built_in();
             // The code holds these for its errors.

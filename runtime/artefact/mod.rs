@@ -23,7 +23,7 @@ use irc_passes::lower::stored::in_one_stream;
 pub(crate) use self::cache::generate_cached;
 use self::layout::{Cache, Contents, damaged};
 use crate::CodeOptions;
-use crate::cpu::{Generated, Settings, generate, link};
+use crate::code::{Generated, Settings};
 use crate::engine::Engine;
 
 /// Names all the source that decides what a cache holds and how it is used, and the kind of machine that it is for.
@@ -47,7 +47,7 @@ pub fn write(function: &Function, path: &Path, options: &CodeOptions) -> Result<
     let mut stored = function.clone();
     let weights = place_weights(stored.params_mut().iter_mut().filter_map(|param| param.weight.as_mut()), "weights")?;
     let weights: Vec<&[u8]> = weights.iter().map(Tensor::bytes).collect();
-    let compiled = encode(&generate(function, Settings::new(function, options)?.target)?)?;
+    let compiled = encode(&Settings::to_write(function, options)?.generate(function)?)?;
     let contents = Contents { text: &stored.to_string(), cache: Some(Cache { stamp: &stamp(), bytes: &compiled }) };
     write_whole(path, |file| layout::write(file, &contents, &weights))
 }
@@ -62,16 +62,11 @@ fn load(file: Arc<dyn Storage>, options: &CodeOptions) -> Result<(Function, Box<
     let mut function = text::parse(text, "the artefact's program")?;
     map_weights(&mut function, &file, weights_start)?;
 
-    let settings = Settings::new(&function, options)?;
+    let settings = Settings::to_run(&function, options)?;
     if let Some(cache) = cache.filter(|cache| cache.stamp == stamp()) {
-        let (program, code) = decode(cache.bytes, &function)?;
-        // With no family asked for, the target is this processor, which runs the narrower ones too.
-        let suits = match options.target_cpu {
-            Some(_) => code.cpu == settings.target.cpu,
-            None => code.cpu <= settings.target.cpu,
-        };
-        if suits {
-            return Ok((function, link(program, &code, settings)?));
+        let generated = decode(cache.bytes, &function)?;
+        if settings.accepts(&generated.1, options) {
+            return Ok((function, settings.link(generated)?));
         }
     }
     let engine = crate::compile(&function, options)?;

@@ -14,7 +14,7 @@ use irc_passes::lower::launch::Status;
 use super::Settings;
 use super::guard::Guarded;
 use super::pool::Pool;
-use crate::device::{BoundCall, Device, DeviceBuffer, Stream};
+use crate::device::{BoundCall, Device, DeviceBuffer, Stream, failure};
 use crate::heap::{ALIGNMENT, Heap};
 use crate::lock;
 
@@ -41,10 +41,10 @@ impl Device for CpuDevice {
     type Buffer = HostBuffer;
     type Stream<'a> = CpuStream<'a>;
 
-    fn stream(&self) -> CpuStream<'_> {
+    fn stream(&self) -> Result<CpuStream<'_>> {
         let idle = lock(&self.idle_pools).pop().filter(|pool| !pool.is_orphaned());
         let pool = idle.unwrap_or_else(|| Pool::new(self.settings.target.threads));
-        CpuStream { device: self, pool: Some(pool), guarded: Vec::new() }
+        Ok(CpuStream { device: self, pool: Some(pool), guarded: Vec::new() })
     }
 
     /// The constants keep their heap, and runs get another.
@@ -140,7 +140,7 @@ impl Stream for CpuStream<'_> {
         let scratch_start = scratch.as_ref().map_or(0, |scratch| scratch.address() as usize);
 
         let library = &*self.device.library;
-        let failure = Mutex::new(None::<(usize, Error)>);
+        let failed = Mutex::new(None::<(usize, Error)>);
         let run_tasks = |thread: usize, claimed: Range<usize>| {
             let scratch = std::ptr::with_exposed_provenance_mut(scratch_start + thread * scratch_bytes);
             let mut first = 0;
@@ -151,8 +151,8 @@ impl Stream for CpuStream<'_> {
                     let own = (start - first) as i64..(end - first) as i64;
                     // SAFETY: as the caller promises. Different tasks write different elements.
                     unsafe { kernel(call.frame.as_ptr(), own.start, own.end, scratch, &mut status) };
-                    if let Some(error) = call.failure(status) {
-                        keep_last(&failure, start, error);
+                    if let Some(error) = failure(call.faults, status) {
+                        keep_last(&failed, start, error);
                     }
                 }
                 first += call.tasks;
@@ -167,12 +167,12 @@ impl Stream for CpuStream<'_> {
                 for start in claimed.clone().step_by(at_once) {
                     match interrupt.check() {
                         Ok(()) => run_tasks(thread, start..claimed.end.min(start + at_once)),
-                        Err(error) => return keep_last(&failure, start, error),
+                        Err(error) => return keep_last(&failed, start, error),
                     }
                 }
             });
         }
-        lock(&failure).take().map_or(Ok(()), |(_, error)| Err(error))
+        lock(&failed).take().map_or(Ok(()), |(_, error)| Err(error))
     }
 
     fn guard(&mut self, buffer: &mut HostBuffer, bytes: usize) -> Result<()> {

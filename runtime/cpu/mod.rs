@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
-use irc_dialects::{Result, error, interrupt};
-use irc_passes::lower::cpu::jit::{MachineCode, llvm_text};
+use irc_dialects::{Result, error};
+use irc_passes::lower::Target;
+use irc_passes::lower::cpu::jit::MachineCode;
 use irc_passes::lower::program::LoweredProgram;
-use irc_passes::lower::{self, Target};
 
 pub use self::device::CpuDevice;
-use crate::artefact::generate_cached;
+pub use self::guard::Guarded;
 use crate::engine::Engine;
 use crate::executor::Compiled;
 use crate::heap::Heap;
-use crate::{CodeFormat, CodeOptions, ranks};
+use crate::{CodeOptions, ranks};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -48,38 +48,7 @@ impl Settings {
     }
 }
 
-/// A program's steps, and the code of its kernels.
-pub type Generated = (LoweredProgram, MachineCode);
-
-/// Here and below, `function` must have been through fusion.
-pub fn compile(function: &Function, options: &CodeOptions) -> Result<Box<dyn Engine>> {
-    let settings = Settings::new(function, options)?;
-    let (program, code) = match &options.cache {
-        Some(folder) => generate_cached(folder, function, settings.target)?,
-        None => generate(function, settings.target)?,
-    };
-    link(program, &code, settings)
-}
-
-/// The code as MLIR or as LLVM IR.
-pub fn text(function: &Function, format: CodeFormat, options: &CodeOptions) -> Result<String> {
-    let program = lower::program(function, &Settings::new(function, options)?.target)?;
-    match format {
-        CodeFormat::Mlir => lower::mlir_text(&program),
-        CodeFormat::Llvm => llvm_text(&program),
-        CodeFormat::Ptx => Err(error!(Unsupported, "the CPU has no PTX")),
-    }
-}
-
-pub fn generate(function: &Function, target: Target) -> Result<Generated> {
-    interrupt::check()?;
-    let mut program = lower::program(function, &target)?;
-    interrupt::check()?;
-    let code = MachineCode::compile(&std::mem::take(&mut program.kernels), target.cpu)?;
-    Ok((program, code))
-}
-
 pub fn link(program: LoweredProgram, code: &MachineCode, settings: Settings) -> Result<Box<dyn Engine>> {
     let library = Arc::new(code.load()?);
-    Ok(Box::new(Compiled::new(program, move || CpuDevice::new(library.clone(), settings))))
+    Ok(Box::new(Compiled::new(program, move |_| Ok(CpuDevice::new(library.clone(), settings)))))
 }

@@ -17,9 +17,11 @@ use crate::lock;
 
 pub struct Compiled<D> {
     shared: Arc<Shared>,
-    /// Gives a rank its device.
-    open_device: Box<dyn Fn() -> D + Send + Sync>,
+    open_device: Box<OpenDevice<D>>,
 }
+
+/// Gives the rank with some coordinates its device.
+type OpenDevice<D> = dyn Fn(&Bindings) -> Result<D> + Send + Sync;
 
 /// What all ranks have in common.
 pub(super) struct Shared {
@@ -37,16 +39,16 @@ struct Loaded<D: Device> {
 
 impl<D: Device> Compiled<D> {
     /// The devices must hold the kernels of this program.
-    pub fn new(program: LoweredProgram, open_device: impl Fn() -> D + Send + Sync + 'static) -> Self {
+    pub fn new(program: LoweredProgram, open_device: impl Fn(&Bindings) -> Result<D> + Send + Sync + 'static) -> Self {
         Compiled { shared: Arc::new(Shared { program, recorder: None.into() }), open_device: Box::new(open_device) }
     }
 }
 
 impl<D: Device> Engine for Compiled<D> {
     fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
-        let mut device = (self.open_device)();
+        let mut device = (self.open_device)(coords)?;
         let empty = Registers::new(self.shared.program.types.len());
-        let constants = Executor::new(&self.shared, empty, device.stream(), coords, &Alone).set_up(weights)?;
+        let constants = Executor::new(&self.shared, empty, device.stream()?, coords, &Alone).set_up(weights)?;
         device.finish_setup();
         Ok(Box::new(Loaded { shared: self.shared.clone(), device, constants }))
     }
@@ -66,7 +68,7 @@ impl<D: Device> Instance for Loaded<D> {
         arguments: &mut [Option<Tensor>],
         communicator: &dyn Communicator,
     ) -> Result<Vec<Tensor>> {
-        Executor::new(&self.shared, self.constants.clone(), self.device.stream(), bindings, communicator)
+        Executor::new(&self.shared, self.constants.clone(), self.device.stream()?, bindings, communicator)
             .run_main(arguments)
     }
 }

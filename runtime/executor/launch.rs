@@ -20,6 +20,10 @@ impl<'a, S: Stream> Executor<'a, S> {
         for &register in &step.defines {
             let mut inputs = launch.overwrites.iter().filter(|pair| pair.output == register).map(|pair| pair.input);
             let input = inputs.find(|&input| self.registers[input].buffer.writable_bytes().is_some());
+            // An index that was out of range must leave the caller's state as it was.
+            if input.is_some_and(|input| self.program.is_parameter(input)) {
+                self.stream.report_faults()?;
+            }
             self.place(register, input).map_err(blame)?;
             overwritten.extend(input);
         }

@@ -12,8 +12,7 @@ mod tests;
 use std::time::Instant;
 
 use irc_dialects::dist::Communicator;
-use irc_dialects::internal::*;
-use irc_dialects::interp::{Evaluation, Sizes, Tensor, bind_defined_symbols, byte_size, scalar_tensor};
+use irc_dialects::interp::{Sizes, Tensor, bind_defined_symbols, byte_size, scalar_tensor};
 use irc_dialects::shape::{Bindings, List};
 use irc_dialects::{Name, Result, ensure, interrupt};
 use irc_passes::lower::program::{Action, HostOperation, LoweredProgram, Register, Step};
@@ -74,6 +73,7 @@ impl<'a, S: Stream> Executor<'a, S> {
             self.registers.free(&step.frees);
         }
         self.registers.free(&setup.frees_at_end);
+        self.stream.finish()?;
         Ok(self.registers)
     }
 
@@ -103,6 +103,8 @@ impl<'a, S: Stream> Executor<'a, S> {
         self.receive(&main.params, arguments.iter().flatten().cloned().collect(), &[])?;
         arguments.fill(None);
         let outcome = self.perform_all(&main.steps);
+        // A kernel's fault comes before any error that the host met while that kernel was waiting.
+        let outcome = self.stream.finish().and(outcome);
         for (argument, &param) in arguments.iter_mut().zip(&main.params) {
             if self.registers.get(param).is_some() {
                 *argument = Some(self.download(param)?);
@@ -132,7 +134,7 @@ impl<'a, S: Stream> Executor<'a, S> {
     fn perform(&mut self, step: &'a Step) -> Result<()> {
         interrupt::check()?;
         step.requires.iter().try_for_each(|need| self.bindings.check(need))?;
-        let start = self.is_timed.then(Instant::now);
+        let start = self.is_timed.then(|| self.start_timing()).transpose()?;
         let blame = |error| step.origin.blame(error);
         match &step.action {
             Action::Launch(launch) => self.launch(step, launch)?,
@@ -147,13 +149,23 @@ impl<'a, S: Stream> Executor<'a, S> {
             Action::If(host, branches) => self.branch(step, self.program.host(*host), branches)?,
             Action::While(host, repetition) => self.repeat(step, self.program.host(*host), repetition)?,
         }
-        if let Some(time) = start.map(|start| start.elapsed())
-            && let Some(recorder) = &mut *lock(&self.shared.recorder)
-        {
+        start.map_or(Ok(()), |start| self.record(step, start))
+    }
+
+    fn start_timing(&mut self) -> Result<Instant> {
+        self.stream.finish()?;
+        self.stream.count_traffic(true);
+        Ok(Instant::now())
+    }
+
+    fn record(&mut self, step: &Step, start: Instant) -> Result<()> {
+        self.stream.finish()?;
+        let (time, traffic) = (start.elapsed(), self.stream.count_traffic(false));
+        if let Some(recorder) = &mut *lock(&self.shared.recorder) {
             // An operand that was written over is gone by now, but its type still tells its size.
             let touched = step.reads.iter().chain(&step.defines);
             let bytes = touched.filter_map(|&register| self.size_of(register).ok()).map(|(_, bytes)| bytes).sum();
-            recorder.record(self.program, step, time, bytes, &self.bindings);
+            recorder.record(self.program, step, time, bytes, traffic, &self.bindings);
         }
         Ok(())
     }
@@ -177,19 +189,13 @@ impl<'a, S: Stream> Executor<'a, S> {
     /// Has the host perform an operation by its plain evaluation.
     fn evaluate(&mut self, step: &Step, host: &HostOperation) -> Result<()> {
         let operands = step.reads.iter().map(|&register| self.download(register)).collect::<Result<Vec<_>>>()?;
-        let results = Evaluation::run(
-            host.evaluate,
-            &operands,
-            &host.attrs,
-            &host.result_types,
-            &self.bindings,
-            self.communicator,
-        )?;
+        let results = self.stream.evaluate(host, &operands, &self.bindings, self.communicator)?;
         self.receive(&step.defines, results, &host.symbols)
     }
 
     fn upload(&mut self, tensor: Tensor) -> Result<DeviceArray<S::Buffer>> {
-        let (element, shape, bytes) = (tensor.element(), tensor.shape().into(), tensor.bytes().len());
+        let (element, shape, bytes) =
+            (tensor.element(), tensor.shape().into(), tensor.count() * tensor.element().bytes());
         Ok(DeviceArray { element, shape, bytes, buffer: self.stream.upload(tensor)? })
     }
 

@@ -6,14 +6,22 @@ use indexmap::IndexMap;
 use irc_dialects::shape::{Bindings, Dim};
 use irc_passes::lower::program::{Action, LoweredProgram, Step};
 
-use crate::engine::KernelProfile;
+use crate::engine::{KernelProfile, Traffic};
 
 /// Sums up the steps that call the same kernels, as those of equal layers do.
 #[derive(Default)]
 pub struct Recorder(IndexMap<String, KernelProfile>);
 
 impl Recorder {
-    pub fn record(&mut self, program: &LoweredProgram, step: &Step, time: Duration, bytes: usize, bindings: &Bindings) {
+    pub fn record(
+        &mut self,
+        program: &LoweredProgram,
+        step: &Step,
+        time: Duration,
+        bytes: usize,
+        traffic: Traffic,
+        bindings: &Bindings,
+    ) {
         let (name, sources, flops) = match &step.action {
             Action::Launch(launch) => {
                 let numbers: Vec<String> = launch.calls.iter().map(|call| call.kernel.index().to_string()).collect();
@@ -33,6 +41,9 @@ impl Recorder {
         entry.time += time;
         entry.flops += bindings.size(flops).unwrap_or(0) as u64;
         entry.bytes += bytes as u64;
+        entry.moved_bytes += traffic.moved_bytes;
+        entry.accesses += traffic.accesses;
+        entry.coalesced_accesses += traffic.coalesced_accesses;
     }
 
     /// The dearest first.

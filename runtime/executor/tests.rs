@@ -12,10 +12,11 @@ use irc_dialects::{Name, Result, text};
 use irc_passes::{Context, Pass, Progress};
 
 use super::Compiled;
-use crate::CodeOptions;
-use crate::cpu::{CpuDevice, Settings, generate};
+use crate::code::{self, Code};
+use crate::cpu::{CpuDevice, Settings};
 use crate::device::{BoundCall, Device, Stream};
 use crate::engine::{Engine, Interpreter};
+use crate::{CodeOptions, Processor};
 
 /// Adds up the bytes that are allocated, copied and downloaded, and the elements that kernels touch.
 struct Metered<T> {
@@ -27,8 +28,8 @@ impl<D: Device> Device for Metered<D> {
     type Buffer = D::Buffer;
     type Stream<'a> = Metered<D::Stream<'a>>;
 
-    fn stream(&self) -> Self::Stream<'_> {
-        Metered { inner: self.inner.stream(), cost: self.cost.clone() }
+    fn stream(&self) -> Result<Self::Stream<'_>> {
+        Ok(Metered { inner: self.inner.stream()?, cost: self.cost.clone() })
     }
 
     fn finish_setup(&mut self) {
@@ -144,12 +145,16 @@ fn run(engine: &dyn Engine, turns: i32) -> Vec<f32> {
 fn is_linear_and_gives(source: Function, factors: impl Fn(i32) -> Vec<i32>) -> bool {
     let (function, cost) = (fused(&source), Arc::new(AtomicUsize::new(0)));
     let settings = Settings::new(&function, &CodeOptions::default()).unwrap();
-    let (program, code) = generate(&function, settings.target).unwrap();
+    let (program, Code::Cpu(code)) = code::Settings::Cpu(settings).generate(&function).unwrap() else { unreachable!() };
     let (library, meter) = (Arc::new(code.load().unwrap()), cost.clone());
-    let open = move || Metered { inner: CpuDevice::new(library.clone(), settings), cost: meter.clone() };
+    let open =
+        move |_: &Bindings| Ok(Metered { inner: CpuDevice::new(library.clone(), settings), cost: meter.clone() });
     let metered = Compiled::new(program, open);
     let guarded = crate::compile(&function, &CodeOptions { guard_pages: true, ..CodeOptions::default() }).unwrap();
-    let engines: [&dyn Engine; 4] = [&metered, &*guarded, &Interpreter(source.into()), &Interpreter(function.into())];
+    let on_gpu = CodeOptions { device: Processor::CudaSimulator, ..CodeOptions::default() };
+    let simulated = crate::compile(&function, &on_gpu).unwrap();
+    let engines: [&dyn Engine; 5] =
+        [&metered, &*guarded, &*simulated, &Interpreter(source.into()), &Interpreter(function.into())];
     for turns in [0, 1, 2, 37] {
         let expected: Vec<f32> = factors(turns).into_iter().flat_map(|factor| X.map(|x| x * factor as f32)).collect();
         for (number, engine) in engines.into_iter().enumerate() {

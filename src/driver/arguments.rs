@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
-use crate::{EngineKind, Format, Pass};
+use crate::{DeviceKind, EngineKind, Format, Pass};
 
 pub fn list_of_passes() -> String {
     let built_in = irc_passes::SUMMARIES.iter().map(|&(pass, summary)| (pass.name(), summary));
@@ -107,6 +107,15 @@ pub struct Input {
     /// The CPU to generate code for [default: this machine's]
     #[arg(long, value_name = "CPU", value_parser = ["native", "avx512-bf16", "avx512-vnni", "avx512", "avx2", "portable"])]
     pub target_cpu: Option<String>,
+    /// Where to compute; cuda-sim runs the GPU's kernels on the host, as a test [default: cpu]
+    #[arg(long, value_parser = one_of(DeviceKind::NAMED.to_vec()))]
+    pub device: Option<DeviceKind>,
+    /// The GPU to generate code for [default: sm_80]
+    #[arg(long, value_name = "GPU", value_parser = ["sm_80", "sm_90"])]
+    pub target_gpu: Option<String>,
+    /// Let a GPU round the operands of f32 products to TF32
+    #[arg(long)]
+    pub tf32: bool,
     /// Print the program after each pass, to standard error
     #[arg(long)]
     pub print_after_all: bool,

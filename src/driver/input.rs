@@ -23,6 +23,9 @@ impl Input {
             sizes: self.dims.clone(),
             disabled_stages: self.disabled_stages.clone(),
             target_cpu: self.target_cpu.clone(),
+            device: self.device.unwrap_or_default(),
+            target_gpu: self.target_gpu.clone(),
+            tf32: self.tf32,
             ..Options::default()
         })
     }

@@ -1,0 +1,1 @@
+//! Faults that are planted in kernels, and what stands in for cuBLASLt.
