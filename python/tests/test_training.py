@@ -31,6 +31,17 @@ tp = 2
 w1 = ["dp", "tp"]
 w2 = ["tp", "dp"]
 """
+STAGES = """[mesh]
+pp = 2
+dp = 2
+[shard]
+"{input_ids,labels}" = ["dp", "_"]
+[pipeline]
+axis = "pp"
+micro_batches = 2
+schedule = "1f1b"
+batch = ["input_ids", "labels"]
+"""
 
 
 def mlp(weights, x):
@@ -179,9 +190,7 @@ def test_the_command_trains_an_onnx_language_model_whose_weights_pytorch_loads(r
     data = {"input_ids": tokens, "labels": tokens.masked_fill(torch.rand(10, 9) < 0.3, -100)}
     finetune.export(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "data.npz", **data)
-    (tmp_path / "plan.toml").write_text(
-        '[mesh]\ndp = 2\ntp = 2\n[shard]\n"{input_ids,labels}" = ["dp", "_"]\n"*.c_fc.weight" = ["_", "tp"]\n'
-    )
+    (tmp_path / "plan.toml").write_text(STAGES)
     flags = "--loss next-token --optimizer sgd --learning-rate 0.5 --momentum 0.9 --clip-norm 1 --batch 4 --steps 5"
     files = "model.onnx --data data.npz --plan plan.toml -o trained.safetensors"
     command = [sys.executable, "-m", "irc_compiler", "train", *files.split(), *flags.split(), "--wrt=transformer.*"]

@@ -4,24 +4,28 @@ use std::fs;
 
 use irc::{Arrays, Checkpoints, EngineKind, ErrorKind, Loss, LossKind, Options, Recipe, Tensor, Training};
 
-use super::job::{Job, MODEL, assert_same_losses, data};
+use super::job::{Job, MODEL, TWO_STAGES, assert_same_losses, data};
 use crate::support::{assert_close, parse};
 
-/// Blocks that are whole, uneven, empty, of a minor factor, and cut otherwise in the means than in their weight.
-const PLANS: [&str; 5] = [
+/// Blocks that are whole, uneven, empty, of a minor factor, cut otherwise in the means than in their weight, and on
+/// the stages of a pipeline.
+const PLANS: [&str; 7] = [
+    TWO_STAGES,
     "[mesh]\ndp = 3\n[shard]\nx = ['dp', '_']",
     "[mesh]\na = 2\nb = 2\n[shard]\nw_in = [['a', 'b'], '_']\nw_out = ['b', 'a']",
     "[mesh]\ntp = 3\n[shard]\nw_in = ['_', '{3, 4@tp}']\nbias = ['{2@tp, 6}']",
     "[mesh]\ndp = 2\n[shard]\nx = ['dp', '_']\n'w_*' = ['_', '_']\n'w_*.{m,v}' = ['_', 'dp']",
+    "[mesh]\ntp = 2\npp = 2\n[shard]\n'w_*' = ['_', 'tp']
+     [pipeline]\naxis = 'pp'\nmicro_batches = 3\nschedule = 'zero_bubble'\nbatch = ['x', 'labels']",
     "",
 ];
 
 #[test]
 fn each_step_may_resume_under_another_plan() {
     let (job, flags) = (Job::new(), "--shuffle --warmup-steps 3 --clip-norm 0.1");
-    let expected = job.losses(&format!("{flags} --steps 6 -o @whole.npz"));
+    let expected = job.losses(&format!("{flags} --steps 8 -o @whole.npz"));
     let mut found = Vec::new();
-    for (steps, plan) in (1..).zip(PLANS.iter().chain(&PLANS[1..2])) {
+    for (steps, plan) in (1..).zip(PLANS.iter().chain(&PLANS[..1])) {
         job.0.write("plan.toml", plan);
         let resuming = "--checkpoint @run --resume --plan @plan.toml -o @resumed.safetensors";
         found.extend(job.losses(&format!("{flags} --steps {steps} {resuming}")));
@@ -49,6 +53,16 @@ fn each_element_is_written_once_by_a_rank_that_holds_it() {
     };
     assert_eq!(blocks(0), ["w_in: f32[5, 6]", "bias: f32[12]", "w_out: f32[12, 3]"]);
     assert_eq!(blocks(1), ["w_in: f32[5, 6]", "w_out: f32[12, 2]"]);
+}
+
+#[test]
+fn each_stage_writes_its_own_weights() {
+    let job = Job::new();
+    job.losses("--steps 1 --optimizer sgd --wrt w_* --plan @stages.toml --checkpoint @run");
+    for (rank, weight) in ["w_in", "w_out"].into_iter().enumerate() {
+        let blocks = Arrays::read_safetensors(job.0.path(&format!("run/step-1/rank-{rank}.safetensors"))).unwrap();
+        assert_eq!(blocks.iter().map(|(name, _)| name).collect::<Vec<_>>(), [weight]);
+    }
 }
 
 #[test]

@@ -16,6 +16,9 @@ pub const MODEL: &str = "func model(%x: f32[B, 5], %w_in: f32[5, 12], %bias: f32
 
 pub const TWO_RANKS: &str = "[mesh]\ndp = 2\n[shard]\n'{x,labels}' = ['dp', '_']\n'w_*' = ['dp', '_']";
 
+pub const TWO_STAGES: &str =
+    "[mesh]\npp = 2\n[pipeline]\naxis = 'pp'\nmicro_batches = 4\nschedule = '1f1b'\nbatch = ['x', 'labels']";
+
 pub fn noise(shape: &[usize], seed: u64) -> Tensor {
     let mut random = fastrand::Rng::with_seed(seed);
     Tensor::new(shape, (0..shape.iter().product()).map(|_| random.f32() - 0.5).collect()).unwrap()
@@ -37,6 +40,7 @@ impl Job {
         let scratch = Scratch::new();
         scratch.write("model.ir", MODEL);
         scratch.write("two.toml", TWO_RANKS);
+        scratch.write("stages.toml", TWO_STAGES);
         data().write_npz(scratch.path("data.npz")).unwrap();
         initial().write_safetensors(scratch.path("init.safetensors")).unwrap();
         Self(scratch)

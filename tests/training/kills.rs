@@ -22,7 +22,7 @@ fn ends(process: u32) -> bool {
     })
 }
 
-/// Starts the job so many times, and each time kills one of its processes at some moment after two steps.
+/// Starts the job so many times, and each time kills one of its processes at some moment after a checkpoint.
 fn assert_survives_kills(job: &Job, processes: Option<usize>, flags: &str, every: usize, kills: usize) {
     let flags = format!("{flags} --checkpoint @run --checkpoint-every {every} --resume");
     let (mut random, mut steps) = (fastrand::Rng::with_seed(1), Vec::<(usize, f64)>::new());
@@ -60,4 +60,11 @@ fn threads_that_are_killed_while_they_save() {
 #[cfg(feature = "mpi")]
 fn one_process_that_is_killed_while_all_save() {
     assert_survives_kills(&Job::new(), Some(2), "--plan @two.toml", 1, 2);
+}
+
+/// Checkpoints are rare here, so the kills of the first stage and then of the last come in the middle of a step.
+#[test]
+#[cfg(feature = "mpi")]
+fn one_stage_that_is_killed_in_a_pipelined_step() {
+    assert_survives_kills(&Job::new(), Some(2), "--plan @stages.toml", 20, 3);
 }
