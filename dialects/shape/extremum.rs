@@ -72,16 +72,16 @@ fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: fn(Dim, Dim) -> boo
         kept.extend(others);
         kept.sort_by(|x, y| x.written_order(*y));
         // Text is read a link at a time, so each link must be as short as reading would make it.
-        let mut members = kept.into_iter();
-        let mut chain = without_empty_case(members.next().unwrap_or(a));
+        let (mut members, mut chain) = (kept.into_iter(), None);
         while let Some(member) = members.next() {
-            let joined = join(chain, member).into();
-            chain = without_empty_case(joined);
-            if chain != joined {
-                return members.fold(chain, |chain, member| choose(join, chain, member, beats));
+            let joined = chain.map_or(member, |chain| join(chain, member).into());
+            let shortened = without_empty_case(joined).with_long_atoms_named();
+            if shortened != joined {
+                return members.fold(shortened, |chain, member| choose(join, chain, member, beats));
             }
+            chain = Some(joined);
         }
-        chain
+        chain.unwrap_or(a)
     })
 }
 

@@ -50,6 +50,12 @@ impl Named {
         *table().entry(atom).or_insert_with(|| Self(Box::leak(Box::new(definition))))
     }
 
+    /// Whether a word has the form of these names, which no symbol may have: printed, the two would be one.
+    pub fn could_be_called(word: &str) -> bool {
+        word.strip_prefix("size_")
+            .is_some_and(|digest| digest.len() == 12 && digest.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+
     pub fn name(self) -> Name {
         self.0.name
     }
