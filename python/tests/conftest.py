@@ -1,8 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 
 pytest_plugins = ["pytester"]
+# JAX reads these when it is imported.
+os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
 
 
 @pytest.fixture(autouse=True)
