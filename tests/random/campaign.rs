@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Parser;
-use harness::{Judge, Verdict, Xla, generate, shrink};
+use harness::{Judge, Scale, Tally, Verdict, Xla, generate, shrink};
 
 /// How long one program may take, shrinking included.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -23,12 +23,18 @@ struct Arguments {
     /// Also run each program as compiled code.
     #[arg(long)]
     jit: bool,
+    /// Also run each program as the GPU's kernels, on the simulator.
+    #[arg(long)]
+    cuda_sim: bool,
     /// Also run each program as linalg, with `mlir-runner`.
     #[arg(long)]
     linalg: bool,
     /// Also run each program as StableHLO, with the XLA of the JAX that this Python has.
     #[arg(long, value_name = "PYTHON")]
     xla: Option<PathBuf>,
+    /// Draw tensors that are large enough for the tuned kernels.
+    #[arg(long)]
+    large: bool,
     /// Print the programs instead of judging them.
     #[arg(long)]
     print: bool,
@@ -54,42 +60,42 @@ fn watchdog() -> mpsc::Sender<()> {
 }
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
-    let Arguments { first, count, jit, linalg, xla, print, failures, folder } = Arguments::parse();
-    let judge = Judge { compiles: jit, runs_linalg: linalg, xla: xla.map(Xla::new), ..Judge::default() };
-    let [mut right, mut undecided, mut wrong] = [0; 3];
+    let Arguments { first, count, jit, cuda_sim, linalg, xla, large, print, failures, folder } = Arguments::parse();
+    let judge = Judge {
+        compiles: jit,
+        simulates_cuda: cuda_sim,
+        runs_linalg: linalg,
+        xla: xla.map(Xla::new),
+        ..Judge::default()
+    };
+    let mut tally = Tally::default();
     std::fs::create_dir_all(&folder)?;
     let progress = watchdog();
     for seed in first..first + count {
         progress.send(())?;
-        std::fs::write(
-            folder.join("current"),
-            format!("{seed} after {right} right, {undecided} undecided, {wrong} wrong\n"),
-        )?;
-        let case = generate(seed);
+        std::fs::write(folder.join("current"), format!("{seed} after {tally}\n"))?;
+        let case = generate(seed, if large { Scale::Large } else { Scale::Small });
         if print {
             write!(std::io::stdout(), "{case}")?;
             continue;
         }
-        let case = match judge.verdict(&case) {
-            Verdict::Right => {
-                right += 1;
-                continue;
-            }
-            Verdict::Undecided => {
-                undecided += 1;
-                continue;
-            }
+        let verdict = judge.verdict(&case);
+        tally.count(&case, &verdict);
+        let case = match verdict {
+            Verdict::Right | Verdict::Undecided | Verdict::Refused => continue,
             Verdict::Invalid(_) => case,
             Verdict::Wrong { stage, .. } => shrink(case, &judge, stage),
         };
         println!("{case}{:?}\n", judge.verdict(&case));
         std::fs::write(folder.join(format!("{seed}.ir")), case.to_string())?;
         case.inputs()?.write_npz(folder.join(format!("{seed}.npz")))?;
-        wrong += 1;
-        if wrong == failures {
+        for (name, text) in [("plan", case.pipeline_plan()), ("cluster", case.planning.cluster)] {
+            text.map_or(Ok(()), |text| std::fs::write(folder.join(format!("{seed}.{name}.toml")), text))?;
+        }
+        if tally.wrong == failures {
             break;
         }
     }
-    println!("{right} right, {undecided} undecided, {wrong} wrong");
-    Ok(if wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    println!("{tally}");
+    Ok(if tally.wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -4,7 +4,7 @@ use irc::extend::{CustomPass, Function, Op};
 use irc::{Options, Pass, Result};
 use irc_dialects::{attrs, dist, tensor};
 
-use super::harness::{Judge, Verdict, generate, shrink};
+use super::harness::{Judge, Scale, Verdict, generate, shrink};
 use crate::support::parse;
 
 /// The function with `change` applied to each operation.
@@ -39,7 +39,8 @@ fn planted_faults_are_found_shrunk_and_named() {
         let judge = Judge { planted: Some((Pass::Custom(fault), Pass::Partition)), ..Judge::default() };
         let is_wrong =
             |case: &_| matches!(judge.verdict(case), Verdict::Wrong { fault, .. } if fault.contains("is off by"));
-        let case = shrink((0..120).map(generate).find(is_wrong).expect(name), &judge, "partition");
+        let case =
+            shrink((0..120).map(|seed| generate(seed, Scale::Small)).find(is_wrong).expect(name), &judge, "partition");
         assert_eq!(Judge::default().verdict(&case), Verdict::Right, "{case}");
         assert!(case.statements.iter().filter(|statement| statement.operation.is_some()).count() <= 2, "{case}");
         let check =

@@ -4,7 +4,9 @@ use std::fmt;
 
 use irc::{Arrays, Dim, ElementType, Result, Tensor, Type};
 use irc_dialects::internal::*;
-use irc_dialects::shape::Bindings;
+use irc_dialects::shape::{Atom, Bindings, Named};
+
+use super::planning::Planning;
 
 #[derive(Clone)]
 pub struct Variable {
@@ -35,11 +37,18 @@ pub struct Case {
     pub is_static: bool,
     /// Whether the first result is differentiated by every floating-point argument.
     pub has_gradients: bool,
+    /// In a case for a pipeline, the size of the batch. The arguments that begin with it are cut into micro-batches.
+    pub batch: Option<Dim>,
+    /// The names in the types of all values, those inside regions too.
+    pub long_sizes: Vec<Named>,
+    pub planning: Planning,
 }
 
 /// Whether a text holds a name or a symbol as a whole word.
 pub fn mentions(text: &str, word: &str) -> bool {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|found| found == word)
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    let bytes = text.as_bytes();
+    text.match_indices(word).any(|(at, _)| is_edge(bytes[..at].last()) && is_edge(bytes.get(at + word.len())))
 }
 
 impl Variable {
@@ -76,6 +85,27 @@ impl Case {
         bindings
     }
 
+    /// The lines before a function that has this text: the mesh, and the long sizes that the text names.
+    pub fn declarations(&self, text: &str) -> String {
+        let axes: Vec<String> = self.mesh.iter().map(|(name, size)| format!("{name} = {size}")).collect();
+        let mesh = if axes.is_empty() { String::new() } else { format!("mesh world = [{}]\n", axes.join(", ")) };
+        self.long_sizes_in(text)
+            .iter()
+            .fold(mesh, |lines, size| format!("{lines}let {} = {}\n", size.name(), size.definition()))
+    }
+
+    fn long_sizes_in(&self, text: &str) -> Vec<Named> {
+        let used = self.long_sizes.iter().filter(|size| mentions(text, size.name().as_str()));
+        Named::all_in(used.map(|&size| Atom::Named(size).into()))
+    }
+
+    /// All operations, types and assumptions.
+    fn words(&self) -> String {
+        let operations = self.statements.iter().filter_map(|statement| statement.operation.clone());
+        let types = self.variables().map(Variable::written_type);
+        operations.chain(types).chain(self.assumptions.iter().cloned()).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
         self.statements.iter().flat_map(|statement| &statement.results)
     }
@@ -94,9 +124,8 @@ impl Case {
     }
 
     pub fn used_sizes(&self) -> Vec<(&'static str, usize)> {
-        let operations = self.statements.iter().filter_map(|statement| statement.operation.clone());
-        let types = self.variables().map(Variable::written_type);
-        let text = operations.chain(types).chain(self.assumptions.iter().cloned()).collect::<Vec<_>>().join(" ");
+        let words = self.words();
+        let text = self.declarations(&words) + &words;
         self.sizes.iter().copied().filter(|size| mentions(&text, size.0)).collect()
     }
 
@@ -104,6 +133,21 @@ impl Case {
         let floats =
             self.arguments().into_iter().filter(|argument| self.has_gradients && argument.ty.element.is_float());
         floats.map(|argument| argument.name).collect()
+    }
+
+    /// The text of a plan file with the case's pipeline, if it has one.
+    pub fn pipeline_plan(&self) -> Option<String> {
+        let batch = self.arguments().into_iter().filter(|argument| argument.ty.shape.first() == self.batch.as_ref());
+        let batch: Vec<String> = batch.map(|argument| argument.name).collect();
+        let keys = self.planning.pipeline.as_ref().filter(|_| !batch.is_empty())?;
+        Some(format!("[pipeline]\n{keys}\nbatch = {batch:?}\n"))
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.statements
+            .iter()
+            .filter_map(|statement| statement.operation.as_ref())
+            .any(|text| text.contains("cf.while("))
     }
 
     pub fn inputs(&self) -> Result<Arrays> {
@@ -128,39 +172,49 @@ impl Case {
     }
 }
 
-/// The program's text. Its first line says how it was run.
+/// The program's text. Its first lines say how it was run.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |items: &[(&str, usize)], equals: &str| -> Vec<String> {
-            items.iter().map(|(name, size)| format!("{name}{equals}{size}")).collect()
-        };
+        let sizes: Vec<String> = self.used_sizes().iter().map(|(name, size)| format!("{name}={size}")).collect();
         let (when, wrt) = (if self.is_static { "compile" } else { "run" }, self.differentiated().join(","));
         let gradients = if wrt.is_empty() { wrt } else { format!(", with --pass=grad --wrt {wrt}") };
-        writeln!(
-            f,
-            "# Seed {}, sizes [{}] at {when} time{gradients}",
-            self.seed,
-            list(&self.used_sizes(), "=").join(",")
-        )?;
-        if !self.mesh.is_empty() {
-            writeln!(f, "mesh world = [{}]", list(&self.mesh, " = ").join(", "))?;
+        writeln!(f, "# Seed {}, sizes [{}] at {when} time{gradients}", self.seed, sizes.join(","))?;
+        let Planning { cluster, searches, memory_percent, .. } = &self.planning;
+        let files =
+            [("plan", self.pipeline_plan()), (if *searches { "search on" } else { "cluster" }, cluster.clone())];
+        for (role, text) in files {
+            text.iter().try_for_each(|text| writeln!(f, "# {role}: {text:?}"))?;
         }
-        writeln!(f, "func random(")?;
+        memory_percent
+            .iter()
+            .try_for_each(|percent| writeln!(f, "# memory: {percent}% of the way up from the least"))?;
+        writeln!(f, "{}func random(", self.declarations(&self.words()))?;
         self.arguments()
             .iter()
             .try_for_each(|argument| writeln!(f, "  %{}: {},", argument.name, argument.written_type()))?;
         writeln!(f, ") {{")?;
         self.assumptions.iter().try_for_each(|assumption| writeln!(f, "  assume {assumption}"))?;
-        for Statement { results, operation } in &self.statements {
-            let Some(operation) = operation else { continue };
-            let names: Vec<String> = results.iter().map(|result| format!("%{}", result.name)).collect();
-            let (call, regions) = operation.split_at(operation.find(" {").unwrap_or(operation.len()));
-            write!(f, "  {} = {call}", names.join(", "))?;
-            if results.iter().any(|result| result.pin.is_some()) {
-                write!(f, " : {}", results.iter().map(Variable::written_type).collect::<Vec<_>>().join(", "))?;
-            }
-            writeln!(f, "{regions}")?;
-        }
+        let mut computed = self.statements.iter().filter(|statement| statement.operation.is_some());
+        computed.try_for_each(|statement| writeln!(f, "  {statement}"))?;
         writeln!(f, "  return %{}\n}}", self.returned.join(", %"))
+    }
+}
+
+impl fmt::Display for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (results, operation) = (&self.results, self.operation.as_deref().unwrap_or_default());
+        let names: Vec<String> = results.iter().map(Variable::to_string).collect();
+        let (call, regions) = operation.split_at(operation.find(" {").unwrap_or(operation.len()));
+        write!(f, "{} = {call}", names.join(", "))?;
+        if results.iter().any(|result| result.pin.is_some()) {
+            write!(f, " : {}", results.iter().map(Variable::written_type).collect::<Vec<_>>().join(", "))?;
+        }
+        f.write_str(regions)
+    }
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.name)
     }
 }

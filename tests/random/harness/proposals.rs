@@ -1,13 +1,12 @@
 //! A random use of each operation. A proposal need only be valid often: the generator drops the rest.
 
-use std::fmt::{self, Display};
-
 use irc::{Dim, ElementType};
 use irc_dialects::internal::*;
 use irc_dialects::shape::{List, Shape};
 
 use super::case::Variable;
-use super::generate::Generator;
+use super::control;
+use super::generate::{Generator, Scale};
 
 type Proposal = fn(&mut Generator, &Variable) -> Option<Variable>;
 
@@ -29,24 +28,26 @@ const PROPOSALS: &[(usize, Proposal)] = &[
     (9, reduce),
     (4, index),
     (6, matmul),
+    (2, narrow_product),
     (3, einsum),
     (4, normalise),
     (2, layer),
     (4, window),
     (2, reshard),
-    (1, control),
+    (3, control::propose),
 ];
 
-pub fn propose(g: &mut Generator) -> Option<Variable> {
-    let all: Vec<Proposal> = PROPOSALS.iter().flat_map(|&(weight, proposal)| vec![proposal; weight]).collect();
-    let (proposal, x) = (g.pick(&all), g.subject()?);
-    proposal(g, &x)
-}
+/// The kinds that have tuned kernels, and that the layers of a pipeline are made of.
+const PRODUCTS: &[Proposal] = &[matmul, matmul, matmul, narrow_product, layer, window];
 
-impl Display for Variable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "%{}", self.name)
+pub fn propose(g: &mut Generator) -> Option<Variable> {
+    let x = g.subject()?;
+    if (g.scale == Scale::Large || g.case.batch.is_some()) && g.chance(25) {
+        return g.pick(PRODUCTS)(g, &x);
     }
+    let drawn = g.random.usize(..PROPOSALS.iter().map(|each| each.0).sum::<usize>());
+    let mut all = PROPOSALS.iter().flat_map(|&(weight, proposal)| std::iter::repeat_n(proposal, weight));
+    all.nth(drawn)?(g, &x)
 }
 
 impl Generator {
@@ -167,7 +168,7 @@ fn select(g: &mut Generator, x: &Variable) -> Option<Variable> {
 fn cast(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let to = if g.chance(50) { g.element() } else { g.pick(ElementType::ALL) };
     // The bits of a float that an operation has rounded are not reproducible.
-    let is_given = g.case.arguments().iter().any(|argument| argument.name == x.name);
+    let is_given = g.depth == 0 && g.case.arguments().iter().any(|argument| argument.name == x.name);
     let keeps_bits = to.bytes() == x.ty.element.bytes() && !to.is_float() && (is_given || !x.ty.element.is_float());
     let name = if keeps_bits && g.chance(50) { "bitcast" } else { "cast" };
     g.apply(format!("{name}({x}, to = {to})"))
@@ -372,6 +373,33 @@ fn matmul(g: &mut Generator, x: &Variable) -> Option<Variable> {
     })
 }
 
+/// A product with a weight that is stored in fewer bits, as quantised and mixed-precision models have.
+fn narrow_product(g: &mut Generator, x: &Variable) -> Option<Variable> {
+    use ElementType::{Bf16, F16, I8, I32, U8};
+    let (inner, outer, element) = (*x.ty.shape.last()?, g.dim(), x.ty.element);
+    let (x, weight) = match g.random.u8(..4) {
+        0 => {
+            let block = Dim::from(g.pick(&[2, 16, 32]));
+            let blocks = [outer, inner.exact_div(block)?];
+            let (codes, scales) =
+                (g.with_type(U8, &[blocks[0], blocks[1], block.floor_div(2)])?, g.with_type(element, &blocks)?);
+            let unpacked = g.apply(format!("dequantize_nibbles({codes}, {scales})"))?;
+            (x.clone(), g.apply(format!("reshape({unpacked}, shape = [{outer}, {inner}])"))?)
+        }
+        1 => {
+            let (own, weight) = (g.pick(&[U8, I8]), g.with_type(I8, &[outer, inner])?);
+            let codes = g.apply(format!("cast({x}, to = {own})"))?;
+            (g.apply(format!("cast({codes}, to = {I32})"))?, g.apply(format!("cast({weight}, to = {I32})"))?)
+        }
+        _ => {
+            let stored = g.pick(&[Bf16, F16, I8, U8]);
+            let weight = g.with_type(stored, &[outer, inner])?;
+            (x.clone(), g.apply(format!("cast({weight}, to = {element})"))?)
+        }
+    };
+    g.apply(format!("matmul({x}, {weight}, transpose_b = true)"))
+}
+
 fn einsum(g: &mut Generator, x: &Variable) -> Option<Variable> {
     let mut loops: Vec<(char, Dim)> = ('a'..).zip(x.ty.shape.iter().copied()).collect();
     if loops.len() > 1 && loops[0].1 == loops[1].1 && g.chance(50) {
@@ -465,20 +493,4 @@ fn window(g: &mut Generator, x: &Variable) -> Option<Variable> {
 
 fn reshard(g: &mut Generator, x: &Variable) -> Option<Variable> {
     g.apply(format!("dist.reshard({x})"))
-}
-
-fn control(g: &mut Generator, x: &Variable) -> Option<Variable> {
-    let (other, condition) = (g.with_type(x.ty.element, &x.ty.shape)?, g.with_type(ElementType::Bool, &[])?);
-    let (id, ty) = (g.case.statements.len(), &x.ty);
-    let body = |from: &dyn Display| format!("%t{id} = sum({from}) %u{id} = mul({other}, %t{id})");
-    if g.chance(60) {
-        return g.apply(format!(
-            "cf.if({condition}) {{ {} yield %u{id} }} {{ %w{id} = sub({x}, {other}) yield %w{id} }}",
-            body(x)
-        ));
-    }
-    let (counter, body) = (g.apply("full(shape = [], value = 0, dtype = i32)".into())?, body(&format!("%p{id}")));
-    let count = format!("%n{id} = add(%i{id}, 1) %more{id} = less(%n{id}, 2)");
-    let region = format!("|%i{id}: i32[], %p{id}: {ty}| {body} {count} yield %more{id}, %n{id}, %u{id}");
-    g.apply_several(format!("cf.while({condition}, {counter}, {x}) {{ {region} }}"), 2)
 }

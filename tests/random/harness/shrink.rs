@@ -2,6 +2,7 @@
 
 use super::case::{Case, Statement, Variable};
 use super::judge::{Judge, Verdict};
+use super::planning::Planning;
 
 pub fn shrink(mut case: Case, judge: &Judge, failing_stage: &str) -> Case {
     let fails = |case: &Case| matches!(judge.verdict(case), Verdict::Wrong { stage, .. } if stage == failing_stage);
@@ -27,7 +28,17 @@ fn simplifications(case: &Case) -> Vec<Case> {
     for position in (usize::from(case.has_gradients)..case.returned.len()).filter(|_| case.returned.len() > 1) {
         add(&|case| drop(case.returned.remove(position)));
     }
-    if !case.mesh.is_empty() {
+    let planning = &case.planning;
+    let plainer = [
+        Planning { pipeline: None, ..planning.clone() },
+        Planning { searches: false, ..planning.clone() },
+        Planning { searches: false, cluster: None, ..planning.clone() },
+        Planning { memory_percent: None, ..planning.clone() },
+    ];
+    for plainer in plainer.iter().filter(|&plainer| plainer != planning) {
+        add(&|case| case.planning = plainer.clone());
+    }
+    if !case.mesh.is_empty() && planning.pipeline.is_none() {
         add(&|case| {
             case.mesh.clear();
             case.statements
