@@ -2,6 +2,7 @@
 
 mod body;
 mod broadcasts;
+mod manual;
 mod node;
 mod operators;
 mod pins;

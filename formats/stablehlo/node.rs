@@ -110,15 +110,20 @@ impl<'m> Node<'_, 'm> {
                     items.iter().map(|item| if let Attr::List(row) = item { row } else { std::slice::from_ref(item) });
                 rows.flatten().map(integer).collect::<Option<_>>().ok_or_else(malformed)
             }
-            Some(Attr::Dense(dense)) => {
-                let sizes = dense.ty.tensors().find(|ty| !ty.element.is_float()).and_then(TensorType::sizes);
-                let count = sizes.map(|sizes| sizes.into_iter().fold(1, usize::saturating_mul));
-                let count = count.filter(|&count| count <= 2 * Type::MAX_RANK).ok_or_else(malformed)?;
-                let (Elements::Splat(numbers) | Elements::All(numbers)) = dense.elements(self.reader.module)?;
-                Ok(numbers.to_i64().into_iter().cycle().take(count).collect())
-            }
+            Some(Attr::Dense(_)) => Ok(self.table(key, 2 * Type::MAX_RANK)?.0),
             Some(_) => Err(malformed()),
         }
+    }
+
+    /// The elements and the sizes of an attribute that is a tensor of at most so many integers.
+    pub fn table(&self, key: &str, most: usize) -> Result<(Vec<i64>, Vec<usize>)> {
+        let malformed = || error!(Invalid, "`{key}` must be a tensor of at most {most} integers");
+        let Some(Attr::Dense(dense)) = self.attr(key) else { return Err(malformed()) };
+        let sizes =
+            dense.ty.tensors().find(|ty| !ty.element.is_float()).and_then(TensorType::sizes).ok_or_else(malformed)?;
+        let count = Some(sizes.iter().copied().fold(1, usize::saturating_mul)).filter(|&count| count <= most);
+        let (Elements::Splat(numbers) | Elements::All(numbers)) = dense.elements(self.reader.module)?;
+        Ok((numbers.to_i64().into_iter().cycle().take(count.ok_or_else(malformed)?).collect(), sizes))
     }
 
     /// As [`Self::ints`], where there must be `count`, or else the default for each.

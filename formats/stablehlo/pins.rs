@@ -80,12 +80,26 @@ impl<'m> Meshes<'m> {
         if named.is_empty() { Ok(None) } else { Ok(Some(Declared { mesh: b.mesh(&name, &named)?, pieces })) }
     }
 
-    fn layout(&mut self, b: &mut Emitter, x: Value, sharding: &'m Sharding<'m>) -> Result<Option<Arc<Layout>>> {
-        if !self.declared.contains_key(&sharding.mesh) {
-            let declared = self.declare(b, &sharding.mesh)?;
-            self.declared.insert(&sharding.mesh, declared);
+    fn get(&mut self, b: &mut Emitter, reference: &'m MeshRef<'m>) -> Result<Option<&Declared<'m>>> {
+        if !self.declared.contains_key(reference) {
+            let declared = self.declare(b, reference)?;
+            self.declared.insert(reference, declared);
         }
-        let Some(declared) = &self.declared[&sharding.mesh] else { return Ok(None) };
+        Ok(self.declared[reference].as_ref())
+    }
+
+    /// The mesh, and its axes that stand for these. None for a mesh without axes.
+    pub fn axes(
+        &mut self,
+        b: &mut Emitter,
+        mesh: &'m MeshRef<'m>,
+        named: &[AxisRef<'_>],
+    ) -> Result<Option<(Mesh, Axes)>> {
+        self.get(b, mesh)?.map(|declared| Ok((declared.mesh, declared.axes(named)?))).transpose()
+    }
+
+    fn layout(&mut self, b: &mut Emitter, x: Value, sharding: &'m Sharding<'m>) -> Result<Option<Arc<Layout>>> {
+        let Some(declared) = self.get(b, &sharding.mesh)? else { return Ok(None) };
         let (ty, count) = (b.ty(x), sharding.dims.len());
         ensure!(count == ty.rank(), Invalid, "a sharding of {count} dims does not fit {}", ty.with_dist(None));
         let dims = sharding.dims.iter().zip(&ty.shape).map(|(dim, &size)| match declared.axes(&dim.axes)? {
@@ -114,6 +128,8 @@ impl<'m> Meshes<'m> {
     /// The value with a pin, if there is a sharding. The value itself is left as it is, for its other readers.
     pub fn constrain(&mut self, b: &mut Emitter, x: Value, sharding: Option<&'m Attr<'m>>) -> Result<Value> {
         let layout = sharding.map(|sharding| self.layout_of(b, x, sharding)).transpose()?.flatten();
+        // A whole scalar costs nothing, and Shardy puts such constraints into the bodies of reductions.
+        let layout = layout.filter(|layout| !layout.dims.is_empty() || !layout.partial.is_empty());
         if layout.is_none() || *b.ty(x).with_dist(layout.clone()).dist() == *b.ty(x).dist() {
             return Ok(x);
         }

@@ -9,6 +9,7 @@ use irc_dialects::{Result, ensure, error};
 use rustc_hash::FxHashMap;
 
 use super::broadcasts::Broadcasts;
+use super::manual::Devices;
 use super::node::Node;
 use super::operators::{self, Operator};
 use super::pins::Meshes;
@@ -25,6 +26,8 @@ pub struct Reader<'m> {
     pub weights: FxHashMap<usize, Value>,
     /// What each comparison of two sizes states.
     pub comparisons: FxHashMap<Value, Constraint>,
+    /// Those of the manual computation that is being read, if any.
+    pub devices: Option<Devices>,
     /// The tensors of each value of the text: one, or those of a tuple.
     values: Vec<Values>,
     /// The function that is being inlined, if any, and the scope of names that its call has.
@@ -42,6 +45,7 @@ impl<'m> Reader<'m> {
             broadcasts: Broadcasts::default(),
             weights: FxHashMap::default(),
             comparisons: FxHashMap::default(),
+            devices: None,
             values: vec![Values::new(); module.value_count()],
             callee: None,
             size: 0,

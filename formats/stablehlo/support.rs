@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 64;
 pub const MAX_SIZE: usize = 4_000_000;
 
 pub fn check(module: &Module<'_>, entry: &Entry<'_>) -> Result<()> {
-    let mut survey = Survey { module, missing: IndexMap::new(), extents: FxHashMap::default() };
+    let mut survey = Survey { module, missing: IndexMap::new(), extents: FxHashMap::default(), is_manual: false };
     let Extent { size, .. } = survey.function(entry.function, 0)?;
     survey.report()?;
     ensure!(
@@ -45,6 +45,8 @@ struct Survey<'m> {
     missing: IndexMap<String, Vec<usize>>,
     /// By the offset of a function. None while it is being looked at.
     extents: FxHashMap<usize, Option<Extent>>,
+    /// Whether a manual computation is being looked at.
+    is_manual: bool,
 }
 
 impl Survey<'_> {
@@ -73,8 +75,11 @@ impl Survey<'_> {
         let mut whole = Extent { size: region.params.len(), depth: 0 };
         for op in &region.ops {
             self.operation(op);
+            let was_manual = self.is_manual;
+            self.is_manual |= op.name == "sdy.manual_computation";
             let regions = op.regions.iter().map(|inner| self.region(inner, depth + 1));
             let mut inner: Vec<Extent> = regions.collect::<Result<_>>().map_err(|error| error.at(op.offset))?;
+            self.is_manual = was_manual;
             if let Some(name) = operators::callee_of(op) {
                 let callee = self.module.functions.get(name).ok_or_else(|| error!(Invalid, "there is no `@{name}`"));
                 inner.push(callee.and_then(|it| self.function(it, depth + 1)).map_err(|error| error.at(op.offset))?);
@@ -94,6 +99,9 @@ impl Survey<'_> {
         self.shardings(&op.attrs, op.offset);
         let name = operators::name_of(op);
         let Some(operator) = operators::find(&name) else { return self.lacks(format!("{name:.100}"), op.offset) };
+        if operators::is_collective(&name) && !self.is_manual {
+            self.lacks(format!("{name} outside sdy.manual_computation"), op.offset);
+        }
         // An attribute with a dialect in its name may be ignored, by MLIR's rules.
         for key in op.attrs.keys().filter(|key| !key.contains('.') && !operator.takes(key)) {
             self.lacks(format!("{name} with the attribute `{key:.100}`"), op.offset);

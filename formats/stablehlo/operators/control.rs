@@ -7,6 +7,7 @@ use irc_dialects::{Result, bail, ensure, error};
 
 use super::{Operator, many, one};
 use crate::import::emitter::Emitter;
+use crate::stablehlo::manual;
 use crate::stablehlo::node::Node;
 use crate::stablehlo::reader::Reader;
 use crate::stablehlo::syntax::{Region, Ty};
@@ -15,6 +16,7 @@ pub const OPERATORS: &[Operator] = &[
     many("func.call", 0, call).or_more().with("callee arg_attrs res_attrs"),
     many("stablehlo.composite", 0, call).or_more().with("name decomposition composite_attributes version"),
     many("sdy.named_computation", 0, named_computation).or_more().with("name in_shardings out_shardings"),
+    many("sdy.manual_computation", 0, manual::computation).or_more().with("in_shardings out_shardings manual_axes"),
     many("stablehlo.while", 1, repeat).or_more(),
     many("stablehlo.if", 1, branch),
     many("stablehlo.case", 1, case),

@@ -2,6 +2,7 @@
 
 mod addressing;
 mod bits;
+mod collectives;
 mod control;
 mod elementwise;
 mod gather;
@@ -26,6 +27,7 @@ use irc_dialects::{Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+pub use self::collectives::is_collective;
 use super::node::{Node, require_same_shape};
 use super::syntax::{Attr, Op};
 use crate::import::emitter::Emitter;
@@ -122,6 +124,7 @@ fn on_sources(b: &mut Emitter, n: &mut Node<'_, '_>, lower: Lower<Value>) -> Res
 
 const FAMILIES: &[&[Operator]] = &[
     bits::OPERATORS,
+    collectives::OPERATORS,
     control::OPERATORS,
     elementwise::OPERATORS,
     gather::OPERATORS,

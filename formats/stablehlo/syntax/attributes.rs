@@ -126,6 +126,7 @@ impl<'t> Parser<'t> {
                 self.word("an enumeration")?;
                 Attr::Text(self.word("a case of the enumeration")?.into())
             }
+            "sdy" if self.eat_keyword("manual_axes") => Attr::List(self.list("{", "}", Self::attribute)?.into()),
             "stablehlo.conv" if self.eat_keyword("raw") => return self.fields(""),
             "stablehlo.conv" => self.convolution_dims()?,
             "sdy.sharding_per_value" => Attr::List(self.list("[", "]", Self::sharding)?.into()),

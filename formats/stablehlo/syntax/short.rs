@@ -40,7 +40,7 @@ impl<'t> Parser<'t> {
             "constant" => return self.short_constant(op),
             "while" => return self.short_while(op),
             "reduce" => return self.short_reduce(op),
-            "named_computation" => self.named_computation(op)?,
+            "named_computation" | "manual_computation" => self.computation(op)?,
             "call" | "custom_call" => {
                 op.attrs
                     .set(if operation == "call" { "callee" } else { "call_target_name" }, Attr::Text(self.symbol()?));
@@ -212,15 +212,19 @@ impl<'t> Parser<'t> {
         self.region([left, right].concat())
     }
 
-    /// `<"name">(operands) in_shardings=[...] out_shardings=[...] (parameters) { ... }`.
-    fn named_computation(&mut self, op: &mut Op<'t>) -> Result<()> {
-        op.attrs.set("name", Attr::Text(self.expect("<").and_then(|()| self.string())?));
-        self.expect(">")?;
+    /// `<"name">(operands) in_shardings=[...] out_shardings=[...] manual_axes={...} (parameters) { ... }`.
+    fn computation(&mut self, op: &mut Op<'t>) -> Result<()> {
+        if self.eat("<") {
+            op.attrs.set("name", Attr::Text(self.string()?));
+            self.expect(">")?;
+        }
         op.operands = self.list("(", ")", Self::operand)?;
         while self.peek_key() {
             let key = self.word("an attribute")?;
             self.expect("=")?;
-            op.attrs.set(key, Attr::List(self.list("[", "]", Self::sharding)?.into()));
+            let items =
+                if self.peek("{") { self.list("{", "}", Self::attribute) } else { self.list("[", "]", Self::sharding) };
+            op.attrs.set(key, Attr::List(items?.into()));
         }
         let params = self.params()?;
         op.regions.push(self.region(params)?);
