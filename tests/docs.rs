@@ -1,7 +1,7 @@
 //! The manual's examples run.
 //!
-//! A block fenced as `ir` must parse. One fenced as `ir NAME` or `toml NAME` is saved under that name. In a `console`
-//! block each `$` line runs, and must print the lines under it, where `...` stands for any text.
+//! A block fenced as `ir` must parse. One fenced as `ir NAME`, `mlir NAME` or `toml NAME` is saved under that name.
+//! In a `console` block each `$` line runs, and must print the lines under it, where `...` stands for any text.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -50,7 +50,7 @@ fn examples_run_as_shown() {
             match fence.split_whitespace().collect::<Vec<_>>()[..] {
                 ["console"] => run_session(&page, body, &scratch),
                 ["ir"] => drop(irc::Program::parse(body).unwrap_or_else(|error| panic!("{}: {error}", page.display()))),
-                ["ir" | "toml", name] => drop(scratch.write(name, body)),
+                ["ir" | "mlir" | "toml", name] => drop(scratch.write(name, body)),
                 _ => {}
             }
         }

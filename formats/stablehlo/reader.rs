@@ -139,14 +139,14 @@ impl<'m> Reader<'m> {
         ensure!(self.size <= MAX_SIZE, Unsupported, "reading the program takes over {MAX_SIZE} operations and values");
         let (operands, first_new) = (self.tensors_of(&op.operands), b.function().values().len());
         let mut results = operator.lower(b, &mut Node { reader: self, op, operands })?;
-        for (result, sharding) in results.iter_mut().zip(op.attrs.list("sdy.sharding")) {
-            *result = self.meshes.constrain(b, *result, Some(sharding))?;
-        }
         for &result in &results {
             if result.index() >= first_new && b.function().value(result).derived {
                 let name = b.origin().value.clone();
                 b.set_name(result, name);
             }
+        }
+        for (result, sharding) in results.iter_mut().zip(op.attrs.list("sdy.sharding")) {
+            *result = self.meshes.constrain(b, *result, Some(sharding))?;
         }
         self.bind(b, &op.results, &results)
     }

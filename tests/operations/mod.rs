@@ -31,6 +31,14 @@ fn assert_results(table: &str) {
 }
 
 #[test]
+fn bitcast_keeps_the_bits() {
+    assert_results(
+        "bitcast(%x, to = u32) => u32[2, 3] 0 1065353216 1073741824 1077936128 1082130432 1084227584
+         bitcast(%n, to = u8) => u8[4] 249 7 128 1",
+    );
+}
+
+#[test]
 fn integers_wrap_and_never_trap() {
     assert_results(
         "div(%n, 2) => i8[4] -3 3 -64 0
@@ -150,6 +158,8 @@ fn what_does_not_fit_is_refused() {
     let table = r#"
         add(%x, %i) => the element types f32 and i64 differ
         exp(%i) => expected floats, not i64
+        bitcast(%x, to = f16) => f32 and f16 differ in size
+        bitcast(%n, to = bool) => not every byte is a bool
         add(%x, %e) => f32[2, 3] with f32[0, 3]
         matmul(%x, %x) => needs 3 == 2
         transpose(%x, perm = [0]) => `perm` must have 2 entries

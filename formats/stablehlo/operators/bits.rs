@@ -24,7 +24,7 @@ fn width(element: ElementType) -> i64 {
 }
 
 /// The signed and the unsigned integers of an element's size.
-fn integers_like(element: ElementType) -> (ElementType, ElementType) {
+pub fn integers_like(element: ElementType) -> (ElementType, ElementType) {
     match element.bytes() {
         1 => (I8, U8),
         2 => (I16, U16),
@@ -44,7 +44,7 @@ fn format_of(element: ElementType) -> (i64, i64) {
 }
 
 /// The same bits in a type of the same size.
-fn reinterpreted(b: &mut Emitter, x: Value, to: ElementType) -> Result<Value> {
+pub fn reinterpreted(b: &mut Emitter, x: Value, to: ElementType) -> Result<Value> {
     let from = b.element(x);
     if from == to || (from.is_integer() && to.is_integer()) {
         return b.cast(x, to);

@@ -6,6 +6,7 @@ use irc_dialects::ir::{ElementType, Scalar, Value, Weight};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, bail, ensure};
 
+use super::bits::{integers_like, reinterpreted};
 use super::{Operator, one};
 use crate::import::emitter::Emitter;
 use crate::stablehlo::node::{Node, other_axes, require_equal};
@@ -46,9 +47,8 @@ fn constant(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
             n.reader.broadcasts.spread(b, number, &shape)
         }
         Elements::All(elements) => {
-            let count = b.function().params().len();
             let value = tensor(b, elements)?;
-            if b.function().params().len() > count {
+            if b.function().params().last().is_some_and(|param| param.value == value) {
                 n.reader.weights.insert(n.op.offset, value);
             }
             Ok(value)
@@ -66,13 +66,24 @@ fn tensor(b: &mut Emitter, data: Tensor) -> Result<Value> {
         let listed = b.constant(&shape, &numbers.into_iter().map(Scalar::from).collect::<Vec<_>>(), element)?;
         return b.cast(listed, ElementType::U64);
     }
-    // irc's text spells only the usual NaN, while a weight keeps its bytes.
-    let has_odd_nan = data.element().is_float() && data.count() <= MAX_LISTED && {
-        let usual = data.to_f64().into_iter().map(|number| if number.is_nan() { f64::NAN } else { number });
-        Tensor::from_f64(data.element(), data.shape(), usual)?.bytes() != data.bytes()
-    };
-    let (name, weight) = (b.origin().value.clone(), Weight { data: Some(data), file: None });
-    if has_odd_nan { b.opaque_parameter(&name, weight) } else { b.fixed(&name, weight) }
+    let name = b.origin().value.clone();
+    if has_unusual_nan(&data)? {
+        let (integers, _) = integers_like(data.element());
+        let bits = Tensor::from_bytes(integers, data.shape(), data.bytes().to_vec())?;
+        let bits = b.opaque_parameter(&name, Weight { data: Some(bits), file: None })?;
+        return reinterpreted(b, bits, data.element());
+    }
+    b.fixed(&name, Weight { data: Some(data), file: None })
+}
+
+/// irc's text spells only one NaN, and small tensors are saved in it. The sign of a NaN decides its place in `top_k`.
+fn has_unusual_nan(data: &Tensor) -> Result<bool> {
+    const MAX_SPELLED: usize = 64;
+    if !data.element().is_float() || data.count() > MAX_SPELLED {
+        return Ok(false);
+    }
+    let usual = data.to_f64().into_iter().map(|number| if number.is_nan() { f64::NAN } else { number });
+    Ok(Tensor::from_f64(data.element(), data.shape(), usual)?.bytes() != data.bytes())
 }
 
 fn constant_like(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
