@@ -57,6 +57,8 @@ pub fn convert_to_nvvm(context: &Context, module: &mut Module) -> Result<()> {
     let passes = PassManager::new(context);
     passes.enable_verifier(false);
     passes.add_pass(conversion::create_scf_to_control_flow());
+    // Left to the next pass, each function would get a wrapper for C that other modules can see.
+    passes.add_pass(conversion::create_func_to_llvm());
     passes.nested_under("gpu.module").add_pass(conversion::create_gpu_ops_to_nvvm_ops());
     passes.add_pass(conversion::create_reconcile_unrealized_casts());
     diagnosed(context, || module.as_operation().verify() && passes.run(module).is_ok())

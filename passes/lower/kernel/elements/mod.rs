@@ -7,6 +7,7 @@ mod accumulator;
 mod evaluator;
 mod hints;
 mod lanes;
+mod masks;
 mod pieces;
 mod scalar;
 

@@ -2,14 +2,13 @@
 
 use irc_dialects::Result;
 use irc_dialects::internal::*;
-use irc_dialects::ir::ElementType::Bool;
 use irc_dialects::shape::Dim;
 
 use super::axes::{Axes, Block};
 use crate::fusion::Nest;
-use crate::fusion::attention::{Mask, Masks};
+use crate::fusion::attention::Masks;
 use crate::lower::cpu::vectors::is_multiple;
-use crate::lower::kernel::elements::{Evaluator, Lanes, placed};
+use crate::lower::kernel::elements::{Evaluator, Lanes};
 use crate::lower::kernel::{KernelBuilder, Val};
 
 /// With no more queries or keys than this, looking costs more than it saves.
@@ -59,17 +58,6 @@ impl<'a> Visible<'a> {
         let keys = self.axes.keys;
         let (key, lanes) = Lanes::at(k, run, self.run, keys, is_multiple(keys, self.run));
         let score = [&query[..query.len() - 1], &[key]].concat();
-        let mut evaluator = Evaluator::new(k, self.axes.group);
-        let mut is_seen = lanes.mask.unwrap_or_else(|| k.splat(k.integer(1, Bool), lanes.count));
-        for Mask { low, condition } in &self.masks.masks {
-            let low = evaluator.value(low.0, &placed(&low.1, &score), lanes)?;
-            let mut is_hidden = k.less_equal(low, self.masks.threshold);
-            if let Some(((value, index), hides_if)) = condition {
-                let holds = evaluator.value(*value, &placed(index, &score), lanes)?;
-                is_hidden = k.and(is_hidden, if *hides_if { holds } else { k.not(holds) });
-            }
-            is_seen = k.and(is_seen, k.not(is_hidden));
-        }
-        Ok(k.any(is_seen))
+        Ok(k.any(Evaluator::new(k, self.axes.group).is_seen(&self.masks, &score, lanes)?))
     }
 }

@@ -4,15 +4,19 @@
 //! Then each product that consumes weights makes its squares of scores again. What the program does to a row happens
 //! exactly as it is written, memory is linear in the lengths, and no sum needs an atomic.
 
+mod visible;
+
+use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType, Value};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, error};
 use rustc_hash::FxHashSet;
 
+use self::visible::Visible;
 use super::operand::matrix;
 use super::product::store_results;
-use super::tile::{DEPTH, Matrix, PITCH, SIDE, Tile, squares};
-use crate::fusion::attention::{AttentionPlan, Part, Side};
+use super::tile::{DEPTH, Matrix, PITCH, SIDE, Tile, is_narrow, squares};
+use crate::fusion::attention::{AttentionPlan, Masks, Part, Side};
 use crate::fusion::index::digits;
 use crate::fusion::{Group, Level, Nest, Role, Root};
 use crate::lower::cuda::Gpu;
@@ -21,7 +25,6 @@ use crate::lower::cuda::team::Team;
 use crate::lower::kernel::elements::{Accumulator, Evaluator, Lanes, Point, placed, states};
 use crate::lower::kernel::{BLOCK, KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch};
-use irc_dialects::internal::*;
 
 /// Shared memory has room for the squares of so many products that make scores.
 const MOST_SCORES: usize = 2;
@@ -40,6 +43,8 @@ struct Attention<'a> {
     keys: Dim,
     /// Each reduction along the rows, with the array of its results.
     reductions: Vec<(&'a Root, Buffer)>,
+    /// None if no key is ever skipped.
+    visible: Option<Visible>,
 }
 
 /// None where the operations had better run one by one.
@@ -52,13 +57,19 @@ pub fn lower(group: &Group, gpu: Gpu) -> Result<Option<Launch>> {
         return Ok(None);
     }
     let mut launch = Launch::default();
+    let masks = Some(Masks::find(group, nest)).filter(|it| !it.masks.is_empty() && !keys.is_at_most(SIDE.into()));
+    let visible = masks.map(|masks| Visible {
+        masks,
+        ranges: launch.add_temporary(ElementType::I64, batches * queries.ceil_div(SIDE) * 2),
+    });
     let along = nest.roots.iter().filter(|root| root.role == Role::Along);
     let reductions =
         along.map(|root| (root, launch.add_temporary(group.function.ty(root.value).element, batches * queries)));
-    let attention = &Attention { group, nest, plan, gpu, batches, queries, keys, reductions: reductions.collect() };
+    let attention =
+        &Attention { group, nest, plan, gpu, batches, queries, keys, reductions: reductions.collect(), visible };
 
     let has_rows = nest.roots.iter().any(|root| root.role == Role::Along || group.outputs.contains(&root.value));
-    let blocks = if has_rows { batches * queries.ceil_div(SIDE) } else { Dim::ZERO };
+    let blocks = if has_rows || attention.visible.is_some() { batches * queries.ceil_div(SIDE) } else { Dim::ZERO };
     let mut segments = vec![Segment::in_stage(0, blocks, |k, block| attention.rows(k, block))];
     for side in &plan.sides {
         let (weights, over_keys) = match side.part {
@@ -98,6 +109,15 @@ impl<'a> Attention<'a> {
         side.factors(&self.score(batch, query, key), along)
     }
 
+    /// Tensor cores are used where the keys and the values have 16 bits.
+    fn tile(&self, side: &Side) -> Tile {
+        let mut by_keys = self.plan.sides.iter().filter(|side| !matches!(side.part, Part::OverQueries { .. }));
+        match by_keys.all(|side| is_narrow(self.group, side.node.operands[side.matrix])) {
+            true => Tile::of_mixed(self.group, &side.node, 1 - side.matrix, self.gpu),
+            false => Tile::of(self.group, &side.node, self.gpu),
+        }
+    }
+
     fn lines(&self, are_keys: bool) -> Dim {
         if are_keys { self.keys } else { self.queries }
     }
@@ -134,7 +154,7 @@ impl<'a> Attention<'a> {
                     },
                 )
             });
-            let tile = Tile::of(self.group, &side.node, self.gpu);
+            let tile = self.tile(side);
             let square = tile.new_square(k);
             let sums =
                 tile.multiply(k, [&queries, &keys], corner, [k.index(0), k.dim(side.width())], &tile.zeros(k))?;
@@ -180,7 +200,7 @@ impl<'a> Attention<'a> {
     fn rows(&self, k: &KernelBuilder, block: Val) -> Result<()> {
         let (group, at) = (self.group, unflattened(k, block, &[self.batches, self.queries.ceil_div(SIDE)]));
         let (batch, team) = (k.new_index(at[0], self.batches), Team::new(k, at[1], TEAM.into(), false));
-        let mut evaluator = Evaluator::new(k, group);
+        let (mut evaluator, [first, end]) = (Evaluator::new(k, group), self.find_seen_keys(k, batch, team)?);
         let is_wanted =
             |root: &&Root| root.is_swept() && (root.role == Role::Along || group.outputs.contains(&root.value));
         let wanted = || self.nest.roots.iter().filter(is_wanted);
@@ -203,7 +223,7 @@ impl<'a> Attention<'a> {
                 })?;
                 evaluator.store_outputs(Lanes::SCALAR).map(|()| next)
             };
-            let own = k.try_fold(0, self.keys, SIDE, &start, |first_key, so_far| {
+            let own = k.try_fold(first, end, SIDE, &start, |first_key, so_far| {
                 k.lending_shared(|| {
                     let scores = self.scores(k, &roots, batch, [k.mul(at[1], SIDE), first_key])?;
                     let next = self.fold_scores(k, &mut evaluator, &scores, so_far, visit);
@@ -258,7 +278,7 @@ impl<'a> Attention<'a> {
         let spans = if width.as_constant().is_some_and(|width| width > SIDE as i64) { 2 } else { 1 };
         let [down, across] = squares([kept, width]);
         let counts = [self.batches, down, across.ceil_div(spans)];
-        let tile = Tile::of(self.group, &side.node, self.gpu);
+        let tile = self.tile(side);
         Segment::in_stage(1, counts.iter().product(), move |k, block| {
             let at = unflattened(k, block, &counts);
             let (batch, first_kept) = (k.new_index(at[0], self.batches), k.mul(at[1], SIDE));
@@ -271,7 +291,7 @@ impl<'a> Attention<'a> {
                 )
             });
             let zeros = tile.zeros(k);
-            let sums = k.try_fold(0, summed, SIDE, &zeros.repeat(spans), |first, sums| {
+            let add_square = |first: Val, sums: &[Val]| {
                 k.lending_shared(|| {
                     let square = self.weights(
                         k,
@@ -292,6 +312,12 @@ impl<'a> Attention<'a> {
                     }
                     Result::Ok(next)
                 })
+            };
+            let sums = k.try_fold(0, summed, SIDE, &zeros.repeat(spans), |first, sums| {
+                let (query, key) = if over_keys { (first_kept, first) } else { (first, first_kept) };
+                let [first_seen, end] = self.seen_keys(k, batch, query);
+                let is_seen = k.and(k.less_equal(first_seen, key), k.less(key, end));
+                k.try_if_else(is_seen, || add_square(first, sums), || Ok(sums.to_vec()))
             })?;
             sums.chunks(zeros.len()).enumerate().try_for_each(|(span, sums)| {
                 tile.each_sum(k, sums, corner(span), [kept, width], |[line, along], sum| {
