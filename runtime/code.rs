@@ -11,7 +11,7 @@ use crate::artefact::generate_cached;
 use crate::engine::Engine;
 use crate::{CodeFormat, CodeOptions, Processor, cpu, cuda};
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub enum Settings {
     Cpu(cpu::Settings),
     Cuda(cuda::Settings),
@@ -56,7 +56,7 @@ impl Settings {
         if options.device == Processor::Cpu {
             return cpu::Settings::new(function, options).map(Settings::Cpu);
         }
-        let settings = cuda::Settings::new(function, options)?;
+        let settings = cuda::Settings::new(options)?;
         settings.check_device().map(|()| Settings::Cuda(settings))
     }
 
@@ -65,7 +65,7 @@ impl Settings {
         if options.device == Processor::Cpu && options.target_gpu.is_none() {
             return cpu::Settings::new(function, options).map(Settings::Cpu);
         }
-        cuda::Settings::new(function, &CodeOptions { device: Processor::Cuda, ..options.clone() }).map(Settings::Cuda)
+        cuda::Settings::new(&CodeOptions { device: Processor::Cuda, ..options.clone() }).map(Settings::Cuda)
     }
 
     fn backend(&self) -> &dyn Backend {

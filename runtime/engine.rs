@@ -15,7 +15,7 @@ pub trait Engine: Send + Sync {
     /// Takes one rank's weights, in the order of the parameters, and its mesh coordinates.
     fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>>;
 
-    /// As [`Self::load`], for an engine whose ranks run different code.
+    /// As [`Self::load`], for an engine whose ranks differ in their code or in their devices.
     fn load_rank(&self, _rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
         self.load(weights, coords)
     }

@@ -173,4 +173,12 @@ impl Communicator for OnGpus<'_, '_> {
     ) -> Result<Vec<Tensor>> {
         self.host.permute(element, sends, receives)
     }
+
+    fn send(&self, receiver: usize, tag: u64, array: &Tensor) -> Result<()> {
+        self.host.send(receiver, tag, array)
+    }
+
+    fn receive(&self, sender: usize, tag: u64, element: ElementType) -> Result<Tensor> {
+        self.host.receive(sender, tag, element)
+    }
 }

@@ -46,6 +46,11 @@ pub enum Command {
 
 /// A CUDA stream. For each unsafe method, the memory that the work touches must be allocated until the work is done.
 pub trait Queue: Send {
+    /// Waits for the default stream, on which DLPack has other frameworks hand over their arrays and read ours.
+    fn wait_for_others(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The host's bytes may change as soon as this returns.
     unsafe fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()>;
 

@@ -11,11 +11,8 @@ mod stream;
 
 use std::sync::Arc;
 
-use irc_dialects::dist::Mesh;
 use irc_dialects::internal::*;
 use irc_dialects::interp::{Storage, Tensor};
-use irc_dialects::ir::Function;
-use irc_dialects::shape::Bindings;
 use irc_dialects::{Result, ensure, error};
 use irc_passes::lower::cuda::code::GpuCode;
 use irc_passes::lower::cuda::{Family, Gpu};
@@ -29,25 +26,22 @@ use crate::engine::Engine;
 use crate::executor::Compiled;
 use crate::{CodeOptions, Processor};
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub gpu: Gpu,
     pub is_simulated: bool,
     /// Whether each buffer is an allocation of its own, so that a checker sees a kernel leave it.
     guard_pages: bool,
-    /// Those of a partitioned program.
-    meshes: Vec<Mesh>,
 }
 
 impl Settings {
-    pub fn new(function: &Function, options: &CodeOptions) -> Result<Settings> {
+    pub fn new(options: &CodeOptions) -> Result<Settings> {
         let family =
             options.target_gpu.as_deref().map(str::parse).transpose().map_err(|why| error!(Invalid, "{why}"))?;
         Ok(Settings {
             gpu: Gpu { family: family.unwrap_or_default(), allows_tf32: options.allows_tf32 },
             is_simulated: options.device == Processor::CudaSimulator,
             guard_pages: options.guard_pages,
-            meshes: if function.is_partitioned() { function.meshes().clone() } else { Vec::new() },
         })
     }
 
@@ -58,13 +52,6 @@ impl Settings {
     pub fn runs(&self, family: Family) -> bool {
         self.is_simulated || Card::open(0).is_ok_and(|card| card.check_runs(family).is_ok())
     }
-
-    /// The rank that has these coordinates.
-    fn rank(&self, coords: &Bindings) -> usize {
-        let Some(&mesh) = self.meshes.first() else { return 0 };
-        let position = |axis| coords.coord(mesh.coord_name(axis)).unwrap_or(0) as usize;
-        (0..mesh.axes().len()).map(|axis| position(axis) * mesh.stride(axis)).sum()
-    }
 }
 
 /// Ranks take the machine's GPUs in turn.
@@ -72,10 +59,10 @@ pub(crate) fn link(program: LoweredProgram, code: GpuCode, settings: Settings) -
     let simulated =
         settings.is_simulated.then(|| simulator::Simulator::load(&code, settings.guard_pages)).transpose()?;
     let simulated = simulated.map(Arc::new);
-    let open = move |coords: &Bindings| {
+    let open = move |rank: usize| {
         let kernels: Arc<dyn Kernels> = match &simulated {
             Some(simulated) => simulated.clone(),
-            None => Arc::new(Card::open(settings.rank(coords) % nvidia::count()?)?.load(&code)?),
+            None => Arc::new(Card::open(rank % nvidia::count()?)?.load(&code)?),
         };
         Ok(GpuDevice::new(kernels, code.entries.clone(), settings.guard_pages))
     };
@@ -98,13 +85,11 @@ pub fn placed(tensor: &Tensor, device: Processor) -> Result<Tensor> {
 /// Bytes in the memory of a GPU that belong to another framework, which keeps them while `owner` lives.
 ///
 /// # Safety
-/// They must be there, and complete once the work that has been given to the GPU is done.
+/// They must be there, and complete once the work that has been given to the GPU's default stream is done.
 pub unsafe fn lent(gpu: usize, address: u64, bytes: usize, owner: Box<dyn Send + Sync>) -> Result<Arc<dyn Storage>> {
     let count = nvidia::count()?;
     ensure!(gpu < count, Input, "it is on GPU {gpu}, but the driver shows {count}");
-    let card = Card::open(gpu)?;
-    card.wait_for_all()?;
-    Ok(Arc::new(Resident::new(GpuBuffer::lent(card, address, bytes, owner), bytes)))
+    Ok(Arc::new(Resident::new(GpuBuffer::lent(Card::open(gpu)?, address, bytes, owner), bytes)))
 }
 
 /// The number of the real GPU that holds a tensor, and its address there.

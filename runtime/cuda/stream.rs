@@ -65,10 +65,12 @@ impl Device for GpuDevice {
 
     fn stream(&self) -> Result<GpuStream<'_>> {
         let idle = lock(&self.idle).pop();
+        let mut lane = idle.map_or_else(|| self.new_lane(), Ok)?;
+        lane.queue.wait_for_others()?;
         Ok(GpuStream {
             device: self,
             memory: self.kernels.memory(),
-            lane: Some(idle.map_or_else(|| self.new_lane(), Ok)?),
+            lane: Some(lane),
             commands: Vec::new(),
             checks: Vec::new(),
             held: Vec::new(),

@@ -20,8 +20,8 @@ pub struct Compiled<D> {
     open_device: Box<OpenDevice<D>>,
 }
 
-/// Gives the rank with some coordinates its device.
-type OpenDevice<D> = dyn Fn(&Bindings) -> Result<D> + Send + Sync;
+/// Gives the rank with some number its device.
+type OpenDevice<D> = dyn Fn(usize) -> Result<D> + Send + Sync;
 
 /// What all ranks have in common.
 pub(super) struct Shared {
@@ -39,14 +39,18 @@ struct Loaded<D: Device> {
 
 impl<D: Device> Compiled<D> {
     /// The devices must hold the kernels of this program.
-    pub fn new(program: LoweredProgram, open_device: impl Fn(&Bindings) -> Result<D> + Send + Sync + 'static) -> Self {
+    pub fn new(program: LoweredProgram, open_device: impl Fn(usize) -> Result<D> + Send + Sync + 'static) -> Self {
         Compiled { shared: Arc::new(Shared { program, recorder: None.into() }), open_device: Box::new(open_device) }
     }
 }
 
 impl<D: Device> Engine for Compiled<D> {
     fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
-        let mut device = (self.open_device)(coords)?;
+        self.load_rank(0, weights, coords)
+    }
+
+    fn load_rank(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
+        let mut device = (self.open_device)(rank)?;
         let empty = Registers::new(self.shared.program.types.len());
         let constants = Executor::new(&self.shared, empty, device.stream()?, coords, &Alone).set_up(weights)?;
         device.finish_setup();

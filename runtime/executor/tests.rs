@@ -147,8 +147,7 @@ fn is_linear_and_gives(source: Function, factors: impl Fn(i32) -> Vec<i32>) -> b
     let settings = Settings::new(&function, &CodeOptions::default()).unwrap();
     let (program, Code::Cpu(code)) = code::Settings::Cpu(settings).generate(&function).unwrap() else { unreachable!() };
     let (library, meter) = (Arc::new(code.load().unwrap()), cost.clone());
-    let open =
-        move |_: &Bindings| Ok(Metered { inner: CpuDevice::new(library.clone(), settings), cost: meter.clone() });
+    let open = move |_| Ok(Metered { inner: CpuDevice::new(library.clone(), settings), cost: meter.clone() });
     let metered = Compiled::new(program, open);
     let guarded = crate::compile(&function, &CodeOptions { guard_pages: true, ..CodeOptions::default() }).unwrap();
     let on_gpu = CodeOptions { device: Processor::CudaSimulator, ..CodeOptions::default() };

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use irc_dialects::internal::*;
 use irc_dialects::{Quoted, Result};
 use serde_json::json;
 
@@ -23,7 +24,14 @@ pub fn command(arguments: &BenchArguments, console: &Console) -> Result<()> {
     super::pages::suit_to_ranks(&executable)?;
     let compile_ms = milliseconds(start.elapsed());
 
-    let inputs = execution.inputs_to_run(&executable, &program, given, console)?;
+    let mut inputs = execution.inputs_to_run(&executable, &program, given, console)?;
+    // Copying arguments to a GPU is not timed, unless they must be cut for several ranks first.
+    if !executable.function.is_partitioned() {
+        let device = execution.input.device.unwrap_or_default().processor();
+        for tensor in inputs.0.values_mut() {
+            *tensor = irc_runtime::cuda::placed(tensor, device)?;
+        }
+    }
     // Processes must agree on the number of runs, so their clocks cannot decide it.
     let runs = arguments.runs.map(|runs| runs as usize).or(ranks::is_launched().then_some(LEAST_RUNS));
     console.expect(1);
@@ -54,6 +62,16 @@ struct Row<'a> {
     ms: f64,
     gflop_per_s: f64,
     gb_per_s: f64,
+    #[serde(flatten)]
+    traffic: Option<Traffic>,
+}
+
+/// What the simulator of a GPU has counted.
+#[derive(serde::Serialize)]
+struct Traffic {
+    moved_bytes: f64,
+    accesses: f64,
+    coalesced_accesses: f64,
 }
 
 impl<'a> Row<'a> {
@@ -67,6 +85,11 @@ impl<'a> Row<'a> {
             ms: milliseconds(kernel.time) / runs,
             gflop_per_s: kernel.flops as f64 / nanoseconds,
             gb_per_s: kernel.bytes as f64 / nanoseconds,
+            traffic: (kernel.moved_bytes > 0).then(|| Traffic {
+                moved_bytes: kernel.moved_bytes as f64 / runs,
+                accesses: kernel.accesses as f64 / runs,
+                coalesced_accesses: kernel.coalesced_accesses as f64 / runs,
+            }),
         }
     }
 }
@@ -76,7 +99,7 @@ fn table(kernels: &[KernelProfile], runs: usize) -> String {
     let width = kernels.iter().map(|kernel| kernel.name.len()).max().unwrap_or(0);
     let head = format!("\n{:width$}  launches        ms   share  GFLOP/s    GB/s  first value: operations\n", "");
     let line = |kernel| {
-        let Row { name, value, operations, launches, ms, gflop_per_s, gb_per_s } = Row::new(kernel, runs);
+        let Row { name, value, operations, launches, ms, gflop_per_s, gb_per_s, .. } = Row::new(kernel, runs);
         let (share, operations) = (100.0 * ms / total, operations.join(" "));
         let flops = if gflop_per_s > 0.0 { format!("{gflop_per_s:.1}") } else { String::new() };
         format!(

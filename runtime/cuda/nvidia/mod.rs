@@ -125,12 +125,6 @@ impl Card {
         unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result().named("use the GPU").map(|()| Current)
     }
 
-    /// Waits for the work of all streams, those of other frameworks too.
-    pub fn wait_for_all(&self) -> Result<()> {
-        let _current = self.enter()?;
-        result::ctx::synchronize().named("finish its work")
-    }
-
     /// Has the driver compile the PTX.
     pub fn load(self: Arc<Self>, code: &GpuCode) -> Result<Modules> {
         self.check_runs(code.gpu.family)?;

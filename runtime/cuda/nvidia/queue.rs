@@ -87,6 +87,12 @@ impl CudaQueue {
 }
 
 impl Queue for CudaQueue {
+    fn wait_for_others(&mut self) -> Result<()> {
+        let _current = self.stream.card.enter()?;
+        // SAFETY: the default stream is always there.
+        unsafe { result::stream::synchronize(null_mut()) }.named("finish its work")
+    }
+
     unsafe fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
