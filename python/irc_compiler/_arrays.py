@@ -60,8 +60,8 @@ def _lend_numpy(array: NDArray[Any]) -> object:
 
 
 def as_numpy(arrays: Iterable[tuple[str, Array]]) -> Outputs:
-    """NumPy's views of the arrays."""
-    return {name: _view(array) for name, array in arrays}
+    """NumPy's views of the arrays, or of copies of those that lie on a GPU."""
+    return {name: _view(array._on_host()) for name, array in arrays}
 
 
 def _view(array: Array) -> NDArray[Any]:

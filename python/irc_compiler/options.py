@@ -15,10 +15,16 @@ class Options(TypedDict, total=False):
 
     engine: Literal["jit", "interpreter"]
     """Machine code, which is the default, or the reference interpreter."""
+    device: Literal["cpu", "cuda", "cuda-sim"]
+    """Where compiled code computes. `cuda-sim` runs a GPU's kernels on the host, as a test."""
     threads: int | None
     """The threads that compiled code uses; all cores by default."""
     target_cpu: Literal["native", "avx512-bf16", "avx512-vnni", "avx512", "avx2", "portable"] | None
     """The processor to generate code for; this machine's by default."""
+    target_gpu: Literal["sm_80", "sm_90"] | None
+    """The GPU to generate code for; by default `sm_80`, which all later ones run too."""
+    tf32: bool
+    """Whether a GPU may round the operands of `f32` products to TF32."""
     cache: bool | Path
     """The folder that keeps machine code for later compiles, or `False` for none.
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use irc::{Arrays, ElementType, Tensor};
 use irc_dialects::internal::*;
+use irc_runtime::{Processor, cuda};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -14,13 +15,18 @@ use crate::dlpack;
 /// A result up to this size is copied out of its executable's heap, so that a list of losses holds no heap alive.
 const COPIED_BYTES: usize = 256;
 
-/// A result in memory of its own. `numpy.from_dlpack` and `torch.from_dlpack` take it without a copy.
+/// A result in memory of its own. `numpy.from_dlpack` and `torch.from_dlpack` take it without a copy; on a GPU,
+/// only the second does.
 #[pyclass(frozen, module = "irc_compiler")]
 pub struct Array(Tensor);
 
 impl Array {
     /// Copies a tensor that shares its memory with an input, a weight or another result, since Python may write to it.
     fn owning(tensor: Tensor) -> irc::Result<Self> {
+        if cuda::location(&tensor).is_some() {
+            return if cuda::is_sole_owner(&tensor) { Ok(tensor) } else { cuda::placed(&tensor, Processor::Cuda) }
+                .map(Self);
+        }
         let (storage, _) = tensor.storage();
         if storage.is_writable() && Arc::strong_count(storage) == 1 && tensor.bytes().len() > COPIED_BYTES {
             return Ok(Self(tensor));
@@ -59,6 +65,14 @@ impl Array {
         Self::reinterpreted(&self.0, ElementType::U16)
     }
 
+    /// The array itself, or a copy if it lies on a GPU.
+    fn _on_host(&self) -> PyResult<Self> {
+        if dlpack::device_of(&self.0) == dlpack::CPU {
+            return Ok(Self(self.0.clone()));
+        }
+        Tensor::from_bytes(self.0.element(), self.0.shape(), self.0.bytes().to_vec()).map(Self).map_err(exception)
+    }
+
     #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
     fn __dlpack__<'py>(
         &self,
@@ -68,8 +82,13 @@ impl Array {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        if stream.is_some_and(|stream| stream != -1) || dl_device.is_some_and(|device| device != dlpack::CPU) {
+        // A result on a GPU is complete, so any stream may read it.
+        let own = dlpack::device_of(&self.0);
+        let is_elsewhere = dl_device.is_some_and(|device| device != own);
+        if own == dlpack::CPU && (is_elsewhere || stream.is_some_and(|stream| stream != -1)) {
             return Err(PyBufferError::new_err("the array is in the host's memory, and has no stream"));
+        } else if is_elsewhere {
+            return Err(PyBufferError::new_err(format!("the array lies on GPU {}", own.1)));
         }
         let tensor =
             if copy == Some(true) { Self::owning(self.0.clone()).map_err(exception)?.0 } else { self.0.clone() };
@@ -77,7 +96,7 @@ impl Array {
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {
-        dlpack::CPU
+        dlpack::device_of(&self.0)
     }
 
     fn __repr__(&self) -> String {

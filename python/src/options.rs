@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use irc::{Cluster, EngineKind, Format, Pass, RankMode};
+use irc::{Cluster, DeviceKind, EngineKind, Format, Pass, RankMode};
 use irc_dialects::{did_you_mean, error};
 use irc_formats::cluster::parse_bytes;
 use pyo3::prelude::*;
@@ -17,15 +17,19 @@ pub struct Options(pub irc::Options);
 impl Options {
     #[new]
     #[pyo3(signature = (
-        *, engine = "jit", threads = None, target_cpu = None, cache = None, wrt = Vec::new(), optimizer = None,
+        *, engine = "jit", device = "cpu", threads = None, target_cpu = None, target_gpu = None, tf32 = false,
+        cache = None, wrt = Vec::new(), optimizer = None,
         cluster = None, cluster_text = None, memory = None, sizes = Vec::new(), disabled_stages = Vec::new(),
         tolerance = None
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         engine: &str,
+        device: &str,
         threads: Option<i64>,
         target_cpu: Option<String>,
+        target_gpu: Option<String>,
+        tf32: bool,
         cache: Option<PathBuf>,
         wrt: Vec<String>,
         optimizer: Option<Optimizer>,
@@ -40,7 +44,8 @@ impl Options {
         options.engine =
             named("engine", engine, &[("jit", EngineKind::Jit), ("interpreter", EngineKind::Interpreter)])?;
         options.threads = threads.map(thread_count).transpose()?;
-        options.target_cpu = target_cpu;
+        options.device = named("device", device, DeviceKind::NAMED)?;
+        (options.target_cpu, options.target_gpu, options.tf32) = (target_cpu, target_gpu, tf32);
         options.cache = cache;
         options.ranks = RankMode::Threads;
         options.wrt = wrt;

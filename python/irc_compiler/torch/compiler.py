@@ -28,9 +28,13 @@ def backend(module: GraphModule, inputs: Sequence[Any], *, options: Mapping[str,
     """What `torch.compile(..., backend="irc")` calls.
 
     With `strict` among the options, an operator that irc lacks is an `UnsupportedError` and not a `FallbackWarning`.
-    The other options are those of `Program.compile`.
+    The other options are those of `Program.compile`. A graph with CUDA tensors runs on the GPU, with TF32 if PyTorch's
+    own products may use it.
     """
-    settings = {"threads": torch.get_num_threads(), **(options or {})}
+    settings: dict[str, Any] = {"threads": torch.get_num_threads()}
+    if any(isinstance(value, torch.Tensor) and value.is_cuda for value in inputs):
+        settings |= {"device": "cuda", "tf32": torch.get_float32_matmul_precision() != "highest"}
+    settings |= options or {}
     strict = bool(settings.pop("strict", False))
     native_options(cast(Options, settings))
 
@@ -64,7 +68,7 @@ class _Splitter:
     """Cuts a graph into as few segments as its order allows: one ends where PyTorch needs a value of it."""
 
     def __init__(self, name: str, module: GraphModule, options: Options) -> None:
-        self.placement = placed(module.graph)
+        self.placement = placed(module.graph, takes_cuda=options.get("device") == "cuda")
         self._name, self._nodes, self._options = name, module.graph.nodes, options
         self._host = HostGraph()
         self._pending: dict[Node, None] = {}

@@ -45,9 +45,10 @@ class Placement:
     """The operators that irc leaves to PyTorch, each with a reason."""
 
 
-def placed(graph: Graph) -> Placement:
+def placed(graph: Graph, takes_cuda: bool = False) -> Placement:
+    devices = {"cpu", "cuda"} if takes_cuda else {"cpu"}
     calls = [node for node in graph.nodes if _computes(node)]
-    reasons = {call: reason for call in calls if (reason := _obstacle(call))}
+    reasons = {call: reason for call in calls if (reason := _obstacle(call, devices))}
     reasons |= refusals(call for call in calls if call not in reasons)
     placement = Placement(lacking={operator_name(call.target): reasons[call] for call in calls if call in reasons})
     for call in calls:
@@ -65,11 +66,11 @@ def _computes(node: Node) -> bool:
     return isinstance(node.target, OpOverload) or not isinstance(example(node), _NUMBERS)
 
 
-def _obstacle(call: Node) -> str | None:
+def _obstacle(call: Node, devices: set[str]) -> str | None:
     """What keeps a call from irc, whatever its operator."""
     if call.meta.get("unbacked_bindings"):
         return "the size of its result depends on data"
     for value in tree_leaves([example(node) for node in (call, *call.all_input_nodes)]):
-        if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+        if isinstance(value, torch.Tensor) and value.device.type not in devices:
             return f"it runs on {value.device.type}"
     return None

@@ -48,7 +48,10 @@ class Segment:
         arguments |= {name: host.call(_carrier, host.number(size)) for name, size in carriers.items()}
         if _SEED in program.arguments:
             arguments[_SEED] = host.call(_seed)
-        results = host.call(_runner(executable, list(arguments)), *arguments.values())
+        run = _runner(executable, list(arguments))
+        if options.get("device") == "cuda":
+            run = _gpu_runner(run, [example(node).device for node in self._results])
+        results = host.call(run, *arguments.values())
         for position, node in enumerate(self._results):
             host.define(node, _with_traced_strides(host, host.call(operator.getitem, results, position), example(node)))
 
@@ -115,6 +118,21 @@ def _runner(executable: Executable, names: list[str]) -> Callable[..., list[torc
         return [torch.from_dlpack(array.__dlpack__()) for array in results.values()]
 
     return run_irc
+
+
+def _gpu_runner(
+    run: Callable[..., list[torch.Tensor]], devices: list[torch.device]
+) -> Callable[..., list[torch.Tensor]]:
+    """irc has a stream of its own, and leaves all results on its GPU, whichever `devices` they were traced on."""
+
+    def run_irc_on_gpu(*tensors: torch.Tensor) -> list[torch.Tensor]:
+        packed = [tensor.resolve_neg().contiguous() for tensor in tensors]
+        for device in {*devices, *(tensor.device for tensor in packed)}:
+            if device.type == "cuda":
+                torch.cuda.current_stream(device).synchronize()
+        return [result.to(device) for result, device in zip(run(*packed), devices, strict=True)]
+
+    return run_irc_on_gpu
 
 
 def _carrier(size: int) -> torch.Tensor:

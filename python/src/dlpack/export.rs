@@ -5,7 +5,7 @@ use irc_dialects::interp::array::strides;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{CPU, DataType, DlTensor, Managed, Unversioned, VERSION, Versioned};
+use super::{DataType, DlTensor, Managed, Unversioned, VERSION, Versioned, device_of};
 
 /// A capsule for a consumer that reads up to this major version. It may write to the tensor's memory.
 pub fn capsule(py: Python<'_>, tensor: Tensor, major_version: u32) -> PyResult<Bound<'_, PyAny>> {
@@ -24,10 +24,16 @@ struct Exported<M> {
 fn wrap<M: Managed>(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
     let mut shape: Vec<i64> = tensor.shape().iter().map(|&size| size as i64).collect();
     let mut strides: Vec<i64> = strides(tensor.shape()).iter().map(|&stride| stride as i64).collect();
+    let (device_type, device_id) = device_of(&tensor);
+    let data = match irc_runtime::cuda::location(&tensor) {
+        _ if tensor.count() == 0 => std::ptr::null_mut(),
+        Some((_, address)) => std::ptr::without_provenance_mut(address as usize),
+        None => tensor.bytes().as_ptr().cast_mut().cast(),
+    };
     let description = DlTensor {
-        data: if tensor.count() == 0 { std::ptr::null_mut() } else { tensor.bytes().as_ptr().cast_mut().cast() },
-        device_type: CPU.0,
-        device_id: CPU.1,
+        data,
+        device_type,
+        device_id,
         ndim: shape.len() as i32,
         dtype: DataType::of(tensor.element()),
         shape: shape.as_mut_ptr(),

@@ -9,7 +9,7 @@ use irc_dialects::{ensure, error};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{CPU, DlTensor, Managed, Unversioned, Versioned};
+use super::{CPU, CUDA, DlTensor, Managed, Unversioned, Versioned};
 use crate::strided::{Runs, Stride};
 
 /// The host's memory, pinned by CUDA.
@@ -53,7 +53,11 @@ impl<M: Managed> Loan<M> {
         // SAFETY: a capsule of this name points to this struct, which lives until its deleter is called.
         let tensor = unsafe { &*self.managed }.tensor();
         let tensor = tensor.ok_or_else(|| error!(Unsupported, "its DLPack version is not 1"))?;
-        ensure!([CPU.0, CUDA_HOST].contains(&tensor.device_type), Input, "it is not in the host's memory");
+        ensure!(
+            [CPU.0, CUDA, CUDA_HOST].contains(&tensor.device_type),
+            Input,
+            "it is not in the host's memory or a CUDA GPU's"
+        );
         let element = tensor.dtype.element().ok_or_else(|| error!(Input, "irc has no such element type"))?;
         let shape: Vec<usize> = per_dim(tensor, &tensor.shape).iter().map(|&size| size as usize).collect();
         let length = byte_size(element, &shape)?;
@@ -67,6 +71,13 @@ impl<M: Managed> Loan<M> {
         let strides = strides
             .map(|(&stride, &size)| Stride { size, bytes: (stride as isize).wrapping_mul(element.bytes() as isize) });
         let runs = Runs::new(strides.collect(), element.bytes());
+        if tensor.device_type == CUDA {
+            ensure!(runs.is_row_major(), Input, "it lies on a GPU and is not row-major; make it contiguous first");
+            let (gpu, address) = (tensor.device_id as usize, self.first.addr() as u64);
+            // SAFETY: the loan keeps the bytes, and a producer that is told of no stream takes the default one.
+            let storage = unsafe { irc_runtime::cuda::lent(gpu, address, length, Box::new(self))? };
+            return Tensor::from_storage(element, &shape, storage, 0);
+        }
         let tensor = if runs.is_row_major() {
             self.length = length;
             Tensor::from_storage(element, &shape, Arc::new(self), 0)?

@@ -5,14 +5,22 @@ mod import;
 
 use std::ffi::{CStr, c_void};
 
-use irc::ElementType;
+use irc::{ElementType, Tensor};
+use irc_runtime::cuda;
 
 pub use self::export::capsule;
 pub use self::import::tensor;
 
 /// The host's memory, as `__dlpack_device__` gives it.
 pub const CPU: (i32, i32) = (1, 0);
+/// The kind of device that a GPU of NVIDIA's is.
+const CUDA: i32 = 2;
 const VERSION: [u32; 2] = [1, 0];
+
+/// Where a tensor lies, as `__dlpack_device__` gives it.
+pub fn device_of(tensor: &Tensor) -> (i32, i32) {
+    cuda::location(tensor).map_or(CPU, |(gpu, _)| (CUDA, gpu as i32))
+}
 
 #[repr(C)]
 struct DlTensor {
