@@ -8,8 +8,9 @@ LINTERS := $(TARGET)/linters
 PEERS := $(TARGET)/peers
 ORACLES := $(TARGET)/oracles
 MATURIN := $(TARGET)/maturin
+PTXAS := $(TARGET)/ptxas
 
-.PHONY: bench build conformance demo fuzz test test-python lint package wheel
+.PHONY: bench build conformance demo fuzz gpu-bundle gpu-report test test-python lint package ptxas wheel
 
 # Every feature, optimised.
 build:
@@ -23,7 +24,7 @@ demo:
 	cargo build --locked --bin irc
 	@examples/gpt2/demo $(TARGET)/debug/irc
 
-test: lint $(ORACLES)/installed
+test: lint ptxas $(ORACLES)/installed
 	cargo test --locked --all-features
 	for example in $(basename $(notdir $(wildcard examples/*.rs))); do \
 	  $(TARGET)/debug/examples/$$example >/dev/null || exit 1; \
@@ -48,6 +49,15 @@ $(ORACLES)/installed: python/tests/requirements.txt conformance/requirements.txt
 	@scripts/require test
 	python3 -m venv $(ORACLES)
 	$(ORACLES)/bin/pip install --quiet -r $<
+	touch $@
+
+# NVIDIA's assembler, through which the tests put every kernel for a GPU. It needs no GPU.
+ptxas: $(PTXAS)/installed
+
+$(PTXAS)/installed:
+	@scripts/require test
+	python3 -m venv $(PTXAS)/pip
+	$(PTXAS)/pip/bin/pip install --quiet --upgrade --target $(PTXAS) nvidia-cuda-nvcc-cu12==12.9.86
 	touch $@
 
 lint:
@@ -93,6 +103,20 @@ package:
 	cp -r README.md LICENSE docs examples $(TARGET)/dist/$(PACKAGE)
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(PACKAGE).tar.gz $(PACKAGE)
 	@echo "$(TARGET)/dist/$(PACKAGE).tar.gz"
+
+# Two files to take to a machine with a GPU, where `python3 gpu.pyz irc.xz` tests and times irc. They need no MPI.
+gpu-bundle:
+	@scripts/require build
+	cargo install --locked --force --no-track --path . --target-dir $(TARGET) --root $(TARGET)/gpu/build
+	xz -1 --stdout $(TARGET)/gpu/build/bin/irc >$(TARGET)/gpu/irc.xz
+	rm -rf $(TARGET)/gpu/build && mkdir $(TARGET)/gpu/build
+	cp -r benches/gpu/*.py benches/workloads.py benches/kernels $(TARGET)/gpu/build
+	python3 -m zipapp $(TARGET)/gpu/build -o $(TARGET)/gpu/gpu.pyz
+	@echo "$(TARGET)/gpu/gpu.pyz $(TARGET)/gpu/irc.xz"
+
+# With no GPU: the bytes that the kernels of the fusion workloads move, their coalescing and their registers.
+gpu-report: build ptxas
+	python3 benches/gpu $(IRC) --device cuda-sim --part report --ptxas $(PTXAS)/nvidia/cuda_nvcc/bin/ptxas
 
 # The Python package with the `irc` command, in one wheel for every Python from 3.11 on. It needs no LLVM and no MPI.
 wheel: $(MATURIN)/installed
