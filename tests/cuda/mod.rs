@@ -7,6 +7,7 @@ mod functions;
 mod indexing;
 mod loops;
 mod products;
+mod random;
 mod runtime;
 
 use std::path::{Path, PathBuf};
@@ -34,7 +35,7 @@ fn ptxas() -> PathBuf {
 
 /// The program's PTX, which assembles with no spills.
 #[track_caller]
-pub fn assembled(program: &Program, options: &Options) -> String {
+fn assembled(program: &Program, options: &Options) -> String {
     let (scratch, ptx) = (Scratch::new(), program.emit(Format::Ptx, options).unwrap());
     let family = options.target_gpu.as_deref().unwrap_or("sm_80");
     let mut command = Command::new(ptxas());
