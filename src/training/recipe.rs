@@ -2,7 +2,7 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Function, OutputRole, Param, Value, Weight};
+use irc_dialects::ir::{ElementType, Function, OutputRole, Type, Value, Weight};
 use irc_dialects::shape::{Bindings, Dim, Facts};
 use irc_dialects::tensor::BATCH_NORM;
 use irc_dialects::{Error, Quoted, Result, bail, did_you_mean, ensure, error};
@@ -62,37 +62,27 @@ impl StepProgram {
             |name: &str| initial.0.contains_key(name) || stored.is_some_and(|it| it.arrays.contains_key(name));
         let trained = trained_params(&model.function, &options.wrt, is_started)?;
         let mut function = Function::clone(&model.function);
-        let carried =
-            function.replaced_arguments().into_iter().map(|(param, _)| function.value(param).name.to_string());
-        let carried: FxHashSet<String> = carried.filter(|name| is_started(name)).collect();
+        let mut carried = names(&function, function.replaced_arguments().into_iter().map(|(param, _)| param));
+        carried.retain(|name| is_started(name));
         freeze(&mut function, initial, |name| !trained.contains(name) && !carried.contains(name))?;
         drop_large_results(&mut function, &carried)?;
         if recipe.bf16 {
             function = precision::mixed(&function, &trained).map_err(|error| model.source.locate(error))?;
         }
+        let model = model.changed_to(function);
+        let program = with_update(&model, &trained, recipe, optimizer, options)?;
 
         let mut first = initial.clone();
-        let named = |param: &Param| (function.value(param.value).name.to_string(), param.weight.clone());
-        let weights = function.params().iter().map(named).filter(|(name, _)| trained.contains(name));
-        first.0.extend(weights.filter_map(|(name, weight)| Some((name, weight?.data?))));
-        let params: FxHashSet<String> = function.params().iter().map(|param| named(param).0).collect();
-        let refinements = Refinements {
-            takes_learning_rate: true,
-            clip_norm: recipe.clip_norm,
-            undecayed: matching(&function, &recipe.no_weight_decay)?,
-        };
-        let options = Options { wrt: trained.iter().cloned().collect(), optimizer: None, ..options.clone() };
-        let backward = model.changed_to(function).run_passes(&[Pass::Grad], &options)?;
-        let step = optimizer.appended_with(&backward.function, &backward.state_pins, &refinements)?;
-        let program = backward.changed_to(step);
-
-        let is_state = |name: &&str| {
-            trained.contains(*name) || carried.contains(*name) || !(params.contains(*name) || *name == LEARNING_RATE)
-        };
-        let state = program.arguments().map(|(name, _)| name).filter(is_state).map(String::from).collect();
-        let counts_steps =
-            program.arguments().any(|(name, ty)| name == STEP_NUMBER && ty.rank() == 0 && ty.element.is_integer());
-        let counts_steps = counts_steps && !carried.contains(STEP_NUMBER);
+        first.0.extend(model.weight_arrays().0.into_iter().filter(|(name, _)| trained.contains(name)));
+        // Every argument that the model has not is a trained weight, or the optimiser's.
+        let mut state: FxHashSet<String> = program.arguments().map(|(name, _)| name.to_owned()).collect();
+        for (name, _) in model.arguments().filter(|(name, _)| !trained.contains(*name) && !carried.contains(*name)) {
+            state.remove(name);
+        }
+        state.remove(LEARNING_RATE);
+        let is_step_number =
+            |(name, ty): (&str, &Type)| name == STEP_NUMBER && ty.rank() == 0 && ty.element.is_integer();
+        let counts_steps = !state.contains(STEP_NUMBER) && program.arguments().any(is_step_number);
         Ok(Self { program, trained, state, first, counts_steps })
     }
 
@@ -155,9 +145,28 @@ fn trained_params(
     Ok(trained)
 }
 
-fn matching(function: &Function, patterns: &[String]) -> Result<FxHashSet<String>> {
-    let matched = if patterns.is_empty() { Vec::new() } else { chosen(function, patterns)? };
-    Ok(matched.into_iter().map(|param| function.value(param).name.to_string()).collect())
+fn names(function: &Function, values: impl IntoIterator<Item = Value>) -> FxHashSet<String> {
+    values.into_iter().map(|value| function.value(value).name.to_string()).collect()
+}
+
+/// The model with its gradients and the optimiser's update.
+fn with_update(
+    model: &Program,
+    trained: &FxHashSet<String>,
+    recipe: &Recipe,
+    optimizer: &Optimizer,
+    options: &Options,
+) -> Result<Program> {
+    let mut refinements =
+        Refinements { takes_learning_rate: true, clip_norm: recipe.clip_norm, ..Refinements::default() };
+    if !recipe.no_weight_decay.is_empty() {
+        let undecayed = chosen(&model.function, &recipe.no_weight_decay);
+        refinements.undecayed =
+            names(&model.function, undecayed.map_err(|error| error.context("`--no-weight-decay`"))?);
+    }
+    let options = Options { wrt: trained.iter().cloned().collect(), optimizer: None, ..options.clone() };
+    let backward = model.run_passes(&[Pass::Grad], &options)?;
+    Ok(backward.changed_to(optimizer.appended_with(&backward.function, &backward.state_pins, &refinements)?))
 }
 
 /// Makes weights of the arguments that keep their initial values, so that they are cut and packed only once.

@@ -2,7 +2,7 @@
 
 use irc::{Arrays, Tensor};
 
-use super::job::{Job, assert_same_losses, data, initial, noise, step_and_loss};
+use super::job::{Job, TWO_STAGES, assert_same_losses, data, initial, noise, step_and_loss};
 use crate::support::irc;
 
 /// Runs a model of its own in the job's folder, and gives the losses.
@@ -81,6 +81,19 @@ fn running_statistics_are_not_trained_and_other_state_is_carried_and_saved() {
     assert!(job.train(&format!("{flags} --steps 3")).output().contains(r#""before": 8"#));
     let trained = Arrays::read_npz(job.0.path("out.npz")).unwrap();
     assert_eq!(trained.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["gain", "shift"]);
+}
+
+/// A sum in `bf16` would stop growing after 256 of these equal terms.
+#[test]
+fn gradients_in_bf16_are_accumulated_in_f32() {
+    let job = Job::new();
+    job.0.write("model.ir", "func f(%x: f32[B, 1], %w: f32[1, 1]) { %y = matmul(%x, %w) return %y }");
+    job.0.write("plan.toml", TWO_STAGES.replace("pp = 2", "pp = 1").replace("batches = 4", "batches = 512"));
+    let ones = Tensor::new(&[512, 1], vec![1f32; 512]).unwrap();
+    Arrays::from_iter([("x", ones.clone()), ("labels", ones)]).write_npz(job.0.path("data.npz")).unwrap();
+    Arrays::from_iter([("w", Tensor::new(&[1, 1], vec![0f32]).unwrap())]).write_npz(job.0.path("zero.npz")).unwrap();
+    let printed = job.train("--init @zero.npz --plan @plan.toml --batch 512 --steps 1 --bf16 --clip-norm 1").output();
+    assert_eq!(printed, "{\"step\": 1, \"loss\": 1.0, \"gradient_norm\": 2.0}\n");
 }
 
 #[test]
