@@ -2,7 +2,7 @@
 
 use super::{Cursor, is_symbol_name};
 use crate::ir::Scalar;
-use crate::shape::{Constraint, Dim, Relation};
+use crate::shape::{Constraint, Dim, Named, Relation};
 use crate::{Result, did_you_mean, error};
 
 impl Cursor<'_> {
@@ -80,7 +80,13 @@ impl Cursor<'_> {
         if self.peek("(") {
             return self.call(word).map_err(|error| error.at(start));
         }
-        Ok(self.sizes.get(word).copied().unwrap_or_else(|| Dim::symbol(word)))
+        match self.sizes.get(word) {
+            Some(&size) => Ok(size),
+            None if Named::could_be_called(word) => {
+                Err(error!(Invalid, "`{word}` is the name of a long size, but its `let` line is missing").at(start))
+            }
+            None => Ok(Dim::symbol(word)),
+        }
     }
 
     fn call(&mut self, function: &str) -> Result<Dim> {

@@ -61,3 +61,8 @@ fn a_size_has_one_meaning() {
         assert!(refusal(&format!("{lines} func f(%x: f32[H]) {{ return %x }}")).contains("already stands"));
     }
 }
+
+#[test]
+fn a_name_that_was_copied_without_its_definition_is_no_symbol() {
+    assert!(refusal("func f(%x: f32[size_15195be932cb]) { return %x }").contains("its `let` line is missing"));
+}
