@@ -132,4 +132,4 @@ $(MATURIN)/installed:
 # Each reader for FUZZ_SECONDS. It needs a nightly toolchain and cargo-fuzz.
 FUZZ_SECONDS := 600
 fuzz:
-	fuzz/run $(FUZZ_SECONDS) text onnx paddle plan artefact
+	fuzz/run $(FUZZ_SECONDS)

@@ -126,7 +126,7 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct EmitArguments {
-    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    /// An .ir program, an .onnx model, StableHLO as .mlir, a Paddle .json program, or - for text on standard input
     #[arg(required = true)]
     pub file: Option<PathBuf>,
     /// What to write [default: ir, or mlir after `lower`]
@@ -141,7 +141,7 @@ pub struct EmitArguments {
 
 #[derive(Args)]
 pub struct ExplainArguments {
-    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    /// An .ir program, an .onnx model, StableHLO as .mlir, a Paddle .json program, or - for text on standard input
     pub file: PathBuf,
     /// The name of a value, with or without its %
     pub value: Option<String>,
@@ -151,7 +151,7 @@ pub struct ExplainArguments {
 
 #[derive(Args)]
 pub struct PlanArguments {
-    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    /// An .ir program, an .onnx model, StableHLO as .mlir, a Paddle .json program, or - for text on standard input
     pub file: PathBuf,
     /// Write the plan to this file, and the report to standard output
     #[arg(short, long, value_name = "PLAN.toml")]
@@ -183,7 +183,7 @@ pub struct SnapshotFlags {
 /// What every command that runs a program takes.
 #[derive(Args)]
 pub struct Execution {
-    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    /// An .ir program, an .onnx model, StableHLO as .mlir, a Paddle .json program, or - for text on standard input
     pub file: PathBuf,
     /// Arrays for the arguments, and for weights to replace: .npz, .safetensors or .npy [default: seeded random ones, at the sizes of --dim]
     #[arg(long, value_name = "IN.npz")]
@@ -215,7 +215,7 @@ pub struct RunArguments {
 
 #[derive(Args)]
 pub struct BuildArguments {
-    /// An .ir program, an .onnx model, a Paddle .json program, or - for text on standard input
+    /// An .ir program, an .onnx model, StableHLO as .mlir, a Paddle .json program, or - for text on standard input
     pub file: PathBuf,
     /// The artefact to write
     #[arg(short, long, value_name = "OUT.irc")]
