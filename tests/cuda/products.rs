@@ -47,6 +47,14 @@ fn a_call_reads_a_slice_where_it_lies() {
 }
 
 #[test]
+fn an_operand_that_is_no_matrix_is_copied_for_a_call() {
+    let body = "%t = transpose(%heads, perm = [1, 0, 2]); %joined = reshape(%t, shape = [M, 12]);
+        %y = matmul(%joined, %w); return %y";
+    let ptx = assert_runs(&program("%heads: f32[3, M, 4], %w: f32[12, 5]", body), &["M"], &[&[7]]);
+    assert!(calls(&ptx) == ["f32 NN"] && !ptx.contains("bar.sync"), "{ptx}");
+}
+
+#[test]
 fn other_products_are_tiles_on_tensor_cores_for_16_bits() {
     for (element, cores) in
         [("f32", None), ("f64", None), ("i32", None), ("f16", Some(".f16.f16")), ("bf16", Some(".bf16.bf16"))]

@@ -4,6 +4,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, ElementType, Expr, Value};
 use irc_dialects::shape::{Atom, Dim};
 
+use crate::fusion::index::typical;
 use crate::fusion::{Group, Node};
 use crate::lower::cuda::Gpu;
 use crate::lower::form::{Axis, Form};
@@ -13,18 +14,33 @@ use crate::lower::launch::{Buffer, Launch, LibraryProduct, Phase, Slot};
 use crate::lower::parts;
 use crate::lower::trace::{Element, fixed_strides};
 
-/// The last value on the way from a product that one call can compute, if any can.
-pub fn longest_call(group: &Group, product: &Node, gpu: Gpu) -> Option<Value> {
+/// The values to store so that a product becomes a call, if it can: any operand that must be rearranged first, and the
+/// last value on the way from the product that the call computes.
+pub fn stored_for_call(group: &Group, product: &Node, gpu: Gpu) -> Option<Vec<Value>> {
     let only_reader = |value: &Value| {
         let mut readers = group.nodes.iter().filter(|node| node.operands.contains(value));
         let reader = readers.next().filter(|_| readers.next().is_none() && !group.outputs.contains(value))?;
         Some(reader.result)
     };
     let chain: Vec<Value> = std::iter::successors(Some(product.result), only_reader).take(6).collect();
-    chain.into_iter().rfind(|&end| {
-        let part = parts::part(group, parts::cone(group, &[end], &group.inputs), &group.inputs, &[end]);
-        lower(&part, gpu).is_some()
+    let choices: [&[usize]; 4] = [&[], &[0], &[1], &[0, 1]];
+    choices.into_iter().find_map(|operands| {
+        let copies =
+            operands.iter().map(|&at| Some(product.operands[at]).filter(|&operand| is_worth_a_copy(group, operand)));
+        let copies: Vec<Value> = copies.collect::<Option<_>>()?;
+        let given = [&group.inputs[..], &copies].concat();
+        let is_call = |&&end: &&Value| {
+            lower(&parts::part(group, parts::cone(group, &[end], &given), &given, &[end]), gpu).is_some()
+        };
+        Some([&copies[..], &[*chain.iter().rfind(is_call)?]].concat())
     })
+}
+
+/// Whether an operand is made in the group, and is no larger than what it is made of, as the windows of an image are.
+fn is_worth_a_copy(group: &Group, operand: Value) -> bool {
+    let bytes = |value: Value| typical(group.function.ty(value).bytes());
+    let sources = group.cone(operand, |_| true).into_iter().map(|input| bytes(group.inputs[input]));
+    group.node(operand).is_some() && bytes(operand) <= sources.fold(0, i64::saturating_add)
 }
 
 /// None unless one call computes the whole group.

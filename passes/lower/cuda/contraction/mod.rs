@@ -32,13 +32,13 @@ pub fn lower(group: &Group, gpu: Gpu) -> Result<Option<Launch>> {
             if let Some(launch) = library::lower(group, gpu) {
                 return Ok(Some(launch));
             }
-            let ends: Vec<_> =
-                group.contractions().map(|node| (node, library::longest_call(group, node, gpu))).collect();
-            match ends[..] {
-                [(node, None)] => product::lower(group, node, gpu),
-                _ => in_turn(group, ends.iter().map(|(node, end)| end.unwrap_or(node.result)).collect(), &lower_part)
-                    .map(Some),
+            let calls: Vec<_> =
+                group.contractions().map(|node| (node, library::stored_for_call(group, node, gpu))).collect();
+            if let [(node, None)] = calls[..] {
+                return product::lower(group, node, gpu);
             }
+            let stored = calls.into_iter().flat_map(|(node, stored)| stored.unwrap_or(vec![node.result]));
+            in_turn(group, stored.collect(), &lower_part).map(Some)
         }
         _ => Ok(None),
     }
