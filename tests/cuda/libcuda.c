@@ -41,7 +41,7 @@ int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, OK; }
 int cuDeviceGetAttribute(int *value, int name, int device) {
     return *value = name == CAPABILITY_MAJOR ? setting("FAKE_MAJOR", 8) : 0, OK;
 }
-int cuDeviceGetUuid(char uuid[16], int device) { return memset(uuid, 1 + device, 16), OK; }
+int cuDeviceGetUuid_v2(char uuid[16], int device) { return memset(uuid, 1 + device, 16), OK; }
 int cuDevicePrimaryCtxRetain(void **context, int device) {
     fprintf(stderr, "driver: open %d\n", device);
     return *context = &contexts, OK;

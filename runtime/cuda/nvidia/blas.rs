@@ -31,7 +31,7 @@ pub fn check_present() -> Result<()> {
     ensure!(
         is_present,
         Unsupported,
-        "matrix products need cuBLASLt, but libcublasLt.so.12 cannot be loaded; put its folder in LD_LIBRARY_PATH"
+        "matrix products need cuBLASLt, but libcublasLt.so.12 or 13 cannot be loaded; put its folder in LD_LIBRARY_PATH"
     );
     Ok(())
 }
