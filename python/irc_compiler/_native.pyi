@@ -47,6 +47,7 @@ class Array:
     @staticmethod
     def _bf16_from_bits(bits: object) -> Array: ...
     def _bits_of_bf16(self) -> Array: ...
+    def _on_host(self) -> Array: ...
     def __dlpack__(
         self,
         *,
@@ -63,8 +64,11 @@ class Options:
         cls,
         *,
         engine: str = "jit",
+        device: str = "cpu",
         threads: int | None = None,
         target_cpu: str | None = None,
+        target_gpu: str | None = None,
+        tf32: bool = False,
         cache: _Path | None = None,
         wrt: Sequence[str] = ...,
         optimizer: Optimizer | None = None,
