@@ -26,7 +26,7 @@ def parse_stablehlo(text: str) -> "Program":
 
 
 def load(path: Path, *, dims: Mapping[str, int] | None = None, inputs: Inputs | None = None) -> "Program":
-    """Reads an ONNX model (`.onnx`), a Paddle program (`.json`), or else the text format.
+    """Reads an ONNX model (`.onnx`), a Paddle program (`.json`), StableHLO (`.mlir`), or else the text format.
 
     Weights are mapped, so their files must not change while the program, or anything made from it, lives. `dims` fixes
     symbols before the import, which some models need. Where an ONNX operator needs the value of an input at compile
