@@ -42,11 +42,11 @@ pub struct TrainArguments {
     #[command(flatten)]
     pub execution: Execution,
     #[command(flatten)]
-    pub loss: LossArguments,
+    pub loss: Box<LossArguments>,
     #[command(flatten)]
-    update: UpdateArguments,
+    update: Box<UpdateArguments>,
     #[command(flatten)]
-    checkpoints: CheckpointArguments,
+    checkpoints: Box<CheckpointArguments>,
 }
 
 #[derive(Args)]
