@@ -71,7 +71,7 @@ impl Shardings {
             let copies = Some(("copies of the mesh", (self.ranks / mesh.ranks()) as i64)).filter(|axis| axis.1 > 1);
             let axes = copies.into_iter().chain(mesh.axes().iter().map(|&(name, size)| (name.as_str(), size)));
             let axes = commas(axes.map(|(name, size)| format!("{}={size}", string(name))));
-            format!("  sdy.mesh {} = <[{axes}]>\n", symbol(mesh.name().as_str()))
+            format!("  sdy.mesh {} = <[{axes}]>\n", mesh_symbol(mesh))
         };
         self.meshes.iter().filter(|&&mesh| self.refinement(mesh).is_none()).map(declare).collect()
     }
@@ -136,8 +136,13 @@ impl Shardings {
             None => "{?}".into(),
         });
         let declared = refinement.map_or(mesh, |refinement| refinement.coarse);
-        format!("<{}, [{}]>", symbol(declared.name().as_str()), commas(dims))
+        format!("<{}, [{}]>", mesh_symbol(declared), commas(dims))
     }
+}
+
+/// Meshes and functions share their names.
+fn mesh_symbol(mesh: Mesh) -> String {
+    symbol(if mesh.name().as_str() == "main" { "main mesh" } else { mesh.name().as_str() })
 }
 
 /// Shardy wants two sub-axes that make up an axis written as that axis.
