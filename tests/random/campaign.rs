@@ -9,10 +9,14 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Parser;
-use harness::{Judge, Scale, Tally, Verdict, Xla, generate, shrink};
+use harness::{Case, Judge, Scale, Tally, Verdict, Xla, generate, shrink};
 
 /// How long one program may take, shrinking included.
 const PATIENCE: Duration = Duration::from_secs(180);
+
+/// As in the driver: the system's allocator would take a fifth of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 struct Arguments {
@@ -35,6 +39,9 @@ struct Arguments {
     /// Draw tensors that are large enough for the tuned kernels.
     #[arg(long)]
     large: bool,
+    /// Skip the programs that have none of these features, which are those that the last line counts.
+    #[arg(long, value_delimiter = ',', value_parser = Case::default().features().map(|feature| feature.0))]
+    only: Vec<String>,
     /// Print the programs instead of judging them.
     #[arg(long)]
     print: bool,
@@ -60,12 +67,13 @@ fn watchdog() -> mpsc::Sender<()> {
 }
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
-    let Arguments { first, count, jit, cuda_sim, linalg, xla, large, print, failures, folder } = Arguments::parse();
+    let Arguments { first, count, jit, cuda_sim, linalg, xla, large, only, print, failures, folder } =
+        Arguments::parse();
     let judge = Judge {
         compiles: jit,
         simulates_cuda: cuda_sim,
         runs_linalg: linalg,
-        xla: xla.map(Xla::new),
+        xla: xla.map(|python| Xla::new(python).into()),
         ..Judge::default()
     };
     let mut tally = Tally::default();
@@ -75,6 +83,9 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         progress.send(())?;
         std::fs::write(folder.join("current"), format!("{seed} after {tally}\n"))?;
         let case = generate(seed, if large { Scale::Large } else { Scale::Small });
+        if !only.is_empty() && !only.iter().any(|wanted| case.features().contains(&(wanted, true))) {
+            continue;
+        }
         if print {
             write!(std::io::stdout(), "{case}")?;
             continue;

@@ -4,7 +4,7 @@ use irc::extend::{CustomPass, Function, Op};
 use irc::{Options, Pass, Result};
 use irc_dialects::{attrs, dist, tensor};
 
-use super::harness::{Judge, Scale, Verdict, generate, shrink};
+use super::harness::{Case, Judge, Scale, Verdict, generate, shrink};
 use crate::support::parse;
 
 /// The function with `change` applied to each operation.
@@ -38,7 +38,7 @@ fn planted_faults_are_found_shrunk_and_named() {
     for (fault, name) in [(&DROPPED_ALL_REDUCE, "dropped all-reduce"), (&WRONG_OFFSET, "wrong offset")] {
         let judge = Judge { planted: Some((Pass::Custom(fault), Pass::Partition)), ..Judge::default() };
         let is_wrong =
-            |case: &_| matches!(judge.verdict(case), Verdict::Wrong { fault, .. } if fault.contains("is off by"));
+            |case: &Case| matches!(judge.verdict(case), Verdict::Wrong { fault, .. } if fault.contains("is off by"));
         let case =
             shrink((0..120).map(|seed| generate(seed, Scale::Small)).find(is_wrong).expect(name), &judge, "partition");
         assert_eq!(Judge::default().verdict(&case), Verdict::Right, "{case}");

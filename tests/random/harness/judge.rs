@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
 use irc::{Arrays, Cluster, DeviceKind, EngineKind, Format, Options, Pass, Program, Result};
 use irc_dialects::shape::Bindings;
@@ -40,7 +41,7 @@ pub struct Judge {
     /// Whether `mlir-runner` also runs it as linalg.
     pub runs_linalg: bool,
     /// What also runs it as StableHLO.
-    pub xla: Option<Xla>,
+    pub xla: Option<Rc<Xla>>,
     /// A pass that plants a fault, and the pass that it follows.
     pub planted: Option<(Pass, Pass)>,
 }
@@ -143,6 +144,17 @@ fn memory_limit(program: &Program, options: &Options, percent: u64) -> Result<u6
 }
 
 impl Judge {
+    /// The judge with none of the slow runs that a fault at some stage does not need.
+    pub fn only_for(&self, stage: &str) -> Self {
+        Self {
+            compiles: stage == "lower",
+            simulates_cuda: stage == "cuda-sim",
+            runs_linalg: stage == "linalg",
+            xla: self.xla.clone().filter(|_| stage == "xla"),
+            planted: self.planted,
+        }
+    }
+
     pub fn verdict(&self, case: &Case) -> Verdict {
         let stage = Cell::new("input");
         match catch_unwind(AssertUnwindSafe(|| self.trial(case, &stage))) {

@@ -7,9 +7,10 @@ use std::process::{Command, Stdio};
 
 use irc::{Arrays, ElementType, Program, Tensor};
 
-const LOWERING: [&str; 9] = [
-    "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries",
+const BUFFERIZE: &str = "--one-shot-bufferize=bufferize-function-boundaries";
+/// Marks a module in which a loop changes the size of what it carries.
+const GROWS: &str = "// grows";
+const LOWERING: [&str; 7] = [
     "--convert-linalg-to-loops",
     "--expand-strided-metadata",
     "--lower-affine",
@@ -126,7 +127,9 @@ pub fn call(
     let library = |name: &str| Path::display(&llvm().join("lib").join(name)).to_string();
     let libraries =
         format!("--shared-libs={},{}", library("libmlir_runner_utils.so"), library("libmlir_c_runner_utils.so"));
-    let lowered = tool("mlir-opt", &LOWERING, &whole)?;
+    let bufferize = format!("{BUFFERIZE} allow-return-allocs-from-loops={}", module.contains(GROWS));
+    let passes = [&["--convert-elementwise-to-linalg", &bufferize][..], &LOWERING].concat();
+    let lowered = tool("mlir-opt", &passes, &whole)?;
     let output = tool("mlir-runner", &["-e", "start", "--entry-point-result=void", &libraries], &lowered)?;
     Ok(output.split("Unranked Memref").skip(1).map(String::from).collect())
 }
@@ -134,6 +137,8 @@ pub fn call(
 /// The results of a program for one rank, written as linalg. The inputs include the weights.
 pub fn run(program: &Program, inputs: &Arrays, sizes: &[(&str, usize)]) -> Result<Arrays, String> {
     let module = program.emit(irc::Format::Linalg, &Default::default()).map_err(|error| error.to_string())?;
+    let grows = program.to_string().lines().any(|line| line.contains("cf.while(") && line.contains("defines"));
+    let module = if grows { format!("{GROWS}\n{module}") } else { module };
     let arrays: Vec<&Tensor> =
         program.arguments().chain(program.weights()).map(|(name, _)| inputs.get(name).unwrap()).collect();
     let elements: Vec<ElementType> = program.results().map(|(_, ty)| ty.element).collect();

@@ -14,6 +14,7 @@ mod tally;
 mod unrolled;
 mod xla;
 
+pub use case::Case;
 pub use generate::{Scale, generate};
 pub use judge::{Judge, Verdict};
 pub use shrink::shrink;

@@ -5,6 +5,7 @@ use super::judge::{Judge, Verdict};
 use super::planning::Planning;
 
 pub fn shrink(mut case: Case, judge: &Judge, failing_stage: &str) -> Case {
+    let judge = judge.only_for(failing_stage);
     let fails = |case: &Case| matches!(judge.verdict(case), Verdict::Wrong { stage, .. } if stage == failing_stage);
     while let Some(smaller) = simplifications(&case).into_iter().map(Case::pruned).find(fails) {
         case = smaller;

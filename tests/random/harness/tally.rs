@@ -17,6 +17,22 @@ pub struct Tally {
     pub features: IndexMap<&'static str, u64>,
 }
 
+impl Case {
+    /// Each thing that a case may exercise, and whether this one does.
+    pub fn features(&self) -> [(&'static str, bool); 8] {
+        [
+            ("meshes", !self.mesh.is_empty()),
+            ("gradients", self.has_gradients),
+            ("loops", self.has_loop()),
+            ("loop-gradients", self.has_loop() && self.has_gradients),
+            ("memory-limits", self.planning.memory_percent.is_some()),
+            ("clusters", self.planning.cluster.is_some()),
+            ("searches", self.planning.searches),
+            ("pipelines", self.pipeline_plan().is_some()),
+        ]
+    }
+}
+
 impl Tally {
     pub fn count(&mut self, case: &Case, verdict: &Verdict) {
         *match verdict {
@@ -25,17 +41,7 @@ impl Tally {
             Verdict::Refused => &mut self.refused,
             Verdict::Invalid(_) | Verdict::Wrong { .. } => &mut self.wrong,
         } += 1;
-        let features = [
-            ("meshes", !case.mesh.is_empty()),
-            ("gradients", case.has_gradients),
-            ("loops", case.has_loop()),
-            ("loops with gradients", case.has_loop() && case.has_gradients),
-            ("memory limits", case.planning.memory_percent.is_some()),
-            ("clusters", case.planning.cluster.is_some()),
-            ("searched plans", case.planning.searches),
-            ("pipelines", case.pipeline_plan().is_some()),
-        ];
-        for (feature, has) in features {
+        for (feature, has) in case.features() {
             *self.features.entry(feature).or_default() += u64::from(has && *verdict == Verdict::Right);
         }
     }

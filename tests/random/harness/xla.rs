@@ -1,21 +1,21 @@
 //! Runs what irc writes as StableHLO with XLA, in a Python process that is kept for all programs.
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 
 use irc::{Arrays, Program};
 
 pub struct Xla {
     python: PathBuf,
-    process: Mutex<Option<Child>>,
+    process: Cell<Option<Child>>,
 }
 
 impl Xla {
     /// With a Python that has JAX.
     pub fn new(python: PathBuf) -> Self {
-        Self { python, process: Mutex::new(None) }
+        Self { python, process: Cell::new(None) }
     }
 
     pub fn run(&self, program: &Program, module: &str, inputs: &Arrays) -> Result<Arrays, String> {
@@ -24,8 +24,7 @@ impl Xla {
         for (at, (name, _)) in program.arguments().enumerate() {
             std::fs::write(folder.path().join(format!("in{at}")), inputs.get(name).unwrap().bytes()).unwrap();
         }
-        let mut slot = self.process.lock().unwrap();
-        let mut process = slot.take().unwrap_or_else(|| {
+        let mut process = self.process.take().unwrap_or_else(|| {
             let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/random/harness/xla.py");
             // XLA warns of each layout that it can reach only by gathering.
             Command::new(&self.python)
@@ -42,7 +41,7 @@ impl Xla {
         if answer.is_empty() {
             return Err(format!("XLA ended its process: {}", process.wait().unwrap()));
         }
-        *slot = Some(process);
+        self.process.set(Some(process));
         let shapes: Vec<Vec<usize>> = serde_json::from_str(&answer).map_err(|_| answer)?;
         let result = |(at, ((name, ty), shape)): (usize, ((&str, &irc::Type), &Vec<usize>))| {
             let bytes = std::fs::read(folder.path().join(format!("out{at}"))).unwrap();
