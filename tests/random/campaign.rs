@@ -95,7 +95,10 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         let case = match verdict {
             Verdict::Right | Verdict::Undecided | Verdict::Refused => continue,
             Verdict::Invalid(_) => case,
-            Verdict::Wrong { stage, .. } => shrink(case, &judge, stage),
+            Verdict::Wrong { stage, fault } => {
+                println!("Seed {seed} fails at {stage}: {fault}");
+                shrink(case, &judge, stage)
+            }
         };
         println!("{case}{:?}\n", judge.verdict(&case));
         std::fs::write(folder.join(format!("{seed}.ir")), case.to_string())?;

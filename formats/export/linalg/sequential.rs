@@ -17,7 +17,7 @@ impl Writer<'_> {
         position: &[String],
         first: &str,
         ty: &str,
-        step: &mut dyn FnMut(&mut Self, &[String], String) -> Result<String>,
+        step: &mut impl FnMut(&mut Self, &[String], String) -> Result<String>,
     ) -> Result<String> {
         let Some(&size) = shape.get(position.len()) else { return step(self, position, first.into()) };
         self.counting(size, first, ty, |this, turn, so_far| {

@@ -10,7 +10,7 @@ import numpy as np
 from jax._src.sharding_impls import GSPMDSharding
 from jax.extend import backend
 
-jax.config.update("jax_num_cpu_devices", 8)
+jax.config.update("jax_num_cpu_devices", 9)
 jax.config.update("jax_enable_x64", True)
 
 
