@@ -8,7 +8,7 @@ use irc_dialects::ir::{Builder, Reducer, Value};
 use irc_dialects::{Result, ensure, error};
 use serde_json::Value as Json;
 
-use super::json::{integer, integers, list};
+use super::json::{Block, integer, integers, list};
 use crate::import::identifier;
 
 /// The layout of a value, from the data of a `tensor_dist` attribute.
@@ -40,17 +40,51 @@ pub fn layout(b: &mut Builder, value: Value, attribute: &Json) -> Result<Arc<Lay
     Ok(Arc::new(layout))
 }
 
-/// Meshes with the same axes are one mesh: which process plays which rank changes no result.
+/// Where the program's meshes list different processes, declares each on its own. Otherwise they all span the same ranks,
+/// and which process plays which of those changes nothing.
+pub fn declare_meshes_on_ranks(b: &mut Builder, program: &Block) -> Result<()> {
+    let mut attributes: Vec<&Json> = Vec::new();
+    program.walk(&mut |op| attributes.extend(op.results().iter().filter_map(|result| Some(&result.layout()?[0]["D"]))));
+    let listed = attributes.iter().map(|attribute| integers(&attribute[1])).collect::<Result<Vec<_>>>()?;
+    let count = listed.first().map_or(0, Vec::len);
+    if listed.iter().all(|ranks| ranks.iter().copied().eq(0..count as i64)) {
+        return Ok(());
+    }
+    for (attribute, ranks) in attributes.into_iter().zip(listed) {
+        let axes = axes(attribute)?;
+        if declared(b, &axes, Some(&ranks)).is_none() {
+            b.mesh_on_ranks(&next_name(b), &borrowed(&axes), &ranks)?;
+        }
+    }
+    Ok(())
+}
+
 fn mesh(b: &mut Builder, attribute: &Json) -> Result<Mesh> {
+    let axes = axes(attribute)?;
+    let known = declared(b, &axes, Some(&integers(&attribute[1])?)).or_else(|| declared(b, &axes, None));
+    known.map_or_else(|| b.mesh(&next_name(b), &borrowed(&axes)), Ok)
+}
+
+fn axes(attribute: &Json) -> Result<Vec<(String, i64)>> {
     let (sizes, names) = (integers(&attribute[0])?, list(&attribute[2])?);
     ensure!(sizes.len() == names.len(), Invalid, "a mesh has {} axes but {} names", sizes.len(), names.len());
-    let names: Vec<String> = names.iter().map(|name| identifier(name.as_str().unwrap_or_default())).collect();
-    let axes: Vec<(&str, i64)> = names.iter().map(String::as_str).zip(sizes).collect();
-    let meshes = b.function().meshes();
-    let is_same = |mesh: &&Mesh| mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(axes.iter().copied());
-    match (meshes.iter().find(is_same), meshes.len()) {
-        (Some(mesh), _) => Ok(*mesh),
-        (None, 0) => b.mesh("world", &axes),
-        (None, count) => b.mesh(&format!("world{count}"), &axes),
+    Ok(names.iter().map(|name| identifier(name.as_str().unwrap_or_default())).zip(sizes).collect())
+}
+
+fn borrowed(axes: &[(String, i64)]) -> Vec<(&str, i64)> {
+    axes.iter().map(|(name, size)| (name.as_str(), *size)).collect()
+}
+
+fn declared(b: &Builder, axes: &[(String, i64)], ranks: Option<&[i64]>) -> Option<Mesh> {
+    b.function().meshes().iter().copied().find(|mesh| {
+        let own: Option<Vec<i64>> = mesh.chosen_ranks().map(|own| own.iter().map(|&rank| rank as i64).collect());
+        own.as_deref() == ranks && mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(borrowed(axes))
+    })
+}
+
+fn next_name(b: &Builder) -> String {
+    match b.function().meshes().len() {
+        0 => "world".to_owned(),
+        count => format!("world{count}"),
     }
 }

@@ -29,6 +29,7 @@ fn translate(text: &[u8], path: &Path, sizes: &[(&str, usize)]) -> Result<Functi
     let weights = weights::read(&path.with_extension("pdiparams"), &program)?;
     let name = crate::import::identifier(&path.file_stem().unwrap_or_default().to_string_lossy());
     let mut emitter = Emitter::with_sizes(&name, sizes);
+    layout::declare_meshes_on_ranks(&mut emitter, &program)?;
     block::Reader::new(weights).main(&mut emitter, &program)?;
     emitter.finish()
 }

@@ -56,6 +56,23 @@ fn only_the_users_annotations_are_pins() {
     assert_eq!(text.matches("on world").count(), 4, "{text}");
 }
 
+#[test]
+fn process_meshes_keep_their_ranks() {
+    let (scratch, inputs) = (Scratch::new(), open("dist_mlp").1);
+    let text = std::fs::read_to_string(path("dist_mlp", "json")).unwrap();
+    let text = serde_json::from_str::<Value>(&text).unwrap().to_string();
+    // The last annotation moves to four other processes.
+    let (before, after) = text.rsplit_once("\"dist_op.shard_tensor\"").unwrap();
+    let moved = format!("{before}\"dist_op.shard_tensor\"{}", after.replace("[0,1,2,3]", "[4,5,6,7]"));
+    scratch.write("model.pdiparams", std::fs::read(path("dist_mlp", "pdiparams")).unwrap());
+    let program = Program::open(scratch.write("model.json", moved)).unwrap();
+    let text = program.run_passes(&[irc::Pass::Partition], &Options::default()).unwrap().to_string();
+    for piece in ["on ranks [0, 1, 2, 3]", "mesh world1 = [dp = 2, tp = 2] on ranks [4, 5, 6, 7]", "dist.send"] {
+        assert!(text.contains(piece), "{text}");
+    }
+    assert_as_paddle("dist_mlp", program.compile(&Options::default()).and_then(|compiled| compiled.run(&inputs)));
+}
+
 /// The message with which `dist_mlp` is refused after a change to its operations and the bytes of its weights.
 fn refusal(change: impl FnOnce(&mut Vec<Value>, &mut Vec<u8>)) -> String {
     let mut program: Value = serde_json::from_slice(&std::fs::read(path("dist_mlp", "json")).unwrap()).unwrap();
