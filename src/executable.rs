@@ -60,9 +60,8 @@ impl Executable {
             EngineKind::Jit => irc_runtime::compile(&function, &options.for_code()),
         };
         let engine = match function.is_staged() {
-            true => {
-                Tasks::new(function.clone(), options.ranks, compile).map(|tasks| Box::new(tasks) as Box<dyn Engine>)
-            }
+            true => Tasks::new(function.clone(), options.ranks, |_, task| compile(task))
+                .map(|tasks| Box::new(tasks) as Box<dyn Engine>),
             false => compile(function.clone()),
         };
         Self::on(engine.map_err(|error| source.locate(error))?, function, source, options.ranks)

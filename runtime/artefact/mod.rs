@@ -10,6 +10,7 @@ mod layout;
 use std::path::Path;
 use std::sync::Arc;
 
+use irc_dialects::dist::staged::Staged;
 use irc_dialects::internal::*;
 use irc_dialects::interp::{Storage, Tensor, byte_size};
 use irc_dialects::ir::Function;
@@ -25,6 +26,7 @@ use self::layout::{Cache, Contents, damaged};
 use crate::CodeOptions;
 use crate::code::{Generated, Settings};
 use crate::engine::Engine;
+use crate::ranks::Tasks;
 
 /// Names all the source that decides what a cache holds and how it is used, and the kind of machine that it is for.
 fn stamp() -> String {
@@ -47,7 +49,14 @@ pub fn write(function: &Function, path: &Path, options: &CodeOptions) -> Result<
     let mut stored = function.clone();
     let weights = place_weights(stored.params_mut().iter_mut().filter_map(|param| param.weight.as_mut()), "weights")?;
     let weights: Vec<&[u8]> = weights.iter().map(Tensor::bytes).collect();
-    let compiled = encode(&Settings::to_write(function, options)?.generate(function)?)?;
+    let compile = |function: &Function| encode(&Settings::to_write(function, options)?.generate(function)?);
+    let compiled = if function.is_staged() {
+        let staged = Staged::read(function)?;
+        let of_tasks = (0..staged.tasks.len()).map(|task| compile(&staged.excerpt(task).function));
+        postcard::to_stdvec(&of_tasks.collect::<Result<Vec<_>>>()?).map_err(|cause| error!(Internal, "{cause}"))?
+    } else {
+        compile(function)?
+    };
     let contents = Contents { text: &stored.to_string(), cache: Some(Cache { stamp: &stamp(), bytes: &compiled }) };
     write_whole(path, |file| layout::write(file, &contents, &weights))
 }
@@ -62,15 +71,24 @@ fn load(file: Arc<dyn Storage>, options: &CodeOptions) -> Result<(Function, Box<
     let mut function = text::parse(text, "the artefact's program")?;
     map_weights(&mut function, &file, weights_start)?;
 
-    let settings = Settings::to_run(&function, options)?;
-    if let Some(cache) = cache.filter(|cache| cache.stamp == stamp()) {
-        let generated = decode(cache.bytes, &function)?;
-        if settings.accepts(&generated.1, options) {
-            return Ok((function, settings.link(generated)?));
-        }
-    }
-    let engine = crate::compile(&function, options)?;
+    let compiled = cache.filter(|cache| cache.stamp == stamp()).map(|cache| cache.bytes);
+    let engine = if function.is_staged() {
+        let of_tasks: Vec<&[u8]> = compiled.map(postcard::from_bytes).transpose().map_err(damaged)?.unwrap_or_default();
+        let of_task = |task: usize, function: Arc<Function>| engine(&function, of_tasks.get(task).copied(), options);
+        Box::new(Tasks::new(function.clone().into(), options.ranks, of_task)?)
+    } else {
+        engine(&function, compiled, options)?
+    };
     Ok((function, engine))
+}
+
+/// Links the code that was compiled if it suits, and compiles anew otherwise.
+fn engine(function: &Function, compiled: Option<&[u8]>, options: &CodeOptions) -> Result<Box<dyn Engine>> {
+    let settings = Settings::to_run(function, options)?;
+    match compiled.map(|bytes| decode(bytes, function)).transpose()? {
+        Some(generated) if settings.accepts(&generated.1, options) => settings.link(generated),
+        _ => crate::compile(function, options),
+    }
 }
 
 fn map_weights(function: &mut Function, file: &Arc<dyn Storage>, weights_start: usize) -> Result<()> {

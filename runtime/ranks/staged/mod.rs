@@ -27,17 +27,17 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// `compile` makes the engine of one task.
+    /// `compile` makes the engine of the task at a position.
     pub fn new(
         function: Arc<Function>,
         mode: RankMode,
-        compile: impl Fn(Arc<Function>) -> Result<Box<dyn Engine>> + Sync,
+        compile: impl Fn(usize, Arc<Function>) -> Result<Box<dyn Engine>> + Sync,
     ) -> Result<Self> {
         let (staged, own, interrupt) = (Staged::read(&function)?, own_ranks(&function, mode)?, Interrupt::current());
         staged.check_progress()?;
         let engine = |task: usize| {
             let is_own = own.clone().any(|rank| staged.tasks[task].mesh.contains(rank));
-            is_own.then(|| interrupt.during(|| compile(staged.excerpt(task).function.into()))).transpose()
+            is_own.then(|| interrupt.during(|| compile(task, staged.excerpt(task).function.into()))).transpose()
         };
         let engines = (0..staged.tasks.len()).into_par_iter().map(engine).collect::<Result<_>>()?;
         drop(staged);
