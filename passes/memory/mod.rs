@@ -19,6 +19,7 @@ use irc_dialects::ir::Function;
 
 pub use self::fit::fit;
 pub use self::ledger::{Holding, MemoryKind, Profile};
+pub use self::staged::of_lanes as profiles_of_lanes;
 use crate::Context;
 
 /// How the name of a value ends that is made for a second time.

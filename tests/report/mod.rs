@@ -68,10 +68,14 @@ fn explaining_changes_no_decision() {
     assert_eq!(entries.map(count).sum::<usize>(), moving.count(), "{text}");
 }
 
-/// The page's document after its script has run in a browser.
 fn shown(text: &str) -> String {
+    in_a_browser(&parse(text).emit(Format::Html, &Options::default()).unwrap())
+}
+
+/// A page's document after its script has run.
+pub fn in_a_browser(page: &str) -> String {
     let scratch = Scratch::new();
-    let page = scratch.write("page.html", parse(text).emit(Format::Html, &Options::default()).unwrap());
+    let page = scratch.write("page.html", page);
     let mut browser = Command::new("chromium");
     browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
     browser.args(["--disable-background-networking", "--disable-component-update"]);

@@ -1,6 +1,7 @@
 //! The report as one page. The program travels as JSON, which the page's script only ever shows as text.
 
 mod blocks;
+mod schedule;
 mod step;
 
 use std::time::Duration;
@@ -58,6 +59,7 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
         "summary": summary::tables(&trace),
         "waste": waste::lines(&trace),
         "slots": step::slots(&trace),
+        "schedule": schedule::of(&trace)?,
         "limit": trace.settings.memory_limit(&trace.input.function),
         "warnings": fused.warnings(),
         "collectives": collectives.collect::<Vec<_>>(),
@@ -71,7 +73,15 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
         include_str!("page.html").replace("/*STYLE*/", concat!(include_str!("page.css"), include_str!("step.css")));
     // With no `<` in it, the data cannot end its script element.
     Ok(page
-        .replace("/*SCRIPT*/", concat!(include_str!("page.js"), include_str!("step.js"), include_str!("start.js")))
+        .replace(
+            "/*SCRIPT*/",
+            concat!(
+                include_str!("page.js"),
+                include_str!("step.js"),
+                include_str!("schedule.js"),
+                include_str!("start.js")
+            ),
+        )
         .replace("/*DATA*/", &data.to_string().replace('<', "\\u003c")))
 }
 

@@ -1,7 +1,7 @@
 // The step: a lane for kernels, one for each set of mesh axes, and memory below, all over the same time.
 const LANE_HEIGHT = 30;
 const MEMORY_HEIGHT = 170;
-const isTimed = data.slots.some((slot) => slot.seconds != null);
+const isTimed = data.schedule?.is_timed ?? data.slots.some((slot) => slot.seconds != null);
 
 function scaled(amount, base, units) {
   const power = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log(amount) / Math.log(base))));
@@ -69,6 +69,19 @@ function slotInWords(slot) {
   return [make("b", "", slot.kind, slot.axes.length ? ` over ${laneOf(slot)}` : ""), " ", link(slot.value), ": ", figures.filter(Boolean).join("; ")];
 }
 
+// A slider that widens the plot around its middle, and tells by how much.
+function zoomer(scroller, plot, onZoom) {
+  const slider = Object.assign(make("input", ""), { type: "range", min: 0, max: 7, value: 0 });
+  slider.oninput = () => {
+    const middle = (scroller.scrollLeft + scroller.clientWidth / 2) / scroller.scrollWidth;
+    plot.style.width = `${100 * 2 ** slider.value}%`;
+    scroller.scrollLeft = middle * scroller.scrollWidth - scroller.clientWidth / 2;
+    onZoom(2 ** slider.value);
+  };
+  slider.oninput();
+  return make("label", "", "Zoom ", slider);
+}
+
 function drawChart() {
   const whole = placeSlots();
   const lanes = [...new Set(data.slots.map(laneOf))].sort();
@@ -95,20 +108,13 @@ function drawChart() {
   const labels = lanes.map((lane) => placed(make("div", "", lane ? `over ${lane}` : "kernels"), { height: `${LANE_HEIGHT}px` }));
   const scale = placed(make("div", "held", levels, isApart ? level(data.limit, `limit ${bytesOf(data.limit)}`) : null), { height: `${MEMORY_HEIGHT}px` });
   const scroller = make("div", "scroller", plot);
-  const zoom = Object.assign(make("input", ""), { type: "range", min: 0, max: 7, value: 0 });
-  zoom.oninput = () => {
-    const middle = (scroller.scrollLeft + scroller.clientWidth / 2) / scroller.scrollWidth;
-    plot.style.width = `${100 * 2 ** zoom.value}%`;
-    scroller.scrollLeft = middle * scroller.scrollWidth - scroller.clientWidth / 2;
-    ticks.replaceChildren(...ticksOf(whole, 2 ** zoom.value));
-  };
-  zoom.oninput();
+  const zoom = zoomer(scroller, plot, (factor) => ticks.replaceChildren(...ticksOf(whole, factor)));
   const keys = isTimed
     ? { contraction: "contractions", kernel: "other kernels", collective: "collectives", overlapped: "hidden behind kernels" }
     : { kernel: "kernels", collective: "collectives, as high as their bytes" };
   const legend = Object.entries(keys).map(([className, text]) => make("span", "key " + className, text));
   const hint = isTimed ? null : make("span", "faint", "In order; --cluster gives times.");
-  return [make("div", "legend", legend, hint, make("label", "", "Zoom ", zoom)), make("div", "chart", make("div", "labels", labels, scale), scroller), readout];
+  return [make("div", "legend", legend, hint, zoom), make("div", "chart", make("div", "labels", labels, scale), scroller), readout];
 }
 
 function drawTable(table) {
@@ -124,5 +130,6 @@ function drawStep() {
   const tables = data.summary.map(drawTable);
   const memory = tables.pop();
   const waste = section("Work that ranks repeat or sit out", data.waste.map((line) => make("p", "", line)));
-  byId("step-view").append(make("div", "", data.slots.length ? drawChart() : [], make("div", "summary", make("div", "", tables, waste), memory)));
+  const chart = data.schedule ? drawSchedule(data.schedule) : data.slots.length ? drawChart() : [];
+  byId("step-view").append(make("div", "", chart, make("div", "summary", make("div", "", tables, waste), memory)));
 }
