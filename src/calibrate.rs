@@ -40,6 +40,7 @@ impl Cluster {
             cache: Some(cache),
             vector_flops: Some(vector_flops),
             launch,
+            overlaps: true,
         };
         let devices = std::thread::available_parallelism().map_or(1, usize::from) as i64;
         let nodes = Some(Nodes { count: 1, devices, are_threads: true, within: link, between: link });

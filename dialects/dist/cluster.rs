@@ -34,6 +34,8 @@ pub struct Device {
     pub vector_flops: Option<f64>,
     /// The seconds that the least kernel takes.
     pub launch: f64,
+    /// Whether a kernel's arithmetic and its memory traffic go on at once. If not, their times add up.
+    pub overlaps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +92,7 @@ impl Cluster {
                 cache: None,
                 vector_flops: None,
                 launch: 0.0,
+                overlaps: true,
             },
             axes: Vec::new(),
             nodes: Some(Nodes { count: 1, devices: Mesh::MAX_RANKS, are_threads: false, within: link, between: link }),

@@ -35,6 +35,7 @@ struct DeviceTable {
     cache: Option<CacheTable>,
     vector_flops: Option<Amount>,
     launch: Option<Amount>,
+    overlap: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -106,6 +107,7 @@ impl DeviceTable {
             flops: amount(&self.flops, Unit::Flops)?,
             flops_of: self.flops_of.iter().map(of_type).collect::<Result<_>>()?,
             efficiency: efficiency(self.efficiency.as_ref())?,
+            overlaps: self.overlap.unwrap_or(true),
             memory: amount(&self.memory, Unit::Bytes)?,
             memory_bandwidth: optional(&self.memory_bandwidth, Unit::BytesPerSecond)?,
             cache: self.cache.as_ref().map(cache).transpose()?,

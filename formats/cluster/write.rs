@@ -16,6 +16,7 @@ pub fn write(cluster: &Cluster) -> String {
         lines.push(format!("cache = {{ size = {size:e}, bandwidth = {bandwidth:e} }}"));
     }
     lines.extend((device.launch != 0.0).then(|| format!("launch = {:e}", device.launch)));
+    lines.extend((!device.overlaps).then(|| "overlap = false".to_owned()));
     if let Some(Nodes { count, devices, are_threads, within, between }) = cluster.nodes {
         lines.push(format!("\n[nodes]\ncount = {count}\ndevices = {devices}\nwithin = {}", link(within)));
         lines.extend(are_threads.then(|| "threads = true".to_owned()));

@@ -12,14 +12,13 @@ pub struct Touched {
     pub in_cache: f64,
 }
 
-/// Arithmetic and memory traffic go on at once, so the slower of them counts.
 pub fn of_kernel(device: &Device, arithmetic: Arithmetic, touched: Touched, typical: &Typical) -> f64 {
     let at = |amount: f64, rate: Option<f64>| rate.map_or(0.0, |rate| amount / rate);
     let contracting = typical.size(arithmetic.flops) as f64 / device.contraction_rate(arithmetic.element);
     let computing = contracting + at(arithmetic.vector_flops, device.vector_flops);
     let moving = at(touched.in_memory, device.memory_bandwidth)
         + at(touched.in_cache, device.cache.map(|cache| cache.bandwidth));
-    device.launch + computing.max(moving)
+    device.launch + if device.overlaps { computing.max(moving) } else { computing + moving }
 }
 
 pub fn of_collective(cluster: &Cluster, traffic: &Traffic, typical: &Typical) -> f64 {
