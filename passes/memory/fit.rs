@@ -49,6 +49,7 @@ pub(super) fn in_parts(
         let budget = floor + ((plain.peak - floor) as f64 * share) as i64;
         let play = match share {
             1.0 => plain,
+            0.0 => most_frugal(stage, plain),
             _ => cheapest_within(stage, budget)
                 .filter(|play| play.peak <= budget)
                 .unwrap_or_else(|| most_frugal(stage, plain)),

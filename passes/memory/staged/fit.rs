@@ -11,11 +11,12 @@ use irc_dialects::shape::Typical;
 use rayon::prelude::*;
 
 use super::of_lanes;
-use crate::memory::Profile;
 use crate::memory::fit::{Fitted, in_parts};
+use crate::memory::{MemoryKind, Profile};
 
-/// How often the range of each rank's budget is halved.
-const HALVINGS: usize = 6;
+/// How many budgets are tried for a rank, and the part of its room for activations that may stay unused.
+const TRIES: usize = 4;
+const SLACK: f64 = 0.08;
 
 /// The tasks of one stage that run for each micro-batch, as one function.
 struct Passes {
@@ -26,44 +27,83 @@ struct Passes {
     ends: Vec<usize>,
 }
 
+/// A share of what a stage would take by itself, and the peak of its rank with that.
+#[derive(Clone, Copy)]
+struct Sample {
+    share: f64,
+    peak: i64,
+}
+
+/// The search for the largest share with which one rank fits. Its peak is about linear in that.
+struct Bracket {
+    fitting: Option<Sample>,
+    too_large: Option<Sample>,
+    /// What the rank holds with no activation at all.
+    floor: i64,
+}
+
+impl Bracket {
+    fn note(&mut self, sample: Sample, limit: i64) {
+        *if sample.peak <= limit { &mut self.fitting } else { &mut self.too_large } = Some(sample);
+    }
+
+    /// The share that is taken if no other is tried. The least comes with 0.
+    fn best(&self) -> f64 {
+        self.fitting.map_or(0.0, |fitting| fitting.share)
+    }
+
+    fn next(&self, limit: i64) -> f64 {
+        let (low, room) =
+            (self.fitting.unwrap_or(Sample { share: 0.0, peak: self.floor }), (limit - self.floor) as f64);
+        let Some(high) = self.too_large.filter(|_| (limit - low.peak) as f64 > SLACK * room.max(0.0)) else {
+            return self.best();
+        };
+        let part = ((limit - low.peak) as f64 - SLACK * room / 2.0) / (high.peak - low.peak) as f64;
+        low.share + (high.share - low.share) * part.clamp(0.1, 0.9)
+    }
+}
+
 /// The function within the limit, or else the nearest to it.
 pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: &Typical) -> Result<Fitted> {
     let staged = Staged::read(function)?;
     let stages = passes_of_stages(&staged);
-    // For each lane, the share of what a stage would take by itself that it may take. The least comes with 0.
-    let attempt = |shares: &[f64]| -> Result<(Function, Vec<Profile>)> {
-        let fit_stage =
-            |stage: &Passes| in_parts(&stage.excerpt.function, &stage.ends, shares[stage.lane], cluster, typical);
-        let fitted: Vec<(Function, Vec<usize>)> = stages.par_iter().map(fit_stage).collect::<Result<_>>()?;
+    let mut shares = vec![1.0; staged.lanes().len()];
+    let fit_stage = |stage: &Passes, share: f64| -> Result<(Excerpt, Vec<usize>)> {
+        let (function, parts) = in_parts(&stage.excerpt.function, &stage.ends, share, cluster, typical)?;
+        Ok((Excerpt { function, params: stage.excerpt.params.clone(), results: stage.excerpt.results.clone() }, parts))
+    };
+    let mut fitted: Vec<_> = stages.par_iter().map(|stage| fit_stage(stage, 1.0)).collect::<Result<_>>()?;
+    let mut brackets: Vec<Bracket> = Vec::new();
+    for round in 0.. {
         let mut reassembly = Reassembly::new(&staged);
-        for (stage, (function, parts)) in stages.iter().zip(fitted) {
-            let excerpt =
-                Excerpt { function, params: stage.excerpt.params.clone(), results: stage.excerpt.results.clone() };
-            reassembly.replace(&stage.tasks, &excerpt, |position| stage.tasks[parts[position]]);
+        for (stage, (excerpt, parts)) in stages.iter().zip(&fitted) {
+            reassembly.replace(&stage.tasks, excerpt, |position| stage.tasks[parts[position]]);
         }
         let function = reassembly.finish();
         let profiles = of_lanes(&Staged::read(&function)?, typical)?;
-        Ok((function, profiles))
-    };
-    let lanes = staged.lanes().len();
-    let mut best = attempt(&vec![1.0; lanes])?;
-    if best.1.iter().any(|profile| profile.peak() > limit) {
-        let mut ranges: Vec<[f64; 2]> =
-            best.1.iter().map(|it| [if it.peak() > limit { 0.0 } else { 1.0 }, 1.0]).collect();
-        let lows = |ranges: &[[f64; 2]]| Vec::from_iter(ranges.iter().map(|range| range[0]));
-        best = attempt(&lows(&ranges))?;
-        if best.1.iter().all(|profile| profile.peak() <= limit) {
-            for _ in 0..HALVINGS {
-                let shares: Vec<f64> = ranges.iter().map(|[low, high]| (low + high) / 2.0).collect();
-                for ((range, share), profile) in ranges.iter_mut().zip(&shares).zip(attempt(&shares)?.1) {
-                    range[usize::from(profile.peak() > limit)] = *share;
-                }
-            }
-            best = attempt(&lows(&ranges))?;
+        if round == 0 {
+            let floor = |profile: &Profile| {
+                profile.live.iter().filter(|it| it.kind != MemoryKind::Activations).map(|it| it.size).sum()
+            };
+            brackets.extend(profiles.iter().map(|profile| Bracket {
+                fitting: None,
+                too_large: None,
+                floor: floor(profile),
+            }));
         }
+        for ((bracket, &share), profile) in brackets.iter_mut().zip(&shares).zip(&profiles) {
+            bracket.note(Sample { share, peak: profile.peak() }, limit);
+        }
+        let next: Vec<f64> = brackets.iter().map(|it| if round < TRIES { it.next(limit) } else { it.best() }).collect();
+        if next == shares || round > TRIES {
+            let profile = profiles.into_iter().rev().max_by_key(Profile::peak).expect("a program has a rank");
+            return Ok(Fitted { function, profile });
+        }
+        let changed = stages.par_iter().zip(&mut fitted).filter(|(stage, _)| next[stage.lane] != shares[stage.lane]);
+        changed.try_for_each(|(stage, fitted)| fit_stage(stage, next[stage.lane]).map(|new| *fitted = new))?;
+        shares = next;
     }
-    let profile = best.1.into_iter().rev().max_by_key(Profile::peak).expect("a program has a rank");
-    Ok(Fitted { function: best.0, profile })
+    unreachable!("the last round returns")
 }
 
 /// With chosen ranks, each task counts as a stage of its own.
