@@ -1,8 +1,8 @@
 //! Writes an all-reduce along the axis in time as a value that a task hands from one micro-batch to the next.
 
-use irc_dialects::dist::{SO_FAR, TOTAL, Transfer};
+use irc_dialects::dist::{Collective, Layout, SO_FAR, TOTAL, Transfer};
 use irc_dialects::internal::*;
-use irc_dialects::ir::{Builder, ElementType, Op, Origin, Reducer, Value};
+use irc_dialects::ir::{Builder, ElementType, Function, Op, Origin, Reducer, Value};
 use irc_dialects::{Result, attrs};
 
 use crate::sharding::route::layout;
@@ -50,6 +50,22 @@ impl Accumulation {
         }
         b.cast(total, b.element(all_reduce.result()))
     }
+}
+
+/// The function where some results, of which each micro-batch has an equal copy, are the largest of those.
+pub fn one_of_the_copies(function: Function, results: &[usize]) -> Result<Function> {
+    let (mesh, mut b) = (function.meshes()[0], Builder::resume(function));
+    let time = mesh.time().expect("a pipeline's mesh has an axis in time");
+    for &position in results {
+        let value = b.function().outputs()[position].value;
+        let (ty, whole) = (b.ty(value).clone(), Layout::replicated(mesh, b.rank(value)));
+        let reducer = if ty.element == ElementType::Bool { Reducer::Any } else { Reducer::Max };
+        let [from, to] =
+            [whole.with_partial(vec![(reducer, time)]), whole].map(|layout| ty.with_dist(Some(layout.into())));
+        let one = b.emit_one(Collective::AllReduce.def(), &[value], Transfer::between(&from, &to).attrs())?;
+        b.function_mut().outputs_mut()[position].value = one;
+    }
+    Ok(b.finish())
 }
 
 fn name_after(b: &mut Builder, all_reduce: &Op, ending: &str) {

@@ -52,6 +52,8 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
 fn pipelined(function: &Function, pipeline: &Pipeline, context: &mut Context) -> Result<Function> {
     let mut whole = partition::without_buckets(&completion::cut_into_micro_batches(function, pipeline)?, context)?;
     let sizes = flow::add_size_values(&mut whole);
+    let repeated = phases::repeated_results(&Flow::new(&whole, &sizes))?;
+    let whole = accumulate::one_of_the_copies(whole, &repeated)?;
     let mut flow = Flow::new(&whole, &sizes);
     let work = phases::of_ops(&mut flow, pipeline)?;
     let sites = stages::of_micro_batch(&flow, &work, pipeline, context)?;

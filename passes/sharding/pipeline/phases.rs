@@ -29,6 +29,18 @@ pub fn of_ops(flow: &mut Flow<'_>, pipeline: &Pipeline) -> Result<Work> {
     Ok(work)
 }
 
+/// The positions of the results that each micro-batch computes alike, such as the counter of a loop over its rows.
+pub fn repeated_results(flow: &Flow<'_>) -> Result<Vec<usize>> {
+    if flow.function.ops.iter().all(|op| op.regions().is_empty()) {
+        return Ok(Vec::new());
+    }
+    let (work, outputs) = (by_dependence(flow)?, flow.function.outputs());
+    let repeats = |at: &usize| {
+        flow.producer(outputs[*at].value).is_some_and(|op| work.phases[op].repeats() && !work.is_total[op])
+    };
+    Ok((0..outputs.len()).filter(repeats).collect())
+}
+
 /// What depends on no micro-batch comes before them, and what depends on a total after them.
 fn by_dependence(flow: &Flow<'_>) -> Result<Work> {
     let function = flow.function;
