@@ -1,6 +1,7 @@
 //! Finds a plan for a cluster.
 
 mod meshes;
+mod pipelines;
 mod report;
 
 use irc_dialects::internal::*;
@@ -10,6 +11,7 @@ use irc_formats::plan::ShortPlan;
 use irc_passes::Pass;
 use irc_passes::sharding::search::{Outcome, Trial, search};
 
+use self::pipelines::Candidate;
 pub use self::report::{Contender, Search};
 use crate::program::context;
 use crate::{Options, Program};
@@ -20,7 +22,8 @@ const RUNNERS_UP: usize = 4;
 
 impl Program {
     /// Searches the layouts, and what to recompute, that make a step fastest on [`Options::cluster`] within its memory.
-    /// Pins are kept. The mesh is chosen too if the program has none.
+    /// Pins are kept. If the program has no mesh, that is chosen too, and so is a pipeline; a mesh that
+    /// is given gets one if it has an axis `pp`.
     ///
     /// The step is the program with the gradients and the optimiser of `options`, at [`Options::sizes`]. `progress` is
     /// told of each stage in a few words.
@@ -28,21 +31,34 @@ impl Program {
         ensure!(!self.function.is_partitioned(), Invalid, "a plan cannot be searched after `partition`");
         let cluster = options.cluster.as_ref().ok_or_else(|| error!(Input, "a search needs a cluster"))?;
         let mut trials: Vec<Trial> = Vec::new();
-        for meshed in meshes::candidates(self, &cluster.0)? {
+        let mut pipelines: Vec<Candidate> = Vec::new();
+        for (number, meshed) in meshes::candidates(self, &cluster.0)?.into_iter().enumerate() {
             let step = meshed.step(options, Pass::Canonicalize)?;
-            let best = trials.first().filter(|best| best.outcome.fits).map(|best| best.outcome.seconds);
+            let outcomes = trials.iter().map(|it| &it.outcome).chain(pipelines.iter().map(|it| &it.outcome));
+            let best = outcomes.filter(|outcome| outcome.fits).map(|outcome| outcome.seconds).reduce(f64::min);
             let found = search(&step.function, &mut context(options), best, &mut progress);
             trials.extend(found.map_err(|error| self.source.locate(error))?);
             trials.sort_by(|a, b| a.outcome.ranking().partial_cmp(&b.outcome.ranking()).expect("no time is NaN"));
             let mut summaries = rustc_hash::FxHashSet::default();
             trials.retain(|trial| summaries.insert(trial.summary.clone()));
             trials.truncate(1 + RUNNERS_UP);
+            if number == 0 {
+                pipelines = pipelines::search(self, options, &trials[0], &mut progress)?;
+            }
         }
+        let mut all: Vec<(&str, &Outcome)> = trials.iter().map(|it| (&*it.summary, &it.outcome)).collect();
+        all.extend(pipelines.iter().map(|it| (&*it.summary, &it.outcome)));
+        all.sort_by(|a, b| a.1.ranking().partial_cmp(&b.1.ranking()).expect("no time is NaN"));
+        all.truncate(1 + RUNNERS_UP);
         progress("writing the plan");
-        let (plan, outcome) = self.shortest_plan(&trials[0], options)?;
+        let (plan, outcome) = match pipelines.iter().find(|it| it.summary == all[0].0) {
+            Some(best) => (best.plan.clone(), best.outcome.clone()),
+            None => self.shortest_plan(&trials[0], options)?,
+        };
+        let outcome = if outcome.fits { outcome } else { self.fitted_in_earnest(&plan, outcome, options)? };
         let limit = context(options).memory_limit(&trials[0].completed).unwrap_or(i64::MAX);
         let unbound = self.unbound_sizes(&trials[0].completed, options);
-        Ok(Search::new(plan, (&trials[0].summary, &outcome), &trials[1..], limit, unbound))
+        Ok(Search::new(plan, (all[0].0, &outcome), &all[1..], limit, unbound))
     }
 
     /// The program at the given sizes with its gradients, up to a pass.
@@ -55,19 +71,10 @@ impl Program {
     }
 
     /// The fewest pins from which completion finds as good a plan again, and the outcome of applying just that text.
-    fn shortest_plan(&self, trial: &Trial, options: &Options) -> Result<(String, Outcome)> {
-        let written = |pinned: &[Value], found: Option<&Outcome>| -> Result<(String, Outcome)> {
-            let (recompute, regather) = found.map_or((&[][..], &[][..]), |it| (&it.recomputed, &it.regathered));
-            let text =
-                ShortPlan { program: &self.function, completed: &trial.completed, pinned, recompute, regather }.text();
-            let completed = self.with_plan(&text)?.step(options, Pass::Completion)?;
-            Ok((text, Outcome::of(&completed.function, &mut context(options))?))
-        };
-        let is_as_good =
-            |own: &Outcome, other: &Outcome| own.fits == other.fits && own.ranking().1 <= TOLERANCE * other.ranking().1;
+    fn fewest_pins(&self, trial: &Trial, options: &Options) -> Result<(Vec<Value>, String, Outcome)> {
         let mut best: Option<(Vec<Value>, String, Outcome)> = None;
         for pinned in trial.pin_sets() {
-            let (text, outcome) = written(&pinned, None)?;
+            let (text, outcome) = self.written(trial, &pinned, None, options)?;
             let is_enough = is_as_good(&outcome, &trial.outcome);
             if best
                 .as_ref()
@@ -79,25 +86,43 @@ impl Program {
                 break;
             }
         }
-        let (pinned, text, outcome) = best.expect("there is a set of pins");
-        if !outcome.fits {
-            // Fitting in earnest tries harder, or else says what stands in the way.
-            let fused = self
-                .with_plan(&text)?
-                .step(options, Pass::Fusion)
-                .map_err(|error| error.context("no plan was found"))?;
-            let stats = fused.stats_with(options)?;
-            let (seconds, peak_bytes) =
-                (stats.step_seconds.unwrap_or(0.0), context(options).typical(&fused.function).size(stats.peak_bytes));
-            let repeated_seconds = outcome.repeated_seconds + seconds - outcome.seconds;
-            return Ok((text, Outcome { fits: true, seconds, peak_bytes, repeated_seconds, ..outcome }));
-        }
-        if outcome.recomputed.is_empty() && outcome.regathered.is_empty() {
+        Ok(best.expect("there is a set of pins"))
+    }
+
+    /// As [`Self::fewest_pins`], where the plan also names what is computed and gathered again, if that is as good.
+    fn shortest_plan(&self, trial: &Trial, options: &Options) -> Result<(String, Outcome)> {
+        let (pinned, text, outcome) = self.fewest_pins(trial, options)?;
+        if !outcome.fits || (outcome.recomputed.is_empty() && outcome.regathered.is_empty()) {
             return Ok((text, outcome));
         }
         // Names cannot say all that a limit chooses, such as when a value comes back.
-        let (listing, listed) = written(&pinned, Some(&outcome))?;
+        let (listing, listed) = self.written(trial, &pinned, Some(&outcome), options)?;
         Ok(if is_as_good(&listed, &outcome) { (listing, listed) } else { (text, outcome) })
+    }
+
+    fn written(
+        &self,
+        trial: &Trial,
+        pinned: &[Value],
+        found: Option<&Outcome>,
+        options: &Options,
+    ) -> Result<(String, Outcome)> {
+        let (recompute, regather) = found.map_or((&[][..], &[][..]), |it| (&it.recomputed, &it.regathered));
+        let text =
+            ShortPlan { program: &self.function, completed: &trial.completed, pinned, recompute, regather }.text();
+        let completed = self.with_plan(&text)?.step(options, Pass::Completion)?;
+        Ok((text, Outcome::of(&completed.function, &mut context(options))?))
+    }
+
+    /// The passes themselves try harder to fit than a search does, or else say what stands in the way.
+    fn fitted_in_earnest(&self, plan: &str, outcome: Outcome, options: &Options) -> Result<Outcome> {
+        let fused =
+            self.with_plan(plan)?.step(options, Pass::Fusion).map_err(|error| error.context("no plan was found"))?;
+        let stats = fused.stats_with(options)?;
+        let (seconds, peak_bytes) =
+            (stats.step_seconds.unwrap_or(0.0), context(options).typical(&fused.function).size(stats.peak_bytes));
+        let repeated_seconds = outcome.repeated_seconds + seconds - outcome.seconds;
+        Ok(Outcome { fits: true, seconds, peak_bytes, repeated_seconds, ..outcome })
     }
 
     /// The symbols of the arguments that had to be guessed, as in `B = 128`.
@@ -107,4 +132,8 @@ impl Program {
         let symbols: indexmap::IndexSet<_> = dims.flat_map(|dim| dim.symbols()).collect();
         symbols.into_iter().map(|symbol| format!("{symbol} = {}", typical.symbol(symbol))).collect()
     }
+}
+
+fn is_as_good(own: &Outcome, other: &Outcome) -> bool {
+    own.fits == other.fits && own.ranking().1 <= TOLERANCE * other.ranking().1
 }

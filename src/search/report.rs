@@ -4,7 +4,7 @@ use std::fmt;
 
 use irc_passes::memory::size_in_words;
 use irc_passes::sharding::cost::time_in_words;
-use irc_passes::sharding::search::{Outcome, Trial};
+use irc_passes::sharding::search::Outcome;
 
 /// The outcome of [`Program::search_plan`](crate::Program::search_plan). It displays as a report.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ impl Search {
     pub(super) fn new(
         plan: String,
         (summary, best): (&str, &Outcome),
-        others: &[Trial],
+        others: &[(&str, &Outcome)],
         limit: i64,
         unbound_sizes: Vec<String>,
     ) -> Self {
@@ -47,17 +47,19 @@ impl Search {
             peak_bytes: outcome.peak_bytes as u64,
             remark,
         };
-        let loser = |trial: &Trial| contender(&trial.summary, &trial.outcome, why_it_lost(&trial.outcome, best, limit));
+        let loser =
+            |&(summary, outcome): &(&str, &Outcome)| contender(summary, outcome, why_it_lost(outcome, best, limit));
         let (best, runners_up) = (contender(summary, best, where_time_goes(best)), others.iter().map(loser).collect());
         Self { plan, best, runners_up, unbound_sizes }
     }
 }
 
-fn parts(outcome: &Outcome) -> [(&'static str, f64); 3] {
-    let Outcome { seconds, collective_seconds, repeated_seconds, .. } = *outcome;
+fn parts(outcome: &Outcome) -> [(&'static str, f64); 4] {
+    let Outcome { seconds, collective_seconds, waiting_seconds, repeated_seconds, .. } = *outcome;
     [
-        ("kernels", seconds - collective_seconds - repeated_seconds),
+        ("kernels", seconds - collective_seconds - waiting_seconds - repeated_seconds),
         ("collectives", collective_seconds),
+        ("waiting for other stages", waiting_seconds),
         ("computing and gathering again", repeated_seconds),
     ]
 }

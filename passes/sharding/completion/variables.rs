@@ -6,6 +6,7 @@
 use std::hash::{BuildHasher, Hash};
 
 use indexmap::IndexMap;
+use irc_dialects::dist::Schedule;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -70,8 +71,28 @@ impl Lives {
         };
         // The peak is taken to lie where the first result is ready, which in training is between the two passes.
         let peak = function.outputs().first().and_then(|first| graph.holder(first.value)).map_or(count, NodeId::index);
+        // The first stage of a pipeline keeps about one micro-batch for each stage.
+        let in_flight = function
+            .pipeline()
+            .as_ref()
+            .filter(|pipeline| pipeline.schedule != Schedule::GPipe)
+            .map_or(1.0, |it| (it.depth(function.meshes()[0]) as f64 / it.micro_batches as f64).min(1.0));
         for edge in onwards.iter().filter(|edge| edge.producer.index() <= peak && edge.user.index() > peak) {
-            lives.kept[edge.producer.index()] = Weight::KEPT;
+            let share = if lives.after_contraction[edge.producer.index()] { in_flight } else { 1.0 };
+            lives.kept[edge.producer.index()] = (f64::from(Weight::KEPT) * share).ceil() as u32;
+        }
+        if function.pipeline().is_some() {
+            // A weight's gradient is accumulated as it comes out of its product, in `f32`, throughout the step.
+            let mut is_read_on = vec![false; count];
+            onwards
+                .iter()
+                .for_each(|edge| is_read_on[edge.producer.index()] |= lives.before_contraction[edge.user.index()]);
+            for id in graph
+                .ids()
+                .filter(|&id| id.index() > peak && graph.rule(id).is_contraction() && !is_read_on[id.index()])
+            {
+                lives.kept[id.index()] = Weight::KEPT * 4 / graph.rule(id).result().ty.element.bytes().min(4) as u32;
+            }
         }
         graph.exits.iter().for_each(|exit| lives.kept[exit.index()] = Weight::KEPT);
         for holder in function.params().iter().filter_map(|param| graph.holder(param.value)) {

@@ -43,7 +43,9 @@ impl<'a> Descent<'a> {
     pub fn new(found: Assignment<'a>) -> Self {
         let (mesh, cluster) = (found.catalogue.function.meshes()[0], found.prices.cluster.as_ref());
         let bandwidth = |axis: &Axis| cluster.and_then(|it| Some(it.tiers(mesh, &[*axis]).first()?.link.bandwidth));
-        let mut axes: Vec<Axis> = (0..mesh.axes().len()).filter(|&axis| mesh.size(axis) > 1).collect();
+        let stages = found.catalogue.function.pipeline().as_ref().and_then(|pipeline| pipeline.axis_in(mesh));
+        let mut axes: Vec<Axis> =
+            (0..mesh.axes().len()).filter(|&axis| mesh.size(axis) > 1 && Some(axis) != stages).collect();
         axes.sort_by(|a, b| bandwidth(a).partial_cmp(&bandwidth(b)).expect("no bandwidth is NaN"));
         let mut starts = vec![Start { styles: Vec::new(), order: axes.clone() }];
         if axes.len() > 1 {

@@ -13,6 +13,7 @@ use irc_dialects::{Result, error, interrupt};
 
 use self::descent::{Descent, Point};
 pub use self::outcome::Outcome;
+pub use self::summary::of_pipeline as pipeline_in_words;
 use super::completion::{self, Assignment, Landmarks};
 use crate::Context;
 
@@ -44,6 +45,8 @@ pub fn search(
 ) -> Result<Vec<Trial>> {
     let limit = context.cluster.as_ref().and(context.memory_limit(function));
     let limit = limit.ok_or_else(|| error!(Input, "a search needs a cluster; give one with --cluster"))? as f64;
+    // Prices take no account of stages, so their times cannot be set beside those of whole steps.
+    let best_so_far = best_so_far.map(|best| if function.pipeline().is_some() { f64::INFINITY } else { best });
     let descent = Descent::new(Assignment::new(function, context, true)?);
     let mut search = Search { descent, context, progress, limit, tried: Vec::new(), trials: Vec::new(), best_so_far };
     search.run()?;
@@ -101,7 +104,9 @@ impl Search<'_, '_> {
 
     /// Whether dearer memory cannot lead to a better plan: this one fits as it is, or is slower than one that fits.
     fn is_enough(&mut self, point: &Point) -> Result<bool> {
-        if point.parameter_bytes > self.limit {
+        let function = self.descent.found.catalogue.function;
+        let depth = function.pipeline().as_ref().map_or(1, |pipeline| pipeline.depth(function.meshes()[0]));
+        if point.parameter_bytes / depth as f64 > self.limit {
             return Ok(false);
         }
         if let Some(best) = self.best() {

@@ -20,6 +20,8 @@ pub struct Outcome {
     pub seconds: f64,
     /// In collectives that no work hides, the first time that they run.
     pub collective_seconds: f64,
+    /// In waiting for other stages of a pipeline.
+    pub waiting_seconds: f64,
     /// In computing and gathering again.
     pub repeated_seconds: f64,
     /// The values that are computed again, and those whose gathers are repeated.
@@ -29,14 +31,22 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn of(completed: &Function, context: &mut Context) -> Result<Self> {
+        Ok(Self::unless_slower(completed, context, f64::INFINITY)?.expect("no plan takes for ever"))
+    }
+
+    /// None if a step takes longer than `bound` seconds before it is even fitted into memory.
+    pub fn unless_slower(completed: &Function, context: &mut Context, bound: f64) -> Result<Option<Self>> {
         let (Some(cluster), Some(limit)) = (context.cluster_of(completed), context.memory_limit(completed)) else {
             return Err(error!(Internal, "an outcome needs a cluster"));
         };
         let fused = memory::in_frugal_order(fuse(&pipeline::run(completed, context)?, context)?, context)?;
         context.warnings.clear();
         let typical = context.typical(&fused);
-        let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
         let before = Timeline::of(&fused, &cluster, &typical)?;
+        if before.step_seconds() > bound {
+            return Ok(None);
+        }
+        let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
         let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
         let after = if is_as_it_was { before.clone() } else { Timeline::of(&fitted.function, &cluster, &typical)? };
         let collectives = before.0.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
@@ -48,15 +58,17 @@ impl Outcome {
                 None => recomputed.push(name.into()),
             }
         }
-        Ok(Self {
+        let waiting = before.0.iter().filter(|span| span.activity == Activity::Waiting);
+        Ok(Some(Self {
             fits: fitted.profile.peak() <= limit,
             peak_bytes: fitted.profile.peak(),
             seconds: after.step_seconds(),
             collective_seconds: collectives.map(|span| span.seconds - span.hidden).sum(),
+            waiting_seconds: waiting.map(|span| span.seconds).sum(),
             repeated_seconds: after.step_seconds() - before.step_seconds(),
             recomputed,
             regathered,
-        })
+        }))
     }
 
     /// A plan that fits comes before all that do not. Of those, the smaller is the better.

@@ -18,9 +18,20 @@ pub fn mesh(function: &Function) -> String {
 
 /// As in `dp = 8: data, fully sharded; tp = 8: tensor`.
 pub fn of_axes(found: &Assignment<'_>) -> String {
-    let axes = found.catalogue.function.meshes()[0].axes().iter().enumerate();
+    let function = found.catalogue.function;
+    let stages = function.pipeline().as_ref().and_then(|pipeline| pipeline.axis);
+    let axes = function.meshes()[0].axes().iter().enumerate().filter(|(_, (name, _))| Some(*name) != stages);
     let words = axes.map(|(axis, (name, size))| format!("{name} = {size}: {}", of_axis(found, axis)));
-    words.collect::<Vec<_>>().join("; ")
+    of_pipeline(function).into_iter().chain(words).collect::<Vec<_>>().join("; ")
+}
+
+/// As in `pp = 4: 1f1b, 16 micro-batches`.
+pub fn of_pipeline(function: &Function) -> Option<String> {
+    let pipeline = function.pipeline().as_ref()?;
+    let chunks = if pipeline.chunks > 1 { format!(" in {} chunks", pipeline.chunks) } else { String::new() };
+    let (depth, schedule) = (pipeline.depth(function.meshes()[0]), pipeline.schedule.name());
+    let stages = pipeline.axis.map(|axis| format!("{axis} = {depth}: {schedule}{chunks}, "));
+    Some(format!("{}{} micro-batches", stages.unwrap_or_default(), pipeline.micro_batches))
 }
 
 fn of_axis(found: &Assignment<'_>, axis: Axis) -> String {
