@@ -81,38 +81,13 @@ fn a_launcher_that_irc_cannot_work_with_is_an_error() {
 #[cfg(feature = "mpi")]
 mod processes {
     use super::*;
-    use crate::support::{assert_close, inputs};
-
-    /// The status, the messages and any results.
-    type Outcome = (Option<i32>, String, Option<Arrays>);
-
-    /// Runs the program on so many processes of this host.
-    fn mpirun(count: usize, program: &str, inputs: &Arrays) -> Outcome {
-        mpirun_through(&[], count, program, inputs)
-    }
-
-    /// As [`mpirun`], with a command that starts irc.
-    fn mpirun_through(wrapper: &[&str], count: usize, program: &str, inputs: &Arrays) -> Outcome {
-        let scratch = Scratch::new();
-        inputs.write_npz(scratch.path("in.npz")).unwrap();
-        let mut command = Command::new("mpirun");
-        command.args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120", "-n", &count.to_string()]);
-        command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
-        command.args(wrapper).args([env!("CARGO_BIN_EXE_irc"), "run", &scratch.write("f.ir", program)]);
-        let done =
-            command.args(["--inputs", &scratch.path("in.npz"), "-o", &scratch.path("out.npz")]).output().unwrap();
-        (
-            done.status.code(),
-            String::from_utf8_lossy(&done.stderr).into(),
-            Arrays::read_npz(scratch.path("out.npz")).ok(),
-        )
-    }
+    use crate::support::{assert_close, inputs, mpirun};
 
     #[test]
     fn two_and_four_processes_give_the_results_of_one() {
         let expected = parse(LOOKUP).interpret(&lookup_inputs(2)).unwrap();
         for (count, program) in [(2, &*LOOKUP.replace("tp = 2", "tp = 1")), (4, LOOKUP)] {
-            let (status, messages, results) = mpirun(count, program, &lookup_inputs(2));
+            let (status, messages, results) = mpirun(&[], count, program, &lookup_inputs(2));
             assert_eq!(status, Some(0), "{messages}");
             for (name, tensor) in results.unwrap().iter() {
                 assert_eq!(tensor.to_f64(), expected.get(name).unwrap().to_f64());
@@ -125,7 +100,7 @@ mod processes {
         let program = parse(EVERY_COLLECTIVE);
         for sizes in SIZES {
             let inputs = inputs(&program, &sizes);
-            let (status, messages, results) = mpirun(4, EVERY_COLLECTIVE, &inputs);
+            let (status, messages, results) = mpirun(&[], 4, EVERY_COLLECTIVE, &inputs);
             assert_eq!(status, Some(0), "{messages}");
             assert_close(&results.unwrap(), &program.interpret(&inputs).unwrap(), &format!("at {sizes:?}"));
         }
@@ -134,23 +109,23 @@ mod processes {
     #[test]
     fn a_launch_that_sets_only_the_variables_of_pmix_is_one_job() {
         let as_pmix = ["env", "-u", "OMPI_COMM_WORLD_RANK", "-u", "OMPI_COMM_WORLD_SIZE"];
-        let (status, messages, results) = mpirun_through(&as_pmix, 4, LOOKUP, &lookup_inputs(0));
+        let (status, messages, results) = mpirun(&as_pmix, 4, LOOKUP, &lookup_inputs(0));
         assert_eq!(status, Some(0), "{messages}");
         assert_eq!(results.unwrap().get("total").unwrap().to_f64(), [31.0]);
-        let (_, messages, _) = mpirun_through(&as_pmix, 2, LOOKUP, &lookup_inputs(0));
+        let (_, messages, _) = mpirun(&as_pmix, 2, LOOKUP, &lookup_inputs(0));
         assert!(messages.contains("the mesh has 4 ranks, but 2 processes run"), "{messages}");
     }
 
     #[test]
     fn a_process_count_that_is_not_the_meshs_is_refused() {
-        let (status, messages, results) = mpirun(2, LOOKUP, &lookup_inputs(2));
+        let (status, messages, results) = mpirun(&[], 2, LOOKUP, &lookup_inputs(2));
         assert_eq!((status, results.is_some()), (Some(1), false));
         assert!(messages.contains("the mesh has 4 ranks, but 2 processes run"), "{messages}");
     }
 
     #[test]
     fn all_processes_end_when_one_fails() {
-        let (status, messages, results) = mpirun(4, LOOKUP, &lookup_inputs(3));
+        let (status, messages, results) = mpirun(&[], 4, LOOKUP, &lookup_inputs(3));
         assert_eq!((status, results.is_some()), (Some(1), false));
         assert!(messages.contains("embedding %rows"), "{messages}");
     }

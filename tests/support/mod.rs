@@ -111,3 +111,22 @@ impl Scratch {
         self.path(name)
     }
 }
+
+/// `mpirun` for so many processes of this host, which talk only through its memory.
+#[cfg(feature = "mpi")]
+pub fn launcher(count: usize) -> Command {
+    let mut command = Command::new("mpirun");
+    command.args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120", "-n", &count.to_string()]);
+    command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
+    command
+}
+
+/// Runs a program on processes, each started by a `wrapper`. Gives the status, the messages and any results.
+#[cfg(feature = "mpi")]
+pub fn mpirun(wrapper: &[&str], count: usize, program: &str, inputs: &Arrays) -> (Option<i32>, String, Option<Arrays>) {
+    let (scratch, mut command) = (Scratch::new(), launcher(count));
+    inputs.write_npz(scratch.path("in.npz")).unwrap();
+    command.args(wrapper).args([env!("CARGO_BIN_EXE_irc"), "run", &scratch.write("f.ir", program)]);
+    let done = command.args(["--inputs", &scratch.path("in.npz"), "-o", &scratch.path("out.npz")]).output().unwrap();
+    (done.status.code(), String::from_utf8_lossy(&done.stderr).into(), Arrays::read_npz(scratch.path("out.npz")).ok())
+}
