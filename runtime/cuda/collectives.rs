@@ -18,9 +18,12 @@ use super::memory::Resident;
 use super::stream::GpuStream;
 use crate::device::Stream;
 
-/// By the ranks of a group: a number that its members have in common, and its link if it can have one.
+/// By the ranks of a group.
 #[derive(Default)]
-pub struct Links(FxHashMap<Vec<usize>, (u64, Option<Box<dyn Link>>)>);
+pub struct Links(FxHashMap<Vec<usize>, Agreement>);
+
+/// A number that the members of a group have in common, and its link if it can have one.
+type Agreement = (u64, Option<Box<dyn Link>>);
 
 pub fn evaluate(
     stream: &mut GpuStream,

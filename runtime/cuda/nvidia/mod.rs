@@ -140,8 +140,8 @@ impl Card {
         for (number, entry) in code.entries.iter().enumerate() {
             let name = CString::new(kernel_name(number)).expect("a name has no NUL");
             loaded.functions.push(match *entry {
-                // SAFETY: the module is loaded.
                 Entry::Kernel { module } => {
+                    // SAFETY: the module is loaded.
                     unsafe { result::module::get_function(loaded.modules[module], name) }.named("find a kernel")?
                 }
                 Entry::Library(_) => null_mut(),
@@ -191,13 +191,12 @@ impl Memory for Card {
     }
 
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
         let _current = self.enter()?;
         // SAFETY: as the caller promises.
-        if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { result::memcpy_dtoh_sync(bytes, address) }.named("copy to the host")
-        }
+        unsafe { result::memcpy_dtoh_sync(bytes, address) }.named("copy to the host")
     }
 
     unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {

@@ -78,8 +78,8 @@ impl CudaQueue {
                 unsafe { blas.multiply(product, stream) }
             }
             Command::Copy { bytes: 0, .. } => Ok(()),
-            // SAFETY: as the caller promises.
             Command::Copy { from, to, bytes } => {
+                // SAFETY: as the caller promises.
                 unsafe { result::memcpy_dtod_async(to, from, bytes, stream) }.named("copy")
             }
         }
