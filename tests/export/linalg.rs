@@ -180,7 +180,8 @@ fn ranks_give_the_results_if_collectives_do_what_their_attributes_say() {
     let program = parse(
         "mesh world = [dp = 2, tp = 2]
          func f(%x: f32[B@dp, 4@tp] on world, %w: f32[4@tp, 6] on world) {
-           %h = matmul(%x, %w) : f32[B@dp, 6@tp] on world
+           %terms = matmul(%x, %w) : f32[B@dp, 6] on world partial sum(tp)
+           %h = dist.reshard(%terms) : f32[B@dp, 6@tp] on world
            %y = tanh(%h) : f32[B, 6@tp] on world
            return %y
          }",

@@ -5,11 +5,12 @@ mod harness;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Parser;
-use harness::{Case, Judge, Scale, Tally, Verdict, Xla, generate, shrink};
+use harness::{Case, Judge, Scale, Tally, Verdict, generate, shrink};
 
 /// How long one program may take, shrinking included.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -73,7 +74,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         compiles: jit,
         simulates_cuda: cuda_sim,
         runs_linalg: linalg,
-        xla: xla.map(|python| Xla::new(python).into()),
+        xla: xla.map(|python| Rc::new(python.into())),
         ..Judge::default()
     };
     let mut tally = Tally::default();

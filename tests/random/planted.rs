@@ -35,12 +35,19 @@ static WRONG_OFFSET: CustomPass = CustomPass::new("wrong offset", &[Pass::Partit
 
 #[test]
 fn planted_faults_are_found_shrunk_and_named() {
-    for (fault, name) in [(&DROPPED_ALL_REDUCE, "dropped all-reduce"), (&WRONG_OFFSET, "wrong offset")] {
+    // A mesh and nothing more makes a case quick to shrink.
+    let is_quick = |case: &Case| case.features().iter().all(|&(feature, has)| has == (feature == "meshes"));
+    let faults = [(&DROPPED_ALL_REDUCE, "dropped all-reduce", "partial"), (&WRONG_OFFSET, "wrong offset", "= pad(")];
+    for (fault, name, sign) in faults {
         let judge = Judge { planted: Some((Pass::Custom(fault), Pass::Partition)), ..Judge::default() };
         let is_wrong =
             |case: &Case| matches!(judge.verdict(case), Verdict::Wrong { fault, .. } if fault.contains("is off by"));
-        let case =
-            shrink((0..120).map(|seed| generate(seed, Scale::Small)).find(is_wrong).expect(name), &judge, "partition");
+        let cases = (0..600).map(|seed| generate(seed, Scale::Small)).filter(is_quick);
+        let case = shrink(
+            cases.filter(|case| case.to_string().contains(sign)).find(is_wrong).expect(name),
+            &judge,
+            "partition",
+        );
         assert_eq!(Judge::default().verdict(&case), Verdict::Right, "{case}");
         assert!(case.statements.iter().filter(|statement| statement.operation.is_some()).count() <= 2, "{case}");
         let check =

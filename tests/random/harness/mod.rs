@@ -19,4 +19,3 @@ pub use generate::{Scale, generate};
 pub use judge::{Judge, Verdict};
 pub use shrink::shrink;
 pub use tally::Tally;
-pub use xla::Xla;

@@ -12,12 +12,14 @@ pub struct Xla {
     process: Cell<Option<Child>>,
 }
 
-impl Xla {
-    /// With a Python that has JAX.
-    pub fn new(python: PathBuf) -> Self {
+/// From a Python that has JAX.
+impl From<PathBuf> for Xla {
+    fn from(python: PathBuf) -> Self {
         Self { python, process: Cell::new(None) }
     }
+}
 
+impl Xla {
     pub fn run(&self, program: &Program, module: &str, inputs: &Arrays) -> Result<Arrays, String> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("module.mlir"), module).unwrap();
