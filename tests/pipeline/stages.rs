@@ -57,6 +57,31 @@ fn a_sharded_weight_is_gathered_once_a_step_unless_the_plan_repeats_it() {
 }
 
 #[test]
+fn a_backward_pass_stays_on_its_stage_where_it_reads_a_copy_of_a_tied_weight_that_an_earlier_one_made() {
+    // The norm's gradient widens `w` as the first line does, and the two become one.
+    let text = "func tied(%x0: f32[B, 8], %w: bf16[8], %w1: f32[8, 8]) {
+      %wide = cast(%w, to = f32)\n%x1 = mul(%x0, %wide)\n%h = matmul(%x1, %w1)
+      %narrow = cast(%h, to = bf16)\n%y = rms_norm(%narrow, %w)\n%out = cast(%y, to = f32)
+      %square = mul(%out, %out)\n%loss = mean(%square)\nreturn %loss }";
+    let text = staged(text, &plan("pp = 2", 2, "1f1b", &["x0"], "cuts = [\"x1\"]"), &[]);
+    assert_eq!(products(&text, "backward"), [0, 2], "{text}");
+}
+
+#[test]
+fn completion_does_not_split_rows_that_a_micro_batch_lacks() {
+    let text = "func f(%x: f32[64, 16, 8], %w0: f32[8, 32], %w1: f32[32, 8]) {
+      %h = matmul(%x, %w0)\n%y = matmul(%h, %w1)\n%n = softmax(%y)\n%z = tanh(%n)\nreturn %z }";
+    let mut options = Options::default();
+    let cluster = "[device]\nflops = 1e12\nvector_flops = 1e6\nmemory = 1e12\n[axis.tp]\nbandwidth = 1e11\nlatency = 0";
+    options.cluster = Some(irc::Cluster::parse(cluster).unwrap());
+    let layout = |micro_batches: usize| {
+        let plan = plan("pp = 1, tp = 4", micro_batches, "1f1b", &["x"], "[shard]\nw0 = [\"_\", \"tp\"]");
+        through(Pass::Completion, &planned(text, &plan), &options).unwrap().type_of("n").unwrap().to_string()
+    };
+    assert_eq!([layout(16), layout(32)], ["f32[64@tp, 16, 8] on world", "f32[64, 16@tp, 8] on world"]);
+}
+
+#[test]
 fn a_written_plan_and_the_text_keep_the_pipeline() {
     let plan = plan("pp = 2, dp = 2", 6, "interleaved", &["x0", "target"], "cuts = [\"x1\", \"x2\", \"x3\"]");
     let program = planned(&stack(4), &plan);

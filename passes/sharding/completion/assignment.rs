@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use irc_dialects::Result;
-use irc_dialects::dist::{Axis, Mesh};
+use irc_dialects::dist::{Axes, Axis, Mesh};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Type};
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::domains::CostTables;
 use super::graph::{Edge, Graph, NodeId};
+use super::micro_batches::Rows;
 use super::pbqp::Problem;
 use super::propagation::{Propagation, Users};
 use super::style::Style;
@@ -20,7 +21,7 @@ use crate::sharding::catalogue::Catalogue;
 use crate::sharding::cost::{self, Cost, Prices};
 use crate::sharding::ids::{StrategyId, TypeId};
 use crate::sharding::route::layout;
-use crate::sharding::strategy::Strategy;
+use crate::sharding::strategy::{Strategy, axes_of};
 
 /// How often an axis is planned at most: again only while it shares a collective's fate with another that changed.
 const ROUNDS: usize = 3;
@@ -37,6 +38,8 @@ pub struct Assignment<'a> {
     pub catalogue: Catalogue<'a>,
     pub prices: Prices,
     pub(super) variables: Variables,
+    /// In a pipeline.
+    pub(super) rows: Option<Rows>,
     /// Whether every axis is planned and every split allowed, and not only those that pins lead to.
     pub(super) is_free: bool,
     /// For each axis, the style that it is held to. Empty if none is.
@@ -63,18 +66,21 @@ impl<'a> Assignment<'a> {
         let graph = Graph::read(&mut catalogue, &typical)?;
         let stated = super::record::stated_strategies(&graph, &mut catalogue, &mut context.warnings);
         let trains = !function.returned_gradients().is_empty() || !function.replaced_arguments().is_empty();
-        let lives = (context.cluster.is_some() || trains).then(|| Lives::new(&graph, function));
+        let lives = (context.cluster.is_some() || trains || function.pipeline().is_some())
+            .then(|| Lives::new(&graph, function));
         let variables = match &lives {
             Some(lives) if context.cluster.is_some() && graph.nodes.len() >= LAYERED_GRAPH => {
                 Variables::shared(&graph, lives, |id| stated.get(&id).copied())
             }
             _ => Variables::one_for_each_node(&graph, lives.as_ref()),
         };
-        let (prices, propagations) =
+        let (mut prices, propagations) =
             (Prices::new(context.cluster_of(function), typical), propagations(&graph, function, is_free));
+        prices.micro_batches = micro_batches(function).filter(|_| !is_free);
+        let rows = function.pipeline().as_ref().and_then(|pipeline| Rows::of(&graph, function, pipeline));
         let (styles, chosen) = (Vec::new(), Vec::new());
         let mut assignment =
-            Self { graph, propagations, catalogue, prices, variables, is_free, styles, chosen, stated };
+            Self { graph, propagations, catalogue, prices, variables, rows, is_free, styles, chosen, stated };
         assignment.replicate();
         Ok(assignment)
     }
@@ -225,6 +231,15 @@ impl<'a> Assignment<'a> {
         }
         after < before
     }
+}
+
+/// How many a pipeline has, and the axes by which pins split the rows of its batch.
+fn micro_batches(function: &Function) -> Option<(u32, Axes)> {
+    let pipeline = function.pipeline().as_ref()?;
+    let batch =
+        function.arguments().map(|param| function.value(param.value)).filter(|it| pipeline.batch.contains(&it.name));
+    let pins = batch.filter_map(|argument| argument.ty.dist().as_ref());
+    Some((pipeline.micro_batches as u32, pins.flat_map(|pin| axes_of(pin.dims[0].parts())).collect()))
 }
 
 /// Follows the pins of each axis that is planned.

@@ -73,6 +73,8 @@ struct DomainKey {
     partial_under: Reducers,
     /// The operand of a contraction that is a weight, while axes are held to styles.
     weight_port: Option<usize>,
+    /// In a pipeline, the loops over the rows of the batch.
+    rows: Proposals,
 }
 
 /// The costs that all turns share, for as long as the prices stay.
@@ -132,6 +134,7 @@ impl Assignment<'_> {
                 partial_operands,
                 partial_under,
                 weight_port: if self.styles.is_empty() { None } else { self.weight_port(id) },
+                rows: self.rows.as_ref().map(|rows| rows.propagation.proposals[id.index()].clone()).unwrap_or_default(),
             };
             of_variables.push(*known.entry(key).or_insert_with_key(|key| {
                 domains.push(self.domain(costs, key, turn));
@@ -175,6 +178,21 @@ impl Assignment<'_> {
             NodeRole::Pin(pin) => candidates.within(&self.graph.pins[pin.index()], counts),
             _ => candidates.list(),
         };
+        if let Some(rows) = self.rows.as_ref().filter(|_| !matches!(key.role, NodeRole::Pin(_))) {
+            let has_rows = |(strategy, motive): &(Strategy, Motive)| {
+                let follows_a_pin = *motive == Motive::Propagated && !self.is_free;
+                follows_a_pin
+                    || rows.suffice(
+                        &key.rows,
+                        (candidates.rule, strategy, axis),
+                        candidates.facts,
+                        &self.prices.typical,
+                    )
+            };
+            if list.iter().any(has_rows) {
+                list.retain(has_rows);
+            }
+        }
         if let Some((port, &Some(wanted))) = key.weight_port.zip(self.styles.get(axis)) {
             let has_style = |(it, _): &(Strategy, Motive)| Style::of(it, candidates.rule, port, axis) == wanted;
             if list.iter().any(has_style) {

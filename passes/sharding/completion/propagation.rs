@@ -250,7 +250,7 @@ impl<'a> Propagator<'a> {
         let is_settled = pin.is_some_and(|pin| pin.is_closed() || pin.uses(self.found.axis));
         if is_settled
             || graph.node(to.node).role == NodeRole::Replicated
-            || graph.meshes[to.node.index()] != self.found.mesh
+            || (!is_time && graph.meshes[to.node.index()] != self.found.mesh)
         {
             return;
         }

@@ -1,6 +1,6 @@
 //! What completion pays for a strategy and for a reshard.
 
-use irc_dialects::dist::{Cluster, Collective, Transfer, spelled_out};
+use irc_dialects::dist::{Axes, Cluster, Collective, Transfer, spelled_out};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Combine, Type};
 use irc_dialects::shape::{Dim, Typical};
@@ -41,6 +41,8 @@ impl Weight {
 #[derive(Clone, Copy)]
 struct Price {
     once: Cost,
+    /// The part of it that is spent along axes which do not split the batch.
+    beside_batch: Cost,
     /// Of the buffer that it fills.
     bytes: f64,
 }
@@ -50,18 +52,23 @@ pub struct Prices {
     pub typical: Typical,
     /// The seconds that a byte at the peak is worth.
     pub of_memory: f64,
+    /// In a pipeline whose memory has no price: the micro-batches, and the axes that split the batch. What a stage
+    /// gathers of its weights it holds throughout the step. So that it does not undo a tensor-parallel split of them,
+    /// their moves along any other axis count for each micro-batch.
+    pub micro_batches: Option<(u32, Axes)>,
     strategies: FxHashMap<StrategyId, Price>,
     reshards: FxHashMap<(TypeId, TypeId), Price>,
 }
 
 impl Prices {
     pub fn new(cluster: Option<Cluster>, typical: Typical) -> Self {
-        Self { cluster, typical, of_memory: 0.0, strategies: FxHashMap::default(), reshards: FxHashMap::default() }
+        let (strategies, reshards) = Default::default();
+        Self { cluster, typical, of_memory: 0.0, micro_batches: None, strategies, reshards }
     }
 
     /// Whether the costs are those that the catalogue has already.
     fn are_plain(&self, weight: Weight) -> bool {
-        self.cluster.is_none() && self.typical.is_usual() && weight.kept < Weight::KEPT
+        self.cluster.is_none() && self.micro_batches.is_none() && self.typical.is_usual() && weight.kept < Weight::KEPT
     }
 
     pub fn of_strategy(&mut self, id: StrategyId, weight: Weight, catalogue: &Catalogue<'_>) -> Cost {
@@ -101,7 +108,10 @@ impl Prices {
         self.typical.size(ty.block_bytes()) as f64
     }
 
-    fn weighted(&self, Price { mut once, bytes }: Price, weight: Weight) -> Cost {
+    fn weighted(&self, Price { mut once, beside_batch, bytes }: Price, weight: Weight) -> Cost {
+        if let Some((count, _)) = self.micro_batches.as_ref().filter(|_| weight.can_hide) {
+            once += repeated(beside_batch, count - 1);
+        }
         if let Some(cluster) = self.cluster.as_ref().filter(|_| weight.can_hide) {
             once -= (bytes_moved(once) as f64 * cluster.overlap.min(MOST_HIDDEN)) as Cost * ONE_BYTE_MOVED;
         }
@@ -128,14 +138,19 @@ impl Prices {
     fn price_reshard(&self, from: TypeId, to: TypeId, catalogue: &Catalogue<'_>) -> Price {
         let (start, goal) = (catalogue.ty(from), catalogue.ty(to));
         let route = route::between(start, goal, catalogue.facts());
-        let (mut at, mut once) = (&**start, route.cost % ONE_COLLECTIVE);
+        let (mut at, mut once, mut beside_batch) = (&**start, route.cost % ONE_COLLECTIVE, 0);
         for (how, next) in &route.steps {
             if let Move::Collective(kind) = how {
-                once += self.of_collective(*kind, &route::transfer(at, next));
+                let transfer = route::transfer(at, next);
+                let cost = self.of_collective(*kind, &transfer);
+                let is_beside =
+                    |(_, of_batch): &(u32, Axes)| transfer.axes().iter().any(|axis| !of_batch.contains(axis));
+                once += cost;
+                beside_batch += if self.micro_batches.as_ref().is_some_and(is_beside) { cost } else { 0 };
             }
             at = next;
         }
-        Price { once, bytes: self.block_bytes(goal) }
+        Price { once, beside_batch, bytes: self.block_bytes(goal) }
     }
 
     fn price_strategy(&self, id: StrategyId, catalogue: &Catalogue<'_>) -> Price {
@@ -164,6 +179,6 @@ impl Prices {
                 seconds::of_kernel(&cluster.device, arithmetic, touched, &self.typical) - cluster.device.launch,
             );
         }
-        Price { once, bytes }
+        Price { once, beside_batch: 0, bytes }
     }
 }

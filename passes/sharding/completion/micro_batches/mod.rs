@@ -6,6 +6,7 @@
 
 mod options;
 mod reach;
+mod rows;
 
 use std::sync::Arc;
 
@@ -16,8 +17,9 @@ use irc_dialects::{Error, Quoted, Result, ensure, error};
 
 use self::options::Options;
 use self::reach::Reach;
+pub use self::rows::Rows;
 use super::assignment::Assignment;
-use super::graph::{Edge, NodeId};
+use super::graph::{Edge, Graph, NodeId};
 use super::propagation::Propagation;
 use super::{record, state_layouts};
 use crate::Context;
@@ -41,15 +43,24 @@ pub fn cut_into_micro_batches(completed: &Function, pipeline: &Pipeline) -> Resu
     Ok(cut)
 }
 
-/// The function on a mesh that also has an axis in time, which nothing uses yet.
-fn with_time(function: &Function, pipeline: &Pipeline) -> Result<Function> {
-    pipeline.check(function)?;
+fn mesh_with_time(function: &Function, pipeline: &Pipeline) -> Result<Mesh> {
     let old = function.meshes().first().copied();
     let mut name = String::from("micro");
     while old.is_some_and(|mesh| mesh.axis(&name).is_ok()) {
         name.push('_');
     }
-    let mesh = Mesh::with_time(old, &name, pipeline.micro_batches as i64)?;
+    Mesh::with_time(old, &name, pipeline.micro_batches as i64)
+}
+
+fn batch_nodes(graph: &Graph<'_>, function: &Function, pipeline: &Pipeline) -> Vec<NodeId> {
+    let arguments = function.arguments().filter(|param| pipeline.batch.contains(&function.value(param.value).name));
+    arguments.filter_map(|param| graph.holder(param.value)).collect()
+}
+
+/// The function on a mesh that also has an axis in time, which nothing uses yet.
+fn with_time(function: &Function, pipeline: &Pipeline) -> Result<Function> {
+    pipeline.check(function)?;
+    let mesh = mesh_with_time(function, pipeline)?;
     let moved = |ty: &Type| ty.with_dist(ty.dist().as_ref().map(|layout| layout.on(mesh).into()));
     let (mut result, mut choices) = (function.clone(), Choices::default());
     *result.meshes_mut() = vec![mesh];
@@ -84,9 +95,7 @@ fn with_time(function: &Function, pipeline: &Pipeline) -> Result<Function> {
 /// Each micro-batch is spread over all data-parallel ranks, so a block of the whole batch is of no use to one. It gets
 /// all rows, and slices them. Gives the nodes of the batch's arguments.
 fn hold_batch_whole(found: &mut Assignment<'_>, pipeline: &Pipeline) -> Vec<NodeId> {
-    let function = found.catalogue.function;
-    let arguments = function.arguments().filter(|param| pipeline.batch.contains(&function.value(param.value).name));
-    let batch: Vec<NodeId> = arguments.filter_map(|param| found.graph.holder(param.value)).collect();
+    let batch = batch_nodes(&found.graph, found.catalogue.function, pipeline);
     for &node in &batch {
         let mut held = layout(found.catalogue.ty(found.result(node))).clone();
         held.dims[0] = DimLayout::Parts(Default::default());
