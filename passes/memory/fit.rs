@@ -1,6 +1,6 @@
 //! Fits a fused function into a limit, and says what stands in the way where that cannot be done.
 
-use irc_dialects::dist::Cluster;
+use irc_dialects::dist::{Cluster, Collective};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value, Values};
 use irc_dialects::shape::Typical;
@@ -175,7 +175,11 @@ fn unkept(function: &Function, recipes: &Recipes, buffers: &Buffers) -> FxHashSe
     let named = results.filter(|&result| recompute.contains(&*function.value(result).name));
     let gathered = recipes.list.iter().filter(|recipe| recipe.is_gather(function)).map(|recipe| recipe.results[0]);
     let gathered = gathered.filter(|&result| comes_of(result, &regather) || comes_of(result, &recompute));
-    named.map(|result| buffers.owner(result)).chain(gathered).collect()
+    // Nor is a value kept in the layout that it was moved to.
+    let is_move = |op: &&Op| Collective::of(op.def).is_some() && op.operands.len() == 1;
+    let moved =
+        function.ops.iter().filter(is_move).filter(|op| recompute.contains(&*function.value(op.operands[0]).name));
+    named.map(|result| buffers.owner(result)).chain(gathered).chain(moved.map(Op::result)).collect()
 }
 
 fn carried_out(stage: &Stage<'_>, play: &Play, typical: &Typical) -> Result<Fitted> {
