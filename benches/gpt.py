@@ -13,8 +13,12 @@ class Model:
     layers: int
 
 
-def program(model: Model) -> str:
-    """Computes in `bf16` from `f32` weights named `w.*`, with dropout and a tied head. The batch is `B`."""
+def program(model: Model, needs_whole_layers: bool = False) -> str:
+    """Computes in `bf16` from `f32` weights named `w.*`, with dropout and a tied head. The batch is `B`.
+
+    irc computes again only what the backward pass reads, which is not a layer's last product. Megatron-LM repeats all of
+    a layer. With `needs_whole_layers`, each ends in a learned gain, whose gradient makes irc do the same.
+    """
     width, heads, s = model.width, model.heads, SEQUENCE
     arguments = [f"%ids: i64[B, {s}]", f"%labels: i64[B, {s}]", "%step: i64[]"]
     body: list[str] = []
@@ -57,7 +61,8 @@ def program(model: Model) -> str:
         body += [f"{p}u0 = matmul({p}n2, {up})", f"{p}u1 = add({p}u0, {bias})", f"{p}u = gelu({p}u1)"]
         down, bias = weight(f"{at}.down", 4 * width, width), weight(f"{at}.downb", width)
         body += [f"{p}d0 = matmul({p}u, {down})", f"{p}d1 = add({p}d0, {bias})"]
-        body += [f"{p}d = {dropout(f'{p}d1')}", f"%x{at + 1} = add({p}y, {p}d)"]
+        body += [f"{p}d2 = mul({p}d1, {weight(f'{at}.last.gain', width)})"] if needs_whole_layers else []
+        body += [f"{p}d = {dropout(f'{p}d{1 + needs_whole_layers}')}", f"%x{at + 1} = add({p}y, {p}d)"]
     body.append(f"%last = {norm('last', f'%x{model.layers}')}")
     body += [f"%logits = matmul(%last, {table}, transpose_b = true)", "%wide = cast(%logits, to = f32)"]
     body += ["%losses = cross_entropy(%wide, %labels)", "%loss = mean(%losses)", "return %loss"]
@@ -80,7 +85,8 @@ def plan(model: Model, setup: Setup) -> str:
     count = setup.stages * setup.chunks
     cuts = ", ".join(f'"x{stage * model.layers // count}"' for stage in range(1, count))
     stream = '["dp", "_", "_"]' if setup.recompute == "full" else '["dp", "tp", "_"]'
-    return f"""recompute = ["{"l*.*" if setup.recompute == "full" else "l*.s.*"}"]
+    unkept = 'recompute = ["l*.*"]' if setup.recompute == "full" else 'recompute = ["l*.s.*"]\nregather = ["l*.n?"]'
+    text = f"""{unkept}
 
 [mesh]
 pp = {setup.stages}
@@ -108,5 +114,6 @@ cuts = [{cuts}]
 "l*.{{q0,k0,v0,mixed}}" = ["dp", "tp", "_", "_"]
 "{{l*.u0,l*.u,logits}}" = ["dp", "_", "tp"]
 "l*.{{o0,d0}}" = {{ dims = ["dp", "_", "_"], partial = {{ sum = ["tp"] }} }}
-"{{x*,l*.y,l*.o1,l*.d1,l*.n1,l*.n2}}" = {stream}
+"{{x*,l*.y,l*.o,l*.o1,l*.d,l*.d[12],l*.n?}}" = {stream}
 """
+    return text if setup.data > 1 else text.replace('"dp"', '"_"')

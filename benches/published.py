@@ -46,18 +46,18 @@ class Runner:
         (self.folder / name).write_text(text)
         return self.folder / name
 
-    def run(self, command: list[str], model: Model, batch: int, *flags: str | Path) -> str:
-        file = self.saved("gpt.ir", gpt.program(model))
-        step = [file, "--dim", f"B={batch}", "--wrt", "w.*", "--optimizer", "adam"]
+    def run(self, command: list[str], program: str, batch: int, *flags: str | Path) -> str:
+        step: list[str | Path] = [self.saved("gpt.ir", program), "--dim", f"B={batch}", "--wrt", "w.*", "--optimizer", "adam"]
         return subprocess.run([self.irc, *command, *step, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def seconds(self, model: Model, plan: str, batch: int, *flags: str | Path) -> float:
-        printed = self.run([], model, batch, "--plan", self.saved("plan.toml", plan), "--pass=fusion", "--emit=stats", *flags)
+    def seconds(self, program: str, plan: str, batch: int, *flags: str | Path) -> float:
+        printed = self.run([], program, batch, "--plan", self.saved("plan.toml", plan), "--pass=fusion", "--emit=stats", *flags)
         return float(json.loads(printed)["step_seconds"])
 
     def as_megatron(self, model: Model, setup: Setup, batch: int) -> float:
         """At the time of both papers its products were calls of cuBLAS, and the scores of attention went through memory."""
-        return self.seconds(model, gpt.plan(model, setup), batch, "--cluster", CLUSTER, "--no-fuse", UNFUSED)
+        program = gpt.program(model, needs_whole_layers=setup.recompute == "full")
+        return self.seconds(program, gpt.plan(model, setup), batch, "--cluster", CLUSTER, "--no-fuse", UNFUSED)
 
 
 def report(title: str, rows: list[tuple[str, float, float]]) -> None:
@@ -90,12 +90,13 @@ def narayanan(runner: Runner) -> None:
 def search(runner: Runner) -> None:
     """GPT-3 on 1,024 GPUs at its batch of 1,536, beside the better of the two papers' plans for it."""
     cluster = runner.saved("1024.toml", CLUSTER.read_text().replace("count = 384", "count = 128"))
+    program = gpt.program(GPT3)
     found, start = runner.folder / "found.toml", time.monotonic()
-    printed = runner.run(["plan"], GPT3, 1536, "--cluster", cluster, "-o", found)
+    printed = runner.run(["plan"], program, 1536, "--cluster", cluster, "-o", found)
     print(f"\n{printed}\nThe search took {time.monotonic() - start:.0f} s.")
     published = [Setup(8, 8, 16, 96, chunks=3, recompute="selective"), Setup(8, 16, 8, 192, chunks=3, recompute="selective")]
-    theirs = min(runner.seconds(GPT3, gpt.plan(GPT3, setup), 1536, "--cluster", cluster) for setup in published)
-    ours = runner.seconds(GPT3, found.read_text(), 1536, "--cluster", cluster)
+    theirs = min(runner.seconds(program, gpt.plan(GPT3, setup), 1536, "--cluster", cluster) for setup in published)
+    ours = runner.seconds(program, found.read_text(), 1536, "--cluster", cluster)
     print(f"Its plan takes {ours:.2f} s a step, and the published one {theirs:.2f} s.")
 
 
