@@ -1,14 +1,25 @@
 //! What the fuzz targets share: the checks on a program that was read, and a mutator for text.
 
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use irc::{ErrorKind, Options, Pass, Program, Result};
 
 /// A refusal is fine, unless it blames the compiler itself.
 pub fn accepted<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|error| assert!(error.kind() != ErrorKind::Internal, "{error}")).ok()
+}
+
+/// The text of what was read, unless an earlier input gave the same. Most changes that a reader accepts change nothing.
+pub fn new_text(read: &impl Display) -> Option<String> {
+    static SEEN: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
+    let (text, mut seen) = (read.to_string(), SEEN.lock().unwrap());
+    let hash = seen.hasher().hash_one(&text);
+    seen.insert(hash).then_some(text)
 }
 
 /// Runs the passes up to `last` on a program that was read.

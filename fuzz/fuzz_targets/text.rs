@@ -3,15 +3,15 @@
 #![no_main]
 
 use irc::{Pass, Program};
-use irc_fuzz::{accepted, compile};
+use irc_fuzz::{accepted, compile, new_text};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let text = String::from_utf8_lossy(data);
     // A weight's path would send the reader to any file of the machine.
     if !text.contains("file")
         && let Some(program) = accepted(Program::parse(&text))
+        && let Some(printed) = new_text(&program)
     {
-        let printed = program.to_string();
         assert_eq!(Program::parse(&printed).unwrap_or_else(|error| panic!("{error}")).to_string(), printed);
         compile(&program, Pass::Fusion);
     }
