@@ -171,3 +171,15 @@ def test_the_example_runs(repository):
     command = [sys.executable, repository / "examples/jax/plan_step.py", "--layers=1", "--one-axis"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "Each way gives the losses of one device" in done.stdout, done.stderr
+
+
+@pytest.mark.filterwarnings("ignore::irc_compiler.jax.LayoutWarning")
+def test_a_scatter_that_xla_would_partition_wrongly_is_right():
+    program = irc_compiler.parse("""
+        mesh world = [x = 2, y = 2]
+        func f(%a: i16[12, 5], %at: i64[70@y, {2, 6@x}] on world, %updates: i16[70, 12]) {
+          %b = reshape(%a, shape = [5, 12])
+          %c = scatter_elements(%b, %at, %updates, axis = 0, reduce = "sum")
+          return %c
+        }""")
+    assert_xla_agrees(program)

@@ -156,3 +156,8 @@ fn the_driver_says_what_xla_cannot_express() {
     let found = scratch.write("found.ir", "func f(%x: f32[4]) {\n  %at = nonzero(%x, defines = [N])\n  return %at\n}");
     irc(&[&found, "--emit=stablehlo"]).assert_failed(1, &["nonzero %at", "the data decide a size", "found.ir:2"]);
 }
+
+#[test]
+fn windows_of_one_element_are_added() {
+    written(&parse("func f(%x: f32[2, 3], %w: f32[2, 3, 1]) { %y = overlap_add(%x, %w, axes = [1]) return %y }"));
+}

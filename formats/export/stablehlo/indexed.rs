@@ -1,7 +1,7 @@
 //! Reads and writes at positions that are data, as `gather` and `scatter`.
 
 use irc_dialects::internal::*;
-use irc_dialects::ir::{BinaryOp, ElementType, Reducer};
+use irc_dialects::ir::{BinaryOp, ElementType, Reducer, Type};
 use irc_dialects::{Result, ensure};
 
 use super::Writer;
@@ -147,22 +147,27 @@ impl Writer<'_> {
         let positions: Vec<Position> = nest.result.0.iter().map(|dim| dim.1.clone()).collect();
         let (all, placed) = (Vec::from_iter(0..nest.loops.len()), nest.result.loops());
         let colliding = those(&all, |id| !placed.contains(id));
+        let collides = nest.sizes(&colliding).iter().product::<i64>() > 1;
         if !positions.iter().any(|position| matches!(position, Position::Data(_))) {
-            let adds = reducer == Some(Reducer::Sum) && colliding.is_empty();
+            let adds = reducer == Some(Reducer::Sum) && !collides;
             ensure!(
                 adds,
                 Unsupported,
                 "an update with no indices can be written only if it adds each value to one element"
             );
-            return self.overlap_add(nest, target);
+            return self.overlap_add(nest, target, &colliding);
         }
         let mut slices = self.slices(nest, &target.shape, &positions, &colliding)?;
         let mut updates = self.body(nest, &slices.moved_loops())?;
-        // XLA's partitioner pads uneven indices as it does the updates, and ends the process if their types differ.
-        if let Some(mesh) = nest.operands[1..].iter().find_map(|operand| unevenly_on(self.function.ty(operand.value))) {
+        // XLA's partitioner ends the process on uneven indices whose type is not that of the updates. It can give wrong
+        // sums where indices are split both along batching dims and along those that collide.
+        let is_batched = collides && !slices.batched.is_empty();
+        let troubled =
+            |ty: &Type| unevenly_on(ty).or(ty.dist().as_ref().filter(|_| is_batched).map(|layout| layout.mesh));
+        if let Some(mesh) = nest.operands[1..].iter().find_map(|operand| troubled(self.function.ty(operand.value))) {
             (slices.indices, updates) = (self.replicated(slices.indices, mesh), self.replicated(updates, mesh));
         }
-        if reducer.is_none() && nest.sizes(&colliding).iter().product::<i64>() > 1 {
+        if reducer.is_none() && collides {
             slices.indices = self.only_last_writes(nest, &target.shape, &slices, &colliding)?;
         }
         let is_wide = reducer.is_some_and(is_rounded);

@@ -178,9 +178,11 @@ impl Writer<'_> {
     }
 
     /// Adds values where the result's windows put them: for each step of a window's shorter loop, one padded tensor.
-    pub(super) fn overlap_add(&mut self, nest: &Nest, target: Tensor) -> Result<Tensor> {
+    /// The `single` loops take one step, and are in no position.
+    pub(super) fn overlap_add(&mut self, nest: &Nest, target: Tensor, single: &[LoopId]) -> Result<Tensor> {
         let loops = nest.result.loops();
-        let mut sums = self.terms(nest, &nest.body, &loops)?;
+        let terms = self.terms(nest, &nest.body, &[&loops[..], single].concat())?;
+        let mut sums = self.reshape(terms, &nest.sizes(&loops));
         for (dim, (size, position)) in nest.result.0.iter().enumerate() {
             let Position::Window(window) = position else { continue };
             let [first, second] = [window.steps[0], window.steps[1]];
