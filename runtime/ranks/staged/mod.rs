@@ -56,7 +56,7 @@ impl Engine for Tasks {
         let weights: IndexMap<_, Tensor> = params.map(|param| param.value).zip(weights).collect();
         let load = |task: usize| {
             let own = staged.tasks[task].inputs.iter().filter_map(|input| weights.get(input).cloned());
-            self.engines[task].as_ref().expect("this process runs the rank").load(own.collect(), coords)
+            self.engines[task].as_ref().expect("this process runs the rank").load_rank(rank, own.collect(), coords)
         };
         Ok(Box::new(Script::new(&staged, rank, &weights, load)?))
     }
