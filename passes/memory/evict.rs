@@ -48,7 +48,7 @@ pub struct Stage<'a> {
     uses: Vec<Vec<u32>>,
     /// The owners that a plan asks not to keep, and the position at which the backward pass begins.
     unkept: FxHashSet<Value>,
-    backward: usize,
+    pub backward: usize,
     /// By owner and use; None where it cannot be had back.
     prices: FxHashMap<(Value, u32), Option<Price>>,
 }

@@ -29,13 +29,13 @@ pub struct Fitted {
 /// The function within the limit, or else the nearest that a few tries came.
 pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: &Typical) -> Result<Fitted> {
     if function.is_staged() {
-        return super::staged::fit(function, limit, cluster, typical);
+        return super::staged::fit(function, limit, true, cluster, typical);
     }
     with_stage(function, cluster, typical, |stage| within(stage, limit, typical))
 }
 
 /// The function with a share of the memory that it takes beside its parameters, as nearly as can be. Its operations
-/// run in parts that have these `ends`; each of the new ones is given with its part.
+/// run in parts that have these `ends`, of which the first is the forward pass; each of the new ones is given with its part.
 pub(super) fn in_parts(
     function: &Function,
     ends: &[usize],
@@ -44,6 +44,7 @@ pub(super) fn in_parts(
     typical: &Typical,
 ) -> Result<(Function, Vec<usize>)> {
     with_stage(function, cluster, typical, |stage| {
+        stage.backward = ends[0];
         let plain = stage.play(i64::MAX, 0.0).ok_or_else(|| error!(Unsupported, "the plan recomputes too much"))?;
         let floor = stage.buffers.held_throughout;
         let budget = floor + ((plain.peak - floor) as f64 * share) as i64;
@@ -71,7 +72,7 @@ pub fn or_least(function: &Function, limit: Option<i64>, context: &mut Context, 
     let limit = limit.unwrap_or(i64::MAX);
     let cluster = context.cluster_of(function);
     let mut fitted = match function.is_staged() {
-        true => fit(function, limit, cluster.as_ref(), typical)?,
+        true => super::staged::fit(function, limit, false, cluster.as_ref(), typical)?,
         false => with_stage(function, cluster.as_ref(), typical, |stage| {
             let fitted = within(stage, limit, typical)?;
             if fitted.profile.peak() <= limit { Ok(fitted) } else { least(stage, typical) }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use irc_dialects::internal::*;
-use irc_dialects::ir::{ElementType, Function, Op, Type};
+use irc_dialects::ir::{Attrs, ElementType, Function, Op, OpDef, Type};
 use irc_dialects::shape::{Facts, Shape};
 use irc_dialects::{Name, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -16,12 +16,17 @@ use super::rules::{self, Rule, Setting};
 use super::strategy::Strategy;
 use super::template::{OpKey, Template};
 
+/// All that the rule of a primitive depends on; last, how many symbols are known to come from data. The values of
+/// numbers are no part of it, so layers that differ only in the seeds of their dropouts are equal.
+type RuleKey = (&'static OpDef, Attrs, Vec<(ElementType, Shape)>, usize);
+
 pub struct Catalogue<'a> {
     pub function: &'a Function,
     data_symbols: Vec<Name>,
     templates: Vec<Arc<Template>>,
     template_ids: FxHashMap<OpKey<'a>, TemplateId>,
     rules: Vec<Arc<Rule>>,
+    primitive_rules: FxHashMap<RuleKey, RuleId>,
     identity_rules: FxHashMap<(ElementType, Shape), RuleId>,
     strategies: IndexSet<(RuleId, Strategy), FxBuildHasher>,
     /// For each strategy.
@@ -44,6 +49,7 @@ impl<'a> Catalogue<'a> {
             templates: Vec::new(),
             template_ids: FxHashMap::default(),
             rules: Vec::new(),
+            primitive_rules: FxHashMap::default(),
             identity_rules: FxHashMap::default(),
             strategies: IndexSet::default(),
             outcomes: Vec::new(),
@@ -102,9 +108,15 @@ impl<'a> Catalogue<'a> {
 
     /// None for an operation that is no primitive.
     pub fn rule_of_primitive(&mut self, function: &Function, op: &Op) -> Result<Option<RuleId>> {
+        let operands = function.operand_types(op);
+        let kinds = operands.iter().map(|ty| (ty.element, ty.shape.clone())).collect();
+        let key = (op.def, op.attrs.clone(), kinds, self.data_symbols.len());
+        if let Some(&known) = self.primitive_rules.get(&key) {
+            return Ok(Some(known));
+        }
         let Some(nest) = rules::described(function, op)? else { return Ok(None) };
-        let rule = Rule::derive(op, nest, &function.operand_types(op), self.setting());
-        Ok(Some(self.add_rule(rule)))
+        let rule = self.add_rule(Rule::derive(op, nest, &operands, self.setting()));
+        Ok(Some(*self.primitive_rules.entry(key).or_insert(rule)))
     }
 
     pub fn rule_handing_on(&mut self, operands: &[&Type], result: &Type) -> RuleId {

@@ -11,7 +11,6 @@ use irc_formats::plan::ShortPlan;
 use irc_passes::Pass;
 use irc_passes::sharding::search::{Outcome, Trial, search};
 
-use self::pipelines::Candidate;
 pub use self::report::{Contender, Search};
 use crate::program::context;
 use crate::{Options, Program};
@@ -31,19 +30,29 @@ impl Program {
         ensure!(!self.function.is_partitioned(), Invalid, "a plan cannot be searched after `partition`");
         let cluster = options.cluster.as_ref().ok_or_else(|| error!(Input, "a search needs a cluster"))?;
         let mut trials: Vec<Trial> = Vec::new();
-        let mut pipelines: Vec<Candidate> = Vec::new();
-        for (number, meshed) in meshes::candidates(self, &cluster.0)?.into_iter().enumerate() {
-            let step = meshed.step(options, Pass::Canonicalize)?;
+        let meshes = meshes::candidates(self, &cluster.0)?;
+        let likeliest = meshes[0].step(options, Pass::Canonicalize)?.function;
+        // Parameters that fill more than a node call for a pipeline. The likeliest mesh without one then has it to beat.
+        let is_huge =
+            cluster.0.nodes.is_some_and(|nodes| pipelines::least_ranks(&likeliest, options) > 2 * nodes.devices);
+        let mut pipelines =
+            if is_huge { pipelines::search(self, options, &likeliest, &mut progress)? } else { Vec::new() };
+        for (number, meshed) in meshes.iter().enumerate() {
+            let step = if number == 0 { likeliest.clone() } else { meshed.step(options, Pass::Canonicalize)?.function };
             let outcomes = trials.iter().map(|it| &it.outcome).chain(pipelines.iter().map(|it| &it.outcome));
             let best = outcomes.filter(|outcome| outcome.fits).map(|outcome| outcome.seconds).reduce(f64::min);
-            let found = search(&step.function, &mut context(options), best, &mut progress);
+            let found = search(&step, &mut context(options), best, &mut progress);
             trials.extend(found.map_err(|error| self.source.locate(error))?);
             trials.sort_by(|a, b| a.outcome.ranking().partial_cmp(&b.outcome.ranking()).expect("no time is NaN"));
             let mut summaries = rustc_hash::FxHashSet::default();
             trials.retain(|trial| summaries.insert(trial.summary.clone()));
             trials.truncate(1 + RUNNERS_UP);
-            if number == 0 {
-                pipelines = pipelines::search(self, options, &trials[0], &mut progress)?;
+            if number == 0 && !is_huge && !pipelines::is_near_ideal(&trials[0].outcome) {
+                pipelines = pipelines::search(self, options, &likeliest, &mut progress)?;
+            }
+            let is_beaten = |best: f64| trials.first().is_none_or(|own| own.outcome.ranking() > (false, best));
+            if is_huge && best.is_some_and(is_beaten) {
+                break;
             }
         }
         let mut all: Vec<(&str, &Outcome)> = trials.iter().map(|it| (&*it.summary, &it.outcome)).collect();
@@ -56,8 +65,8 @@ impl Program {
             None => self.shortest_plan(&trials[0], options)?,
         };
         let outcome = if outcome.fits { outcome } else { self.fitted_in_earnest(&plan, outcome, options)? };
-        let limit = context(options).memory_limit(&trials[0].completed).unwrap_or(i64::MAX);
-        let unbound = self.unbound_sizes(&trials[0].completed, options);
+        let limit = context(options).memory_limit(&likeliest).unwrap_or(i64::MAX);
+        let unbound = self.unbound_sizes(&likeliest, options);
         Ok(Search::new(plan, (all[0].0, &outcome), &all[1..], limit, unbound))
     }
 

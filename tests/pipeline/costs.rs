@@ -71,6 +71,19 @@ fn a_limit_has_the_backward_passes_compute_again() {
 }
 
 #[test]
+fn what_a_plan_lists_is_computed_again_on_every_stage() {
+    let plan = plan("pp = 2", 4, "1f1b", &["x0", "target"], "cuts = [\"x2\"]");
+    let text = assert_as_one_rank(
+        &planned(&stack(4), &format!("recompute = [\"a*\"]\n{plan}")),
+        &[("B", 8), ("H", 3)],
+        &training(),
+    );
+    let again: Vec<&str> =
+        tasks(&text).into_iter().filter(|(_, lines)| lines.contains(".again")).map(|(name, _)| name).collect();
+    assert_eq!(again, ["backward1", "backward0"], "{text}");
+}
+
+#[test]
 fn reports_say_what_is_sent_and_how_long_ranks_wait() {
     let mut options = training();
     options.cluster = Some(Cluster::open("examples/clusters/a100_node.toml").unwrap());

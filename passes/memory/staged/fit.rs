@@ -63,8 +63,15 @@ impl Bracket {
     }
 }
 
-/// The function within the limit, or else the nearest to it.
-pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: &Typical) -> Result<Fitted> {
+/// The function within the limit, or else the nearest to it. One that `gives_up_early` is left as it is if its parameters
+/// and gradients alone are too large.
+pub fn fit(
+    function: &Function,
+    limit: i64,
+    gives_up_early: bool,
+    cluster: Option<&Cluster>,
+    typical: &Typical,
+) -> Result<Fitted> {
     let staged = Staged::read(function)?;
     let stages = passes_of_stages(&staged);
     let mut shares = vec![1.0; staged.lanes().len()];
@@ -95,7 +102,8 @@ pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: 
             bracket.note(Sample { share, peak: profile.peak() }, limit);
         }
         let next: Vec<f64> = brackets.iter().map(|it| if round < TRIES { it.next(limit) } else { it.best() }).collect();
-        if next == shares || round > TRIES {
+        let is_hopeless = gives_up_early && brackets.iter().any(|bracket| bracket.floor > limit);
+        if next == shares || round > TRIES || is_hopeless {
             let profile = profiles.into_iter().rev().max_by_key(Profile::peak).expect("a program has a rank");
             return Ok(Fitted { function, profile });
         }

@@ -59,7 +59,7 @@ pub fn costs(function: &Function) -> Result<Costs> {
 fn of_tasks(staged: &Staged<'_>) -> Result<Costs> {
     let (function, mut collectives) = (staged.function, Vec::new());
     // Each with the ranks that it counts for.
-    let (mut bytes, mut flops): (Vec<(Mesh, Dim)>, Vec<(Mesh, Dim)>) = Default::default();
+    let (mut bytes, mut flops) = (Vec::new(), Vec::new());
     for (number, task) in staged.tasks.iter().enumerate() {
         let (once, runs) = (costs(&staged.excerpt(number).function)?, Dim::from(staged.runs(number)));
         bytes.push((task.mesh, once.comm_bytes * runs));

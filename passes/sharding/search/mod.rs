@@ -22,6 +22,9 @@ const FIRST_PRICE: f64 = 1.0 / 256.0;
 const RISE: f64 = 4.0;
 const RISES: usize = 8;
 const BISECTIONS: usize = 3;
+const PRICES_OF_A_SKETCH: [f64; 2] = [1.0 / 128.0, 1.0 / 4.0];
+/// A mesh whose fastest plan is estimated at this much of the best time so far gets no more tries.
+const HOPELESS: f64 = 1.25;
 /// Plans whose times differ by less than this part are equally good.
 const CLOSE: f64 = 0.002;
 /// How many plans that are held to styles get an outcome, to show why they lose.
@@ -36,21 +39,30 @@ pub struct Trial {
     pub outcome: Outcome,
 }
 
-/// Tries plans on the function's mesh. `best_so_far` is the time of a plan that fits on another, if there is one.
+/// Tries plans on the function's mesh. `best_so_far` is the time of a plan that fits on another, if there is one. Plans
+/// that are clearly slower than that are left out.
 pub fn search(
     function: &Function,
     context: &mut Context,
     best_so_far: Option<f64>,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Vec<Trial>> {
-    let limit = context.cluster.as_ref().and(context.memory_limit(function));
-    let limit = limit.ok_or_else(|| error!(Input, "a search needs a cluster; give one with --cluster"))? as f64;
-    // Prices take no account of stages, so their times cannot be set beside those of whole steps.
-    let best_so_far = best_so_far.map(|best| if function.pipeline().is_some() { f64::INFINITY } else { best });
-    let descent = Descent::new(Assignment::new(function, context, true)?);
-    let mut search = Search { descent, context, progress, limit, tried: Vec::new(), trials: Vec::new(), best_so_far };
+    let mut search = Search::new(function, context, best_so_far, progress)?;
     search.run()?;
     Ok(search.trials)
+}
+
+/// One good plan, at the lowest of a few prices of memory at which it fits.
+pub fn sketch(function: &Function, context: &mut Context, progress: &mut dyn FnMut(&str)) -> Result<Trial> {
+    let mut search = Search::new(function, context, None, progress)?;
+    let free = search.solve(0.0)?;
+    for price in PRICES_OF_A_SKETCH {
+        let point = search.solve(price * free.seconds.max(1e-9) / search.limit)?;
+        if search.try_out(&point)?.is_some_and(|outcome| outcome.fits) {
+            break;
+        }
+    }
+    Ok(search.trials.pop().expect("nothing was there to beat"))
 }
 
 struct Search<'a, 'c> {
@@ -64,12 +76,24 @@ struct Search<'a, 'c> {
     best_so_far: Option<f64>,
 }
 
-impl Search<'_, '_> {
+impl<'a, 'c> Search<'a, 'c> {
+    fn new(
+        function: &'a Function,
+        context: &'c mut Context,
+        best_so_far: Option<f64>,
+        progress: &'c mut dyn FnMut(&str),
+    ) -> Result<Self> {
+        let limit = context.cluster.as_ref().and(context.memory_limit(function));
+        let limit = limit.ok_or_else(|| error!(Input, "a search needs a cluster; give one with --cluster"))? as f64;
+        let descent = Descent::new(Assignment::new(function, context, true)?);
+        Ok(Self { descent, context, progress, limit, tried: Vec::new(), trials: Vec::new(), best_so_far })
+    }
+
     fn run(&mut self) -> Result<()> {
         let mut low = self.solve(0.0)?;
         let (mut high, first_price) = (None, FIRST_PRICE * low.seconds.max(1e-9) / self.limit);
         // Another mesh has a plan that this one's fastest does not come near, whatever its memory.
-        let is_hopeless = self.best_so_far.is_some_and(|best| low.seconds > 1.25 * best);
+        let is_hopeless = self.best_so_far.is_some_and(|best| low.seconds > HOPELESS * best);
         if !self.is_enough(&low)? && !is_hopeless {
             for rise in 0..RISES {
                 let point = self.solve(first_price * RISE.powi(rise as i32))?;
@@ -80,12 +104,12 @@ impl Search<'_, '_> {
                 low = point;
             }
         }
-        for _ in 0..BISECTIONS {
+        for _ in 0..if self.trials.is_empty() && self.best_so_far.is_some() { 0 } else { BISECTIONS } {
             let Some(upper) = high.as_ref().filter(|upper| upper.seconds > (1.0 + CLOSE) * low.seconds) else { break };
             let point = self.solve((upper.price * low.price.max(first_price / RISE)).sqrt())?;
             if self.is_enough(&point)? { high = Some(point) } else { low = point }
         }
-        if self.trials.is_empty() {
+        if self.trials.is_empty() && self.best_so_far.is_none() {
             self.try_out(&low)?;
         }
         let price = self.best().map_or(low.price, |at| self.tried[at].price);
@@ -115,8 +139,9 @@ impl Search<'_, '_> {
                 return Ok(true);
             }
         }
-        let outcome = self.try_out(point)?;
-        Ok(outcome.fits && outcome.repeated_seconds <= CLOSE * outcome.seconds)
+        Ok(self
+            .try_out(point)?
+            .is_none_or(|outcome| outcome.fits && outcome.repeated_seconds <= CLOSE * outcome.seconds))
     }
 
     /// The position of the fastest trial that fits.
@@ -125,19 +150,21 @@ impl Search<'_, '_> {
         fitting.min_by(|&a, &b| self.trials[a].outcome.seconds.total_cmp(&self.trials[b].outcome.seconds))
     }
 
-    fn try_out(&mut self, point: &Point) -> Result<&Outcome> {
+    /// None if it is slower than a plan that fits on another mesh, and does not fit as it is either.
+    fn try_out(&mut self, point: &Point) -> Result<Option<&Outcome>> {
         if let Some(at) = self.tried.iter().position(|known| known.chosen == point.chosen) {
-            return Ok(&self.trials[at].outcome);
+            return Ok(Some(&self.trials[at].outcome));
         }
         let found = &mut self.descent.found;
         found.chosen.clone_from(&point.chosen);
         let summary = summary::of_axes(found);
         (self.progress)(&format!("trying {summary}"));
         let (completed, landmarks) = (completion::completed(found), Landmarks::of(found));
-        let outcome = Outcome::of(&completed, self.context)?;
+        let bound = self.best_so_far.unwrap_or(f64::INFINITY);
+        let Some(outcome) = Outcome::unless_slower(&completed, self.context, bound)? else { return Ok(None) };
         self.tried.push(point.clone());
         self.trials.push(Trial { completed, landmarks, summary, outcome });
-        Ok(&self.trials[self.trials.len() - 1].outcome)
+        Ok(self.trials.last().map(|trial| &trial.outcome))
     }
 }
 

@@ -7,6 +7,7 @@ use irc_dialects::ir::Function;
 use irc_dialects::{Result, error};
 
 use crate::manager::fuse;
+use crate::memory::Profile;
 use crate::sharding::cost::{Activity, Timeline};
 use crate::sharding::pipeline;
 use crate::{Context, memory};
@@ -34,7 +35,7 @@ impl Outcome {
         Ok(Self::unless_slower(completed, context, f64::INFINITY)?.expect("no plan takes for ever"))
     }
 
-    /// None if a step takes longer than `bound` seconds before it is even fitted into memory.
+    /// None if a step takes longer than `bound` seconds, and would still have to be fitted into memory.
     pub fn unless_slower(completed: &Function, context: &mut Context, bound: f64) -> Result<Option<Self>> {
         let (Some(cluster), Some(limit)) = (context.cluster_of(completed), context.memory_limit(completed)) else {
             return Err(error!(Internal, "an outcome needs a cluster"));
@@ -43,7 +44,7 @@ impl Outcome {
         context.warnings.clear();
         let typical = context.typical(&fused);
         let before = Timeline::of(&fused, &cluster, &typical)?;
-        if before.step_seconds() > bound {
+        if before.step_seconds() > bound && (fused.is_staged() || Profile::of(&fused, &typical)?.peak() > limit) {
             return Ok(None);
         }
         let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;

@@ -10,7 +10,7 @@ use irc_dialects::ir::Function;
 use irc_dialects::{ErrorKind, Result};
 use irc_formats::plan;
 use irc_passes::Pass;
-use irc_passes::sharding::search::{self, Outcome, Trial, pipeline_in_words};
+use irc_passes::sharding::search::{self, Outcome, pipeline_in_words};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shape::{Room, STAGES, Shape};
@@ -23,7 +23,9 @@ const LEAST_OVERHEAD: f64 = 0.03;
 const SHARE_OF_PARAMETERS: f64 = 0.4;
 /// A neighbour must be faster by more than this for the descent to go on from it.
 const LEAST_GAIN: f64 = 0.005;
-const MOST_SHAPES: usize = 20;
+/// A shape takes time by the operations of the step, so a large one gets fewer tries.
+const OPERATIONS_IN_ALL_SHAPES: usize = 200_000;
+const FEWEST_AND_MOST_SHAPES: (usize, usize) = (6, 20);
 
 pub struct Candidate {
     pub plan: String,
@@ -53,33 +55,42 @@ struct Descent<'a> {
     found: Vec<(Shape, Candidate)>,
 }
 
-/// The pipelines that were worth trying in full. `plain` is the best plan so far that has none.
+/// How many ranks must share the parameters of a step for them to fit comfortably.
+pub fn least_ranks(step: &Function, options: &Options) -> i64 {
+    let (settings, typical) = (context(options), context(options).typical(step));
+    let bytes: f64 = step.params().iter().map(|param| typical.size(step.ty(param.value).bytes()) as f64).sum();
+    (bytes / (SHARE_OF_PARAMETERS * settings.memory_limit(step).unwrap_or(i64::MAX) as f64)).ceil() as i64
+}
+
+/// Whether a plan with no pipeline leaves one nothing to gain.
+pub fn is_near_ideal(plain: &Outcome) -> bool {
+    plain.fits && plain.collective_seconds + plain.repeated_seconds < LEAST_OVERHEAD * plain.seconds
+}
+
+/// The pipelines that were worth trying in full. `step` is the program with its gradients and its update.
 pub fn search(
     program: &Program,
     options: &Options,
-    plain: &Trial,
+    step: &Function,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Vec<Candidate>> {
-    let Outcome { fits, seconds, collective_seconds, repeated_seconds, .. } = plain.outcome;
-    let is_near_ideal = fits && collective_seconds + repeated_seconds < LEAST_OVERHEAD * seconds;
-    let (function, step) = (&*program.function, &plain.completed);
+    let function = &*program.function;
     let nodes = options.cluster.as_ref().and_then(|cluster| cluster.0.nodes).filter(|_| function.meshes().is_empty());
     let devices = nodes.map(|nodes| (nodes.count * nodes.devices, nodes.devices)).filter(|&(all, _)| all > 1);
     let given_depth = function.meshes().first().and_then(|mesh| Some(mesh.size(mesh.axis(STAGES).ok()?)));
     let batch = batch_arguments(function, step);
-    let may_have_one = function.pipeline().is_none() && (devices.is_some() || given_depth.is_some()) && !is_near_ideal;
+    let may_have_one = function.pipeline().is_none() && (devices.is_some() || given_depth.is_some());
     let Some(first) = batch.first().filter(|_| may_have_one) else { return Ok(Vec::new()) };
 
-    let (settings, typical) = (context(options), context(options).typical(step));
     let first =
         step.params().iter().find(|param| *step.value(param.value).name == **first).expect("passes keep arguments");
-    let room = Room { rows: typical.size(step.ty(first.value).shape[0]).max(1), devices };
-    let bytes: f64 = step.params().iter().map(|param| typical.size(step.ty(param.value).bytes()) as f64).sum();
-    let least_ranks = bytes / (SHARE_OF_PARAMETERS * settings.memory_limit(step).unwrap_or(i64::MAX) as f64);
+    let room = Room { rows: context(options).typical(step).size(step.ty(first.value).shape[0]).max(1), devices };
     let batch = format!("[{}]", batch.iter().map(|name| plan::quoted(name)).collect::<Vec<_>>().join(", "));
     let (layouts, tried, found) = Default::default();
     let mut descent = Descent { program, options, progress, room, batch, layouts, tried, found };
-    descent.run(room.first_shape(given_depth.unwrap_or(1), least_ranks.ceil() as i64))?;
+    let shapes =
+        (OPERATIONS_IN_ALL_SHAPES / step.ops.len().max(1)).clamp(FEWEST_AND_MOST_SHAPES.0, FEWEST_AND_MOST_SHAPES.1);
+    descent.run(room.first_shape(given_depth.unwrap_or(1), least_ranks(step, options)), shapes)?;
     Ok(descent.found.into_iter().map(|(_, candidate)| candidate).collect())
 }
 
@@ -96,11 +107,11 @@ fn batch_arguments<'a>(function: &'a Function, step: &Function) -> Vec<&'a str> 
 }
 
 impl Descent<'_> {
-    fn run(&mut self, first: Shape) -> Result<()> {
+    fn run(&mut self, first: Shape, most: usize) -> Result<()> {
         self.try_out(first)?;
         let mut centre = first;
         // If the first shape cannot be compiled, the program needs its whole batch or has too little to cut.
-        while !self.found.is_empty() && self.tried.len() < MOST_SHAPES {
+        while !self.found.is_empty() && self.tried.len() < most {
             let Some(next) = self.room.neighbours(centre).into_iter().find(|it| !self.tried.contains(it)) else {
                 break;
             };
@@ -138,12 +149,7 @@ impl Descent<'_> {
         let in_words = pipeline_in_words(&piped.function).unwrap_or_default();
         let Some(layouts) = self.layouts.get(&key) else {
             let step = piped.step(self.options, Pass::Canonicalize)?;
-            let trials =
-                search::search(&step.function, &mut context(self.options), Some(f64::INFINITY), self.progress)?;
-            let best = trials
-                .iter()
-                .min_by(|a, b| a.outcome.ranking().partial_cmp(&b.outcome.ranking()).expect("no time is NaN"));
-            let best = best.expect("a search tries a plan");
+            let best = &search::sketch(&step.function, &mut context(self.options), self.progress)?;
             let (_, plan, outcome) = self.program.fewest_pins(best, self.options)?;
             let axes_in_words = best.summary.strip_prefix(&in_words).unwrap_or_default().to_owned();
             self.layouts.insert(key, Layouts { plan: plan.clone(), tables, outer, axes_in_words });
