@@ -87,6 +87,7 @@ bench: build wheel $(PEERS)/installed
 	$(PEERS)/bin/python benches/fusion.py --irc $(IRC)
 	$(PEERS)/bin/python benches/ranks.py --irc $(IRC)
 	$(PEERS)/bin/python benches/parallel.py --irc $(IRC)
+	$(PEERS)/bin/python benches/published.py --irc $(IRC)
 	$(PEERS)/bin/pip install --quiet --force-reinstall --no-deps $(TARGET)/wheels/*.whl
 	$(PEERS)/bin/python benches/training.py
 

@@ -16,8 +16,8 @@ class Model:
 def program(model: Model, needs_whole_layers: bool = False) -> str:
     """Computes in `bf16` from `f32` weights named `w.*`, with dropout and a tied head. The batch is `B`.
 
-    irc computes again only what the backward pass reads, which is not a layer's last product. Megatron-LM repeats all of
-    a layer. With `needs_whole_layers`, each ends in a learned gain, whose gradient makes irc do the same.
+    irc computes again only what the backward pass reads, which is not a layer's last product. Megatron-LM repeats
+    all of a layer. With `needs_whole_layers`, each ends in a learned gain, whose gradient makes irc do the same.
     """
     width, heads, s = model.width, model.heads, SEQUENCE
     arguments = [f"%ids: i64[B, {s}]", f"%labels: i64[B, {s}]", "%step: i64[]"]

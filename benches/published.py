@@ -47,15 +47,25 @@ class Runner:
         return self.folder / name
 
     def run(self, command: list[str], program: str, batch: int, *flags: str | Path) -> str:
-        step: list[str | Path] = [self.saved("gpt.ir", program), "--dim", f"B={batch}", "--wrt", "w.*", "--optimizer", "adam"]
+        step: list[str | Path] = [
+            self.saved("gpt.ir", program),
+            "--dim",
+            f"B={batch}",
+            "--wrt",
+            "w.*",
+            "--optimizer",
+            "adam",
+        ]
         return subprocess.run([self.irc, *command, *step, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def seconds(self, program: str, plan: str, batch: int, *flags: str | Path) -> float:
-        printed = self.run([], program, batch, "--plan", self.saved("plan.toml", plan), "--pass=fusion", "--emit=stats", *flags)
+        printed = self.run(
+            [], program, batch, "--plan", self.saved("plan.toml", plan), "--pass=fusion", "--emit=stats", *flags
+        )
         return float(json.loads(printed)["step_seconds"])
 
     def as_megatron(self, model: Model, setup: Setup, batch: int) -> float:
-        """At the time of both papers its products were calls of cuBLAS, and the scores of attention went through memory."""
+        """In both papers, products were calls of cuBLAS, and the scores of attention went through memory."""
         program = gpt.program(model, needs_whole_layers=setup.recompute == "full")
         return self.seconds(program, gpt.plan(model, setup), batch, "--cluster", CLUSTER, "--no-fuse", UNFUSED)
 
@@ -72,12 +82,14 @@ def korthikanti(runner: Runner) -> None:
     rows = []
     for name, model, setup, batch, full, selective in KORTHIKANTI:
         rows.append((f"{name}, full", runner.as_megatron(model, setup, batch), full))
-        rows.append((f"{name}, selective", runner.as_megatron(model, replace(setup, recompute="selective"), batch), selective))
+        rows.append(
+            (f"{name}, selective", runner.as_megatron(model, replace(setup, recompute="selective"), batch), selective)
+        )
     report("Korthikanti et al.", rows)
 
 
 def narayanan(runner: Runner) -> None:
-    """The paper gives no micro-batch and no chunks, so each has one sequence, under 1F1B. Seconds follow from its count of work."""
+    """The paper gives no micro-batch, so each has one sequence, under 1F1B. Seconds follow from its count of work."""
     rows = []
     for name, model, tensor, stages, gpus, batch, teraflops in NARAYANAN:
         s, h, layers, data = gpt.SEQUENCE, model.width, model.layers, gpus // (tensor * stages)
@@ -94,7 +106,10 @@ def search(runner: Runner) -> None:
     found, start = runner.folder / "found.toml", time.monotonic()
     printed = runner.run(["plan"], program, 1536, "--cluster", cluster, "-o", found)
     print(f"\n{printed}\nThe search took {time.monotonic() - start:.0f} s.")
-    published = [Setup(8, 8, 16, 96, chunks=3, recompute="selective"), Setup(8, 16, 8, 192, chunks=3, recompute="selective")]
+    published = [
+        Setup(8, 8, 16, 96, chunks=3, recompute="selective"),
+        Setup(8, 16, 8, 192, chunks=3, recompute="selective"),
+    ]
     theirs = min(runner.seconds(program, gpt.plan(GPT3, setup), 1536, "--cluster", cluster) for setup in published)
     ours = runner.seconds(program, found.read_text(), 1536, "--cluster", cluster)
     print(f"Its plan takes {ours:.2f} s a step, and the published one {theirs:.2f} s.")
