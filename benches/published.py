@@ -100,17 +100,14 @@ def narayanan(runner: Runner) -> None:
 
 
 def search(runner: Runner) -> None:
-    """GPT-3 on 1,024 GPUs at its batch of 1,536, beside the better of the two papers' plans for it."""
+    """GPT-3 on 1,024 GPUs at its batch of 1,536, beside the plan of Korthikanti et al. with 16 copies."""
     cluster = runner.saved("1024.toml", CLUSTER.read_text().replace("count = 384", "count = 128"))
     program = gpt.program(GPT3)
     found, start = runner.folder / "found.toml", time.monotonic()
     printed = runner.run(["plan"], program, 1536, "--cluster", cluster, "-o", found)
     print(f"\n{printed}\nThe search took {time.monotonic() - start:.0f} s.")
-    published = [
-        Setup(8, 8, 16, 96, chunks=3, recompute="selective"),
-        Setup(8, 16, 8, 192, chunks=3, recompute="selective"),
-    ]
-    theirs = min(runner.seconds(program, gpt.plan(GPT3, setup), 1536, "--cluster", cluster) for setup in published)
+    published = gpt.plan(GPT3, Setup(8, 8, 16, 96, chunks=3, recompute="selective"))
+    theirs = runner.seconds(program, published, 1536, "--cluster", cluster)
     ours = runner.seconds(program, found.read_text(), 1536, "--cluster", cluster)
     print(f"Its plan takes {ours:.2f} s a step, and the published one {theirs:.2f} s.")
 
