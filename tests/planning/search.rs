@@ -68,7 +68,9 @@ fn a_mesh_is_chosen_for_the_nodes() {
     let options = at(4096, 512, cluster);
     let found = search(&stack(4), &options);
     let whole = stats(&stack(4).bind_dims(&[("B", 4096), ("H", 512)]).unwrap(), &options);
-    assert_eq!(number(priced(&found.plan, &options).matmul_flops), number(whole.matmul_flops) / 8);
+    // Each node takes a stage, so that little crosses the slow link. The second has 12 of the 23 products.
+    assert!(found.best.summary.starts_with("pp = 2: "), "{found}");
+    assert_eq!(number(priced(&found.plan, &options).matmul_flops), number(whole.matmul_flops) / 23 * 12 / 4);
     let theirs = priced(&format!("{MESH}{MEGATRON}"), &options).step_seconds.unwrap();
     assert!(found.best.step_seconds <= 1.002 * theirs, "{found}");
     assert!(stack(4).search_plan(&at(8, 8, PLAIN), |_| {}).unwrap_err().message().contains("no [nodes]"));
