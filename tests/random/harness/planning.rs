@@ -50,7 +50,7 @@ fn cluster(g: &mut Generator) -> String {
     let nodes = if ranks.is_multiple_of(2) && g.chance(40) { 2 } else { 1 };
     let (flops, bandwidth, overlap) = (g.pick(&[1e3, 1e6]), g.pick(&[1e4, 1e7]), g.pick(&[0.0, 0.8]));
     format!(
-        "[device]\nflops = {flops}\nvector_flops = {flops}\nmemory = 1e9\n\n[nodes]\ncount = {nodes}\ndevices = {}\n\
+        "[device]\nflops = {flops}\nvector_flops = {flops}\nmemory = 1e18\n\n[nodes]\ncount = {nodes}\ndevices = {}\n\
          within = {{ bandwidth = {bandwidth}, latency = 1e-5 }}\nbetween = {{ bandwidth = {}, latency = 1e-4 }}\n\n\
          [network]\noverlap = {overlap}\n",
         ranks / nodes,
