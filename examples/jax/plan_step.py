@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--length", type=int, default=32)
     parser.add_argument("--layers", type=int, default=2)
-    parser.add_argument("--one-axis", action="store_true", help="try only a mesh of one axis, which is far sooner done")
+    parser.add_argument("--one-axis", action="store_true", help="search on a mesh of one axis, which is far sooner done")
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 8)
@@ -58,8 +58,8 @@ def main() -> None:
     text = np.random.default_rng(1).integers(model.VOCABULARY, size=(options.batch, options.length + 1), dtype=np.int32)
     args = (model.initial_params(options.layers), text[:, :-1], text[:, 1:])
     program = from_jax(model.step, args, results=["loss", "next_params"])
-    if options.one_axis:
-        program = program.with_plan("[mesh]\ndevices = 8\n")
+    # With no mesh the search may choose a pipeline, which XLA cannot run.
+    program = program.with_plan("[mesh]\ndevices = 8\n" if options.one_axis else "[mesh]\nouter = 2\ninner = 4\n")
     search = program.search_plan(cluster=CLUSTER)
     planned = program.with_plan(search.plan)
     print(f"{search.best.summary}\n\n{search.plan}")
