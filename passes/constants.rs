@@ -6,9 +6,13 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Scalar, Value};
 use irc_dialects::shape::{Atom, Dim};
 
-/// Whether a size is known once the rank is.
-pub fn is_fixed(size: Dim) -> bool {
-    !size.mentions(&mut |atom| matches!(atom, Atom::Symbol(_)))
+/// Whether a size is known once the rank is. One that depends on the micro-batch is not.
+pub fn is_fixed(function: &Function, size: Dim) -> bool {
+    let time = function.meshes().first().and_then(|mesh| Some(mesh.coord_name(mesh.time()?)));
+    !size.mentions(&mut |atom| match atom {
+        Atom::Coord(axis, _) => Some(axis) == time,
+        _ => matches!(atom, Atom::Symbol(_)),
+    })
 }
 
 pub struct Constants {
@@ -23,7 +27,7 @@ impl Constants {
 
     /// For a function whose operations are kept apart from it.
     pub fn among(function: &Function, ops: &[Op]) -> Constants {
-        let is_fixed_number = |number| !matches!(number, Scalar::Int(size) if !is_fixed(size));
+        let is_fixed_number = |number| !matches!(number, Scalar::Int(size) if !is_fixed(function, size));
         let mut is_constant: Vec<bool> =
             function.values().iter().map(|value| value.literal.is_some_and(is_fixed_number)).collect();
         let mut has_data = vec![false; function.values().len()];
@@ -61,6 +65,6 @@ fn runs_at_load(function: &Function, op: &Op) -> bool {
         return op.def == &GROUP && body.ops.iter().all(|inner| runs_at_load(function, inner));
     }
     let mut fixed = Collective::of(op.def).is_none();
-    function.for_each_dim_of(op, |size| fixed &= is_fixed(size));
+    function.for_each_dim_of(op, |size| fixed &= is_fixed(function, size));
     fixed
 }

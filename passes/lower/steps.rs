@@ -212,7 +212,7 @@ impl<'a> Sequencer<'a> {
                 }
             }
             if let Some(buffer @ Buffer::Temporary(number)) = phase.prepares
-                && is_fixed(launch.temporaries[number].1)
+                && is_fixed(self.function, launch.temporaries[number].1)
                 && self.is_same_every_run(phase, &places)
             {
                 let call = call(phase, kernel, |used| if used == buffer { DESTINATION } else { places[&used] });
@@ -259,10 +259,12 @@ impl<'a> Sequencer<'a> {
         let is_constant = |slot: &Slot| match *slot {
             Slot::Buffer(buffer) if phase.prepares == Some(buffer) => true,
             Slot::Buffer(buffer) => places.get(&buffer).is_some_and(|&register| self.is_constant[register.index()]),
-            Slot::Size(size) => is_fixed(size),
+            Slot::Size(size) => is_fixed(self.function, size),
         };
         let sizes = [phase.tasks, phase.work, phase.scratch_bytes];
-        phase.faults.is_empty() && sizes.into_iter().all(is_fixed) && phase.frame.iter().all(is_constant)
+        phase.faults.is_empty()
+            && sizes.into_iter().all(|size| is_fixed(self.function, size))
+            && phase.frame.iter().all(is_constant)
     }
 
     /// The register that `call` fills at load.

@@ -161,6 +161,22 @@ fn a_size_that_depends_on_data_reaches_later_stages() {
 }
 
 #[test]
+fn what_differs_only_by_its_micro_batch_is_not_computed_once_at_load() {
+    for rows in [6, 5] {
+        let text = format!(
+            "func f(%x: f32[{rows}, 2], %w: f32[2, 2]) {{ %h = matmul(%x, %w)
+             %row = iota(shape = [{rows}, 2], axis = 0, dtype = f32)\n%y = add(%h, %row)\nreturn %y, %row }}"
+        );
+        let program = planned(&text, "[pipeline]\nmicro_batches = 3\nbatch = [\"x\"]");
+        crate::support::assert_right(&program, &[]);
+    }
+    let text = "func f(%x: f32[4, 2], %w: f32[2, 2], %table: f32[4, 2] = [1, 2, 3, 4, 5, 6, 7, 8]) {
+      %h = matmul(%x, %w)\n%row = iota(shape = [4], axis = 0, dtype = i64)\n%own = embedding(%row, %table)
+      %sums = cumsum(%own, axis = 1)\n%y = add(%h, %sums)\nreturn %y }";
+    crate::support::assert_right(&planned(text, "[pipeline]\nmicro_batches = 2\nbatch = [\"x\"]"), &[]);
+}
+
+#[test]
 fn sums_of_narrow_floats_lose_no_micro_batch() {
     let text = "func f(%x: bf16[B, 1], %w: bf16[1, 1]) { %y = matmul(%x, %w)\n%loss = sum(%y)\nreturn %loss }";
     let program = planned(text, "[pipeline]\nmicro_batches = 512\nbatch = [\"x\"]");
