@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--length", type=int, default=32)
     parser.add_argument("--layers", type=int, default=2)
-    parser.add_argument("--one-axis", action="store_true", help="search on a mesh of one axis, which is far sooner done")
+    parser.add_argument("--one-axis", action="store_true", help="use a mesh of one axis, which is far sooner done")
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 8)
