@@ -11,12 +11,12 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from gpu_checks import run_checks
+from gpu_checks import SANITIZER_TOOLS, run_checks
 from gpu_command import Irc
 from gpu_timing import report_times
 from gpu_traffic import report_traffic
 
-PARTS = ["tests", "report"]
+PARTS = ["tests", *SANITIZER_TOOLS, "report"]
 
 
 def unpacked(binary: Path, scratch: Path) -> Path:
@@ -42,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("irc", type=Path, help="the binary, perhaps compressed with xz")
     parser.add_argument("--device", choices=["cuda", "cuda-sim"], default="cuda")
-    parser.add_argument("--part", choices=PARTS, help="do only this")
+    parser.add_argument("--part", choices=PARTS, nargs="+", default=PARTS, help="do only these")
     parser.add_argument("--only", default="*", help="a glob pattern for the names of tests and workloads")
     parser.add_argument("--ptxas", default="ptxas", help="for the registers in the simulator's report")
     args = parser.parse_args()
@@ -50,12 +50,16 @@ def main() -> None:
         scratch = Path(name)
         irc, folder = Irc(unpacked(args.irc, scratch), args.device, scratch), workloads_folder(scratch)
         sys.path.append(str(folder))
-        if args.part != "report" and (failures := run_checks(irc, args.only)):
+        failures = run_checks(irc, args.only) if "tests" in args.part else 0
+        for tool in SANITIZER_TOOLS:
+            if tool in args.part and args.device == "cuda":
+                failures += run_checks(irc, args.only, tool)
+        if failures:
             sys.exit(f"{failures} failed")
         files = sorted(folder.glob(f"kernels/{args.only}.ir"))
-        if args.part != "tests" and args.device == "cuda":
+        if "report" in args.part and args.device == "cuda":
             report_times(irc, files, args.only)
-        elif args.part != "tests":
+        elif "report" in args.part:
             report_traffic(irc, files, args.ptxas)
 
 

@@ -1,8 +1,10 @@
 """Small programs that between them reach every schedule, each compared with the interpreter at several sizes."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
 
@@ -66,7 +68,7 @@ def cases() -> Iterator[Case]:
     yield Case("ranks", arguments, f"{body}; return %y, %t", ["N=6,K=8", "N=5,K=3"], header="mesh world = [tp = 2]")
 
 
-def check(irc: Irc, case: Case, launchers: list[list[str]]) -> None:
+def check(irc: Irc, case: Case, launcher: list[str]) -> None:
     """Inputs come from a file, so that the sizes stay symbols."""
     program = irc.write("case.ir", f"{case.header}\nfunc f({case.arguments}) {{\n{case.body}\n}}".replace(";", "\n"))
     names = ", ".join(re.findall(r"%\w+", case.arguments))
@@ -74,8 +76,7 @@ def check(irc: Irc, case: Case, launchers: list[list[str]]) -> None:
     for sizes in case.sizes:
         inputs = irc.scratch / "inputs.npz"
         irc.on_host("run", maker, "--dim", sizes, "-o", inputs)
-        for launcher in launchers:
-            irc.on_device("check", program, "--inputs", inputs, "--guard-pages", *case.flags, under=launcher)
+        irc.on_device("check", program, "--inputs", inputs, "--guard-pages", *case.flags, under=launcher)
 
 
 def check_bad_index(irc: Irc) -> None:
@@ -89,21 +90,24 @@ def check_bad_index(irc: Irc) -> None:
     raise FailureError("an index out of range is no error")
 
 
-def run_checks(irc: Irc, pattern: str) -> int:
-    """Gives the number of cases that fail."""
-    launchers: list[list[str]] = [[]]
-    if irc.device == "cuda" and shutil.which("compute-sanitizer"):
-        launchers += [["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"] for tool in SANITIZER_TOOLS]
-    elif irc.device == "cuda":
-        print("compute-sanitizer is not on the PATH, so only values are checked")
-    failures = 0
-    for name, case in {"bad_index": None, **{case.name: case for case in cases()}}.items():
-        if not fnmatch(name, pattern):
-            continue
+def run_checks(irc: Irc, pattern: str, tool: str | None = None) -> int:
+    """Gives the number of cases that fail. `tool` is one of compute-sanitizer's."""
+    if tool and not shutil.which("compute-sanitizer"):
+        print(f"compute-sanitizer is not on the PATH, so {tool} is left out")
+        return 0
+    launcher = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"] if tool else []
+    named = {"bad_index": None, **{case.name: case for case in cases()}}
+
+    def holds(name: str) -> bool:
+        own, case = irc.in_folder(name), named[name]
         try:
-            check(irc, case, launchers) if case else check_bad_index(irc)
-            print(f"ok      {name}", flush=True)
+            check(own, case, launcher) if case else check_bad_index(own)
         except FailureError as error:
             print(f"FAILED  {name}\n{error}", flush=True)
-            failures += 1
-    return failures
+            return False
+        return True
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(holds, [name for name in named if fnmatch(name, pattern)]))
+    print(f"{tool or 'values'}: {sum(outcomes)} of {len(outcomes)} hold", flush=True)
+    return outcomes.count(False)

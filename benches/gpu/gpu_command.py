@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,11 @@ class Irc:
     binary: Path
     device: str
     scratch: Path
+
+    def in_folder(self, name: str) -> "Irc":
+        """With files of its own, for work that runs beside other work."""
+        (self.scratch / name).mkdir(exist_ok=True)
+        return replace(self, scratch=self.scratch / name)
 
     def on_host(self, *arguments: object) -> str:
         return output_of(self.binary, *arguments)
