@@ -57,6 +57,7 @@ int cuModuleGetFunction(const char **function, const char *module, const char *n
     *function = strstr(module, entry);
     return *function ? in_context() : NOT_FOUND;
 }
+int cuFuncSetAttribute(const char *function, int name, int bytes) { return bytes > 99 << 10 ? INVALID_VALUE : OK; }
 
 int cuMemAlloc_v2(void **address, size_t bytes) {
     if (bytes > (size_t)setting("FAKE_BYTES", 1 << 30)) return OUT_OF_MEMORY;

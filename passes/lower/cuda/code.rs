@@ -21,6 +21,7 @@ pub enum Entry {
     /// Runs the kernel of that name in the module with this number.
     Kernel {
         module: usize,
+        shared_bytes: usize,
     },
     Library(LibraryProduct),
 }
@@ -52,7 +53,8 @@ impl GpuCode {
             Ok(GpuModule { llvm, ptx: makes_ptx.then(|| into_ptx(translated, gpu.family)).transpose()? })
         };
         let entry = |(number, kernel): (usize, &Kernel)| {
-            kernel.product.map_or_else(|| Entry::Kernel { module: module_of(number) }, Entry::Library)
+            let own = || Entry::Kernel { module: module_of(number), shared_bytes: kernel.shared_bytes() };
+            kernel.product.map_or_else(own, Entry::Library)
         };
         let modules = (0..count).into_par_iter().map(compile).collect::<Result<_>>()?;
         Ok(GpuCode { gpu, entries: kernels.iter().enumerate().map(entry).collect(), modules })
@@ -71,11 +73,14 @@ pub fn llvm_text(program: &LoweredProgram) -> Result<String> {
     Ok(translate(&with_code(&program.kernels))?.text())
 }
 
-/// All kernels as one module. The calls of cuBLASLt are listed in comments at its end.
+/// All kernels as one module. Comments at its end list the calls of cuBLASLt, and what launches must give.
 pub fn ptx_text(program: &LoweredProgram, family: Family) -> Result<String> {
     let mut text = into_ptx(translate(&with_code(&program.kernels))?, family)?;
     for (number, kernel) in program.kernels.iter().enumerate() {
         text.extend(kernel.product.map(|product| format!("// kernel{number} is a call of cuBLASLt: {product}\n")));
+        if let bytes @ 1.. = kernel.shared_bytes() {
+            text += &format!("// kernel{number} takes {bytes} bytes of shared memory\n");
+        }
     }
     Ok(text)
 }

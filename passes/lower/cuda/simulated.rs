@@ -26,6 +26,9 @@ pub enum AccessKind {
     Atomic,
 }
 
+/// The instructions of [`GpuFunction`](crate::lower::kernel::GpuFunction), which are exact here.
+const FUNCTIONS: &str = include_str!("simulated.ll");
+
 /// The simulator's side of a kernel.
 #[derive(Clone, Copy)]
 pub struct Hooks {
@@ -37,6 +40,8 @@ pub struct Hooks {
     pub shuffle: extern "C" fn(u32, u32) -> u32,
     /// Takes the number of an [`MmaType`], and a lane's ten words, of which it replaces the last four.
     pub mma: unsafe extern "C" fn(u32, *mut [u32; 10]),
+    /// Takes whether `ldmatrix` transposes, and a lane's line, which it replaces by the lane's four words.
+    pub load_matrices: unsafe extern "C" fn(u32, *mut [u32; 4]),
     /// Takes an address, the bytes, the kind and the number of the access in the code. Gives the host's address.
     pub access: extern "C" fn(u64, u32, AccessKind, u32) -> *mut u8,
 }
@@ -68,15 +73,14 @@ impl SimulatedLibrary {
         let linker = Linker::new()?;
         objects.iter().try_for_each(|object| linker.add(object))?;
         let find = |(number, entry): (usize, &Entry)| {
-            let &Entry::Kernel { module } = entry else { return Ok(None) };
+            let &Entry::Kernel { module, shared_bytes } = entry else { return Ok(None) };
             let (name, llvm) = (kernel_name(number), &code.modules[module].llvm[..]);
             let address = linker.address_of(&CString::new(format!("{name}_thread")).expect("a name has no NUL"))?;
-            let shared = between(llvm, &format!("@{name}_shared = internal addrspace(3) global ["), " x");
             let body = between(llvm, &format!("@{name}("), "\n}").unwrap_or_default();
             Ok(Some(SimulatedKernel {
                 // SAFETY: `for_host` defines a function of this type under that name.
                 run: unsafe { std::mem::transmute::<usize, ThreadFn>(address) },
-                shared_bytes: shared.and_then(|bytes| bytes.parse().ok()).unwrap_or(0),
+                shared_bytes,
                 waits: ["barrier", "shfl", "mma"].iter().any(|kind| body.contains(&format!("@llvm.nvvm.{kind}."))),
             }))
         };
@@ -121,7 +125,7 @@ fn for_host(llvm: &str, hooks: Hooks) -> String {
         }
         let _ = writeln!(text, "{line}");
     }
-    text + &intrinsics(hooks)
+    text + &intrinsics(hooks) + FUNCTIONS
 }
 
 /// The kind, the type and the address of an instruction that touches memory.
@@ -190,6 +194,22 @@ define internal i32 @simulated.shfl.sync.idx.i32(i32 %mask, i32 %word, i32 %lane
         }
         let _ = writeln!(text, "  call void {mma}(i32 {}, ptr %words)", ty as u32);
         let _ = writeln!(text, "  %sums = load {SUMS}, ptr %at6\n  ret {SUMS} %sums\n}}");
+    }
+    const WORDS: &str = "{ i32, i32, i32, i32 }";
+    let [access, load_matrices] = [hooks.access as usize, hooks.load_matrices as usize].map(callee);
+    for (transposes, name) in ["x4", "x4.trans"].into_iter().enumerate() {
+        let _ = writeln!(
+            text,
+            "define internal {WORDS} @simulated.ldmatrix.sync.aligned.m8n8.{name}.b16.p3(ptr addrspace(3) %shared) {{
+  %words = alloca {WORDS}
+  %at = call ptr {access}(ptr addrspace(3) %shared, i32 16, i32 {read}, i32 0)
+  %line = load {WORDS}, ptr %at
+  store {WORDS} %line, ptr %words
+  call void {load_matrices}(i32 {transposes}, ptr %words)
+  %own = load {WORDS}, ptr %words
+  ret {WORDS} %own\n}}",
+            read = AccessKind::Read as u32
+        );
     }
     text
 }

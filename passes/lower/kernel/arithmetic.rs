@@ -4,7 +4,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
-use super::{Binary, Comparison, KernelBuilder, Opcode, Ty, Unary, Val, register_type};
+use super::{Binary, Comparison, GpuFunction, KernelBuilder, Opcode, Ty, Unary, Val, register_type};
 
 /// A [`Val`], or a number or [`Dim`] that takes the element type it is needed in.
 pub trait Operand: Copy {
@@ -148,12 +148,18 @@ impl KernelBuilder {
     /// NaN if either is.
     pub fn max(&self, a: impl Operand, b: impl Operand) -> Val {
         let (a, b) = self.pair(a, b);
+        if self.has_gpu_functions(a) {
+            return self.gpu_function(GpuFunction::Maximum, &[a, b]);
+        }
         self.keeping_nan(a, b, |a, b| self.less(b, a))
     }
 
     /// NaN if either is.
     pub fn min(&self, a: impl Operand, b: impl Operand) -> Val {
         let (a, b) = self.pair(a, b);
+        if self.has_gpu_functions(a) {
+            return self.gpu_function(GpuFunction::Minimum, &[a, b]);
+        }
         self.keeping_nan(a, b, |a, b| self.less(a, b))
     }
 

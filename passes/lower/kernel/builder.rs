@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use irc_dialects::internal::*;
-use irc_dialects::ir::Encoding;
+use irc_dialects::ir::{ElementType, Encoding};
 use irc_dialects::shape::Dim;
 use rustc_hash::FxHashMap;
 
@@ -43,6 +43,8 @@ pub(super) struct BuilderState {
     pub shared_bytes: usize,
     /// A number, and sizes that are known to be multiples of it.
     pub multiples: (usize, Vec<Dim>),
+    /// The bits that a 16-bit float in a register came from, which need not be worked out again.
+    pub encodings: FxHashMap<(Val, ElementType), Val>,
     pub faults: IndexSet<Fault>,
     /// The value that each loop variable was last given.
     pub indices: FxHashMap<u32, Val>,
@@ -126,6 +128,7 @@ impl KernelBuilder {
             scratch_bytes: Dim::ZERO,
             shared_bytes: 0,
             multiples: (1, Vec::new()),
+            encodings: FxHashMap::default(),
             faults: IndexSet::new(),
             indices: FxHashMap::default(),
         };

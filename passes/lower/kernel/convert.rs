@@ -3,7 +3,7 @@
 use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType, Encoding};
 
-use super::{KernelBuilder, Opcode, Ty, Val};
+use super::{GpuFunction, KernelBuilder, Opcode, Ty, Val};
 
 /// The type in which elements of `element` are computed.
 pub fn register_type(element: ElementType) -> ElementType {
@@ -53,14 +53,19 @@ impl KernelBuilder {
     }
 
     /// From a register to the bits that memory holds.
-    pub(super) fn encode(&self, x: Val, element: ElementType) -> Val {
+    pub fn encode(&self, x: Val, element: ElementType) -> Val {
         assert_eq!(x.element(), register_type(element), "a value is stored in a buffer of another type");
+        let known = self.state.borrow().encodings.get(&(x, element)).copied();
+        if let Some(bits) = known.filter(|&bits| self.in_scope(bits)) {
+            return bits;
+        }
         match element {
             ElementType::Bool => self.convert(x, ElementType::I8),
             ElementType::F16 if self.capabilities.converts_f16 => {
                 self.bitcast(self.convert(x, ElementType::F16), ElementType::I16)
             }
             ElementType::F16 => self.convert(self.f16_bits(x), ElementType::I16),
+            ElementType::Bf16 if self.capabilities.is_gpu => self.packed_bf16(x),
             ElementType::Bf16 => {
                 let bits = self.bitcast(x, ElementType::I32);
                 let rounded = self.select(self.is_nan(x), 0x7fc0, self.shift_to_nearest_even(bits, 16));
@@ -70,7 +75,24 @@ impl KernelBuilder {
         }
     }
 
+    /// A GPU rounds two at a time.
+    fn packed_bf16(&self, x: Val) -> Val {
+        if x.lanes() == 1 {
+            return self.convert(self.gpu_function(GpuFunction::PackBf16, &[x, x]), ElementType::I16);
+        }
+        let [low, high] = [0, 1].map(|first| self.shuffle(x, x, (first..x.lanes()).step_by(2)));
+        self.reinterpret(self.gpu_function(GpuFunction::PackBf16, &[high, low]), ElementType::I16)
+    }
+
     pub(super) fn decode(&self, bits: Val, element: ElementType) -> Val {
+        let x = self.value_of(bits, element);
+        if self.capabilities.is_gpu && register_type(element) != element {
+            self.state.borrow_mut().encodings.insert((x, element), bits);
+        }
+        x
+    }
+
+    fn value_of(&self, bits: Val, element: ElementType) -> Val {
         match element {
             ElementType::Bool => self.not_equal(bits, 0),
             ElementType::F16 if self.capabilities.converts_f16 => {

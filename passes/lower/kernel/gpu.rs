@@ -13,6 +13,8 @@ pub const BLOCK: usize = 256;
 pub const WARP: usize = 32;
 /// The widest access, in bytes.
 pub const WIDEST_ACCESS: usize = 16;
+/// What a block can be given on every GPU from `sm_80` on.
+pub const MOST_SHARED_BYTES: usize = 99 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::lower) enum GpuOp {
@@ -29,6 +31,27 @@ pub(in crate::lower) enum GpuOp {
     EarlierChecks,
     /// Takes four words of the left operand, two of the right, and four sums.
     Mma(MmaType),
+    /// Takes an address in shared memory, and gives four words.
+    LoadMatrices {
+        transposes: bool,
+    },
+    Function(GpuFunction),
+}
+
+/// One instruction on scalars of `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::lower) enum GpuFunction {
+    /// Within two units in the last place.
+    Exp2,
+    /// The same, but 0 in the place of a subnormal result.
+    Exp2Flushed,
+    /// Within one unit in the last place, if neither it nor its operand is subnormal.
+    Reciprocal,
+    /// NaN if either is.
+    Maximum,
+    Minimum,
+    /// Rounds two to `bf16`, and gives a word with the first in its upper half.
+    PackBf16,
 }
 
 /// What a tensor core multiplies. It sums in `f32`.
@@ -89,6 +112,29 @@ impl KernelBuilder {
     pub fn mma(&self, ty: MmaType, left: [Val; 4], right: [Val; 2], sums: Val) -> Val {
         let operands = [&left[..], &right, &[sums]].concat();
         self.emit(Opcode::Gpu(GpuOp::Mma(ty)), &operands, Ty::new(F32, 4), Placement::Here)
+    }
+
+    /// One `ldmatrix`: each lane names a line of 16 bytes, and eight lines are a matrix of 16-bit elements. It gets a
+    /// word of each of the four. All lanes must come here.
+    pub fn load_matrices(&self, line: Pointer, transposes: bool) -> [Val; 4] {
+        let code = Opcode::Gpu(GpuOp::LoadMatrices { transposes });
+        let words = self.emit(code, &[line.address], Ty::new(I32, 4), Placement::Here);
+        [0, 1, 2, 3].map(|matrix| self.extract(words, matrix))
+    }
+
+    /// Whether the GPU has instructions of its own for this value's type.
+    pub(super) fn has_gpu_functions(&self, x: Val) -> bool {
+        self.capabilities.is_gpu && x.element() == F32
+    }
+
+    /// Lane by lane.
+    pub(super) fn gpu_function(&self, function: GpuFunction, operands: &[Val]) -> Val {
+        let ty = Ty::new(if function == GpuFunction::PackBf16 { I32 } else { F32 }, 1);
+        let of_lane = |lane| {
+            let scalars: Vec<Val> = operands.iter().map(|&operand| self.extract(operand, lane)).collect();
+            self.pure(Opcode::Gpu(GpuOp::Function(function)), &scalars, ty)
+        };
+        self.vector(&(0..operands[0].lanes()).map(of_lane).collect::<Vec<_>>())
     }
 
     /// Promises that, in the code built from here on, each of these sizes is a multiple of `lanes`.

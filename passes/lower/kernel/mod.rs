@@ -27,8 +27,8 @@ pub use self::arithmetic::Operand;
 pub use self::builder::{Capabilities, KernelBuilder};
 pub use self::control::Turns;
 pub use self::convert::register_type;
-pub(super) use self::gpu::GpuOp;
-pub use self::gpu::{BLOCK, MmaType, WARP, WIDEST_ACCESS};
+pub use self::gpu::{BLOCK, MOST_SHARED_BYTES, MmaType, WARP, WIDEST_ACCESS};
+pub(super) use self::gpu::{GpuFunction, GpuOp};
 pub use self::index::summands;
 pub use self::math::library_function;
 pub use self::memory::Pointer;
@@ -208,6 +208,15 @@ pub struct Kernel {
 impl Kernel {
     pub(super) fn of_library(product: LibraryProduct) -> Kernel {
         Kernel { parameters: Vec::new(), instructions: Vec::new(), body: Block::default(), product: Some(product) }
+    }
+
+    /// What each block of a GPU must be given.
+    pub fn shared_bytes(&self) -> usize {
+        let bytes = |instruction: &Instruction| match instruction.code {
+            Opcode::Gpu(GpuOp::Shared(bytes)) => bytes,
+            _ => 0,
+        };
+        self.instructions.iter().map(bytes).max().unwrap_or(0)
     }
 
     /// A measure of how long it takes to compile.

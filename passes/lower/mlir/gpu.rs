@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use irc_dialects::Result;
-use irc_dialects::ir::ElementType::{Bool, F16, F32, I32};
+use irc_dialects::ir::ElementType::{self, Bf16, Bool, F16, F32, I32};
 use melior::Context;
 use melior::dialect::llvm;
 use melior::ir::attribute::TypeAttribute;
@@ -14,11 +14,12 @@ use melior::pass::{PassManager, conversion};
 use super::kernel::{Translation, value_type};
 use super::{Cursor, diagnosed};
 use crate::lower::kernel::{
-    BLOCK, Capabilities, Functions, GpuOp, Kernel, MmaType, Opcode, Ty, Unary, WARP, kernel_name, library_function,
+    BLOCK, Capabilities, Functions, GpuFunction, GpuOp, Kernel, MmaType, Ty, Unary, WARP, kernel_name, library_function,
 };
 
 const GLOBAL: u32 = 1;
 const SHARED: u32 = 3;
+const CALL_INTRINSIC: &str = "llvm.call_intrinsic";
 /// Keeps LLVM from taking a function of ours for the C library's.
 pub(super) const LIBRARY_PREFIX: &str = "irc_";
 
@@ -73,15 +74,12 @@ fn signature<'c>(context: &'c Context, parameters: &[Type<'c>], results: &[Type<
 /// Addresses are generic inside the kernel. LLVM finds their spaces again from where they come.
 fn add_kernel<'c>(at: Cursor<'c, '_>, name: &str, kernel: &Kernel, called: &mut Called<'c>) {
     let pointer = |space| llvm::r#type::pointer(at.context, space);
-    let shared_bytes = kernel.instructions.iter().filter_map(|instruction| match instruction.code {
-        Opcode::Gpu(GpuOp::Shared(bytes)) => Some(bytes),
-        _ => None,
-    });
-    let shared = shared_bytes.max().map(|bytes| {
+    // Its size is given with the launch, since only so can a block have more than 48 KiB.
+    let shared = (kernel.shared_bytes() > 0).then(|| {
         let attributes = [
             ("sym_name", at.text(&format!("{name}_shared"))),
-            ("global_type", at.attribute(&format!("!llvm.array<{bytes} x i8>"))),
-            ("linkage", at.attribute("#llvm.linkage<internal>")),
+            ("global_type", at.attribute("!llvm.array<0 x i8>")),
+            ("linkage", at.attribute("#llvm.linkage<external>")),
             ("addr_space", at.attribute(&format!("{SHARED} : i32"))),
             ("alignment", at.attribute("16")),
         ];
@@ -132,12 +130,16 @@ pub(super) fn unary<'c>(at: Cursor<'c, '_>, operation: Unary) -> (&'static str, 
         Unary::Ceil => "llvm.ceil",
         Unary::RoundEven => "llvm.roundeven",
     };
-    let attributes = vec![
+    (CALL_INTRINSIC, naming(at, intrinsic, 1))
+}
+
+/// The attributes of a call of an intrinsic with so many operands.
+fn naming<'c>(at: Cursor<'c, '_>, intrinsic: &str, operands: usize) -> Vec<(&'static str, Attribute<'c>)> {
+    vec![
         ("intrin", at.text(intrinsic)),
-        ("operandSegmentSizes", at.attribute("array<i32: 1, 0>")),
+        ("operandSegmentSizes", at.attribute(&format!("array<i32: {operands}, 0>"))),
         ("op_bundle_sizes", at.attribute("array<i32>")),
-    ];
-    ("llvm.call_intrinsic", attributes)
+    ]
 }
 
 /// What the translation of a GPU's function knows beyond that of any other.
@@ -174,22 +176,53 @@ impl<'c> Gpu<'c> {
             }
             GpuOp::EarlierChecks => unreachable!("it has become a parameter"),
             GpuOp::Mma(ty) => mma(at, ty, operands),
+            GpuOp::LoadMatrices { transposes } => load_matrices(at, operands[0], transposes),
+            GpuOp::Function(which) => function(at, which, operands),
         })
     }
 }
 
+fn function<'c>(at: Cursor<'c, '_>, function: GpuFunction, operands: &[Value<'c, 'c>]) -> Value<'c, 'c> {
+    let call = |name, ty| at.value(CALL_INTRINSIC, operands, &naming(at, name, operands.len()), ty);
+    let [float, word, pair] =
+        [(F32, 1), (I32, 1), (Bf16, 2)].map(|(of, lanes)| value_type(at.context, Ty::new(of, lanes)));
+    match function {
+        GpuFunction::Exp2 => call("llvm.nvvm.ex2.approx", float),
+        GpuFunction::Exp2Flushed => call("llvm.nvvm.ex2.approx.ftz", float),
+        GpuFunction::Reciprocal => call("llvm.nvvm.rcp.approx.ftz.f", float),
+        GpuFunction::Maximum => call("llvm.maximum", float),
+        GpuFunction::Minimum => call("llvm.minimum", float),
+        GpuFunction::PackBf16 => at.value("llvm.bitcast", &[call("llvm.nvvm.ff2bf16x2.rn", pair)], &[], word),
+    }
+}
+
+fn load_matrices<'c>(at: Cursor<'c, '_>, address: Value<'c, 'c>, transposes: bool) -> Value<'c, 'c> {
+    let name = format!("llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4{}.b16", if transposes { ".trans" } else { "" });
+    let address = at.value("llvm.addrspacecast", &[address], &[], llvm::r#type::pointer(at.context, SHARED));
+    as_vector(at, I32, |four| at.value(CALL_INTRINSIC, &[address], &naming(at, &name, 1), four))
+}
+
+/// The four results of an instruction, which `make` is given the type of a structure for.
+fn as_vector<'c>(at: Cursor<'c, '_>, of: ElementType, make: impl FnOnce(Type<'c>) -> Value<'c, 'c>) -> Value<'c, 'c> {
+    let [one, four] = [1, 4].map(|lanes| value_type(at.context, Ty::new(of, lanes)));
+    let results = make(llvm::r#type::r#struct(at.context, &[one; 4], false));
+    let lanes = [0, 1, 2, 3].map(|lane| {
+        at.value("llvm.extractvalue", &[results], &[("position", at.attribute(&format!("array<i64: {lane}>")))], one)
+    });
+    at.value("vector.from_elements", &lanes, &[], four)
+}
+
 fn mma<'c>(at: Cursor<'c, '_>, ty: MmaType, operands: &[Value<'c, 'c>]) -> Value<'c, 'c> {
-    let [float, halves, four] =
-        [(F32, 1), (F16, 2), (F32, 4)].map(|(of, lanes)| value_type(at.context, Ty::new(of, lanes)));
+    let [float, halves] = [(F32, 1), (F16, 2)].map(|(of, lanes)| value_type(at.context, Ty::new(of, lanes)));
     let (name, depth) = match ty {
         MmaType::F16 => ("f16", 16),
         MmaType::Bf16 => ("bf16", 16),
         MmaType::Tf32 => ("tf32", 8),
     };
-    let position = |key, lane| [(key, at.attribute(&format!("array<i64: {lane}>")))];
+    let position = |lane| [("static_position", at.attribute(&format!("array<i64: {lane}>")))];
     let word =
         |&word: &Value<'c, 'c>| if ty == MmaType::F16 { at.value("llvm.bitcast", &[word], &[], halves) } else { word };
-    let sums = (0..4).map(|lane| at.value("vector.extract", &operands[6..], &position("static_position", lane), float));
+    let sums = (0..4).map(|lane| at.value("vector.extract", &operands[6..], &position(lane), float));
     let operands: Vec<Value> = operands[..6].iter().map(word).chain(sums).collect();
     let multiplicand = at.attribute(&format!("#nvvm.mma_type<{name}>"));
     let attributes = [
@@ -200,8 +233,5 @@ fn mma<'c>(at: Cursor<'c, '_>, ty: MmaType, operands: &[Value<'c, 'c>]) -> Value
         ("operandSegmentSizes", at.attribute("array<i32: 4, 2, 4>")),
         ("shape", at.attribute(&format!("#nvvm.shape<m = 16, n = 8, k = {depth}>"))),
     ];
-    let sums =
-        at.value("nvvm.mma.sync", &operands, &attributes, llvm::r#type::r#struct(at.context, &[float; 4], false));
-    let lanes = [0, 1, 2, 3].map(|lane| at.value("llvm.extractvalue", &[sums], &position("position", lane), float));
-    at.value("vector.from_elements", &lanes, &[], four)
+    as_vector(at, F32, |four| at.value("nvvm.mma.sync", &operands, &attributes, four))
 }

@@ -140,11 +140,9 @@ impl Card {
         for (number, entry) in code.entries.iter().enumerate() {
             let name = CString::new(kernel_name(number)).expect("a name has no NUL");
             loaded.functions.push(match *entry {
-                Entry::Kernel { module } => {
-                    // SAFETY: the module is loaded.
-                    unsafe { result::module::get_function(loaded.modules[module], name) }.named("find a kernel")?
-                }
-                Entry::Library(_) => null_mut(),
+                // SAFETY: the module is loaded.
+                Entry::Kernel { module, shared_bytes } => unsafe { find(loaded.modules[module], name, shared_bytes)? },
+                Entry::Library(_) => (null_mut(), 0),
             });
         }
         Ok(loaded)
@@ -169,6 +167,20 @@ fn load_module(ptx: &str) -> Result<sys::CUmodule> {
     let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
     ensure!(code == CUresult::CUDA_SUCCESS, Run, "CUDA cannot load the kernels: {code:?} {}", log.trim());
     Ok(module)
+}
+
+/// A kernel, which may then be given so much shared memory.
+///
+/// # Safety
+/// The module must be loaded.
+unsafe fn find(module: sys::CUmodule, name: CString, shared_bytes: usize) -> Result<(sys::CUfunction, u32)> {
+    let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    // SAFETY: as the caller promises.
+    unsafe {
+        let function = result::module::get_function(module, name).named("find a kernel")?;
+        sys::cuFuncSetAttribute(function, limit, shared_bytes as i32).result().named("give a kernel shared memory")?;
+        Ok((function, shared_bytes as u32))
+    }
 }
 
 impl Memory for Card {
@@ -213,8 +225,8 @@ impl Memory for Card {
 pub struct Modules {
     card: Arc<Card>,
     modules: Vec<sys::CUmodule>,
-    /// Null for a call of cuBLASLt.
-    functions: Vec<sys::CUfunction>,
+    /// With the bytes of their shared memory. Null for a call of cuBLASLt.
+    functions: Vec<(sys::CUfunction, u32)>,
 }
 
 // SAFETY: the handles belong to the card's context, and never change.

@@ -64,9 +64,9 @@ impl CudaQueue {
             Command::Kernel { number, blocks, ref parameters } => {
                 let mut places: Vec<*mut c_void> =
                     parameters.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()).collect();
-                let (function, threads) = (self.modules.functions[number], (BLOCK as u32, 1, 1));
+                let ((function, shared_bytes), threads) = (self.modules.functions[number], (BLOCK as u32, 1, 1));
                 // SAFETY: as the caller promises. Every parameter is one word, which the driver only copies.
-                unsafe { result::launch_kernel(function, (blocks, 1, 1), threads, 0, stream, &mut places) }
+                unsafe { result::launch_kernel(function, (blocks, 1, 1), threads, shared_bytes, stream, &mut places) }
                     .named("launch a kernel")
             }
             Command::Product(ref product) => {

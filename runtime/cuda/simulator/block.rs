@@ -13,7 +13,7 @@ use super::watch::Watch;
 
 const STACK_BYTES: usize = 256 << 10;
 
-pub const HOOKS: Hooks = Hooks { thread, block, barrier, shuffle, mma, access };
+pub const HOOKS: Hooks = Hooks { thread, block, barrier, shuffle, mma, load_matrices, access };
 
 /// Why a thread has stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +23,9 @@ enum Stop {
     Shuffle,
     /// With the number of its type.
     Mma(u32),
+    LoadMatrices {
+        transposes: bool,
+    },
     End,
 }
 
@@ -32,7 +35,7 @@ struct Running {
     block: u32,
     thread: usize,
     yielders: [*const Yielder<(), Stop>; BLOCK],
-    /// What each lane of the running warp has brought to a shuffle or an `mma`, and what it gets.
+    /// What each lane of the running warp has brought to a shuffle, an `mma` or an `ldmatrix`, and what it gets.
     given: [[u32; 10]; WARP],
     gotten: [[u32; 4]; WARP],
     watch: *mut Watch,
@@ -84,6 +87,14 @@ unsafe extern "C" fn mma(ty: u32, words: *mut [u32; 10]) {
     with(|running| running.given[running.thread % WARP] = *words);
     stop(Stop::Mma(ty));
     with(|running| words[6..].copy_from_slice(&running.gotten[running.thread % WARP]));
+}
+
+unsafe extern "C" fn load_matrices(transposes: u32, words: *mut [u32; 4]) {
+    // SAFETY: the words lie on the thread's stack.
+    let words = unsafe { &mut *words };
+    with(|running| running.given[running.thread % WARP][..4].copy_from_slice(words));
+    stop(Stop::LoadMatrices { transposes: transposes != 0 });
+    with(|running| *words = running.gotten[running.thread % WARP]);
 }
 
 extern "C" fn access(address: u64, bytes: u32, kind: AccessKind, site: u32) -> *mut u8 {
@@ -156,6 +167,7 @@ fn run_warp(first: usize, lanes: &mut [Thread]) -> Result<Stop, String> {
         match common(&stops, "the lanes of a warp")? {
             Stop::Shuffle => with(|running| running.gotten = running.given.map(|words| [words[0]; 4])),
             Stop::Mma(ty) => with(|running| running.gotten = mma::multiply(ty, &running.given)),
+            Stop::LoadMatrices { transposes } => with(|running| running.gotten = mma::deal(&running.given, transposes)),
             stop => return Ok(stop),
         }
     }

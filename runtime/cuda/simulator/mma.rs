@@ -1,4 +1,4 @@
-//! `mma.sync` with 16 rows and 8 columns, after the tables of fragments in the PTX manual.
+//! `mma.sync` with 16 rows and 8 columns, and `ldmatrix`, after the tables of fragments in the PTX manual.
 
 use half::{bf16, f16};
 use irc_passes::lower::cuda::{MmaType, WARP};
@@ -29,6 +29,19 @@ pub fn multiply(ty: u32, lanes: &[[u32; 10]; WARP]) -> [[u32; 4]; WARP] {
                 sum += row[at] * column[at];
             }
             sum.to_bits()
+        })
+    })
+}
+
+/// Each lane gives a line of four words, and eight lanes a matrix. Each gets two elements of every matrix.
+pub fn deal(lines: &[[u32; 10]; WARP], transposes: bool) -> [[u32; 4]; WARP] {
+    std::array::from_fn(|lane| {
+        let (group, member) = (lane >> 2, lane % 4);
+        std::array::from_fn(|matrix| {
+            let element =
+                |row: usize, column: usize| lines[8 * matrix + row][column / 2] >> (16 * (column % 2)) & 0xffff;
+            let own = |at: usize| if transposes { element(at, group) } else { element(group, at) };
+            own(2 * member) | own(2 * member + 1) << 16
         })
     })
 }

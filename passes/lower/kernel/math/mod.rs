@@ -11,7 +11,7 @@ use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, FRAC_PI_4, LN_2
 use irc_dialects::ir::ElementType;
 
 pub use self::library::library_function;
-use super::{KernelBuilder, Opcode, Operand, Ty, Val};
+use super::{GpuFunction, KernelBuilder, Opcode, Operand, Ty, Val};
 
 /// `(exp(r) - 1 - r) / r^2` for `|r| <= ln(2) / 2`.
 const EXP: [f64; 5] = [0.49999994, 0.16666521, 0.04166839, 0.008368736, 0.001381456];
@@ -66,6 +66,13 @@ impl KernelBuilder {
         if x.element() == ElementType::F64 {
             return self.exp_f64(x);
         }
+        if self.has_gpu_functions(x) {
+            // What the rounding of the power has lost is put back afterwards.
+            let x = self.max(self.min(x, 89.0), -105.0);
+            let (power, head) = (self.mul(x, LOG2_E), f64::from(LN_2 as f32));
+            let lost = self.mul_add(power, head - LN_2, self.mul_add(power, -head, x));
+            return self.mul(self.gpu_function(GpuFunction::Exp2, &[power]), self.add(lost, 1.0));
+        }
         // Masked scores end up here, and an underflow takes some processors a hundred cycles.
         let vanishes = |x| self.less(x, -103.98);
         if let Some(scale) =
@@ -91,6 +98,14 @@ impl KernelBuilder {
         let scaled =
             self.mul(self.mul(near_one, self.bitcast(first, ElementType::F32)), self.bitcast(second, ElementType::F32));
         self.select(vanishes, 0.0, scaled)
+    }
+
+    /// For results that are rounded to 16 bits: a GPU's is off by up to `1e-7 * x` of itself, and 0 below `2^-126`.
+    pub fn rough_exp(&self, x: Val) -> Val {
+        match self.has_gpu_functions(x) {
+            true => self.gpu_function(GpuFunction::Exp2Flushed, &[self.mul(x, LOG2_E)]),
+            false => self.exp(x),
+        }
     }
 
     /// `exp(x)` as `m * 2^n`. Gives `m`, `n`, and a float whose low bits are `n` plus twice the exponent's bias.
@@ -150,7 +165,15 @@ impl KernelBuilder {
             far,
             self.select(self.less(far, size), near, self.float(1.0, x.element())),
         );
-        self.mul(self.mul(x, scale), self.div(1.0, self.mul(divisor, scale)))
+        self.mul(self.mul(x, scale), self.quotient(1.0, self.mul(divisor, scale)))
+    }
+
+    /// Within two units in the last place, if the divisor and its inverse are not subnormal.
+    fn quotient(&self, x: impl Operand, divisor: Val) -> Val {
+        match self.has_gpu_functions(divisor) {
+            true => self.mul(x, self.gpu_function(GpuFunction::Reciprocal, &[divisor])),
+            false => self.div(x, divisor),
+        }
     }
 
     /// C's `pow`. Integers wrap, and a negative power of one rounds towards zero.
@@ -190,7 +213,7 @@ impl KernelBuilder {
     fn saturating(&self, x: Val, function: &Saturating) -> Val {
         let (size, square) = (self.abs(x), self.mul(x, x));
         let numerator = self.mul(size, self.polynomial(square, function.numerator));
-        let ratio = self.min(self.div(numerator, self.polynomial(square, function.denominator)), 1.0);
+        let ratio = self.min(self.quotient(numerator, self.polynomial(square, function.denominator)), 1.0);
         self.with_sign_of(self.select(self.less(function.limit, size), 1.0, ratio), x)
     }
 
