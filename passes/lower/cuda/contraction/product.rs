@@ -83,7 +83,7 @@ pub fn lower(group: &Group, node: &Node, gpu: Gpu) -> Result<Option<Launch>> {
 }
 
 /// Stores whatever hangs on one sum of a product, where its factors stand at `positions`.
-pub fn store_results(k: &KernelBuilder, group: &Group, product: &Node, positions: &[Dim], sum: Val) -> Result<()> {
+fn store_results(k: &KernelBuilder, group: &Group, product: &Node, positions: &[Dim], sum: Val) -> Result<()> {
     let mut evaluator = Evaluator::new(k, group);
     evaluator.provide(product.result, k.cast(sum, product.description.ty.element));
     evaluator.store_results(product.result, &product.result_index(positions), Lanes::SCALAR)

@@ -4,7 +4,6 @@
 use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::{self, Bf16, F16, F32, I32};
-use irc_dialects::ir::Value;
 use irc_dialects::shape::Dim;
 
 use crate::fusion::{Group, Node};
@@ -14,7 +13,7 @@ use crate::lower::trace::narrowest_type;
 
 pub const SIDE: usize = 64;
 /// From one line of a square in shared memory to the next. The padding spreads a column over the banks.
-pub const PITCH: usize = SIDE + 4;
+const PITCH: usize = SIDE + 4;
 /// The second of a [`Matrix`]'s two axes.
 pub const DEPTH: usize = 1;
 /// The depth of a slice, in elements of 32 bits or more.
@@ -40,13 +39,6 @@ pub struct Matrix<'a> {
 pub struct Tile {
     pub sum_type: ElementType,
     cores: Option<MmaType>,
-    /// Whether the left and the right operand each go to the tensor cores in two parts, which together have 22 bits.
-    splits: [bool; 2],
-}
-
-/// Whether a value's elements are those of a 16-bit float.
-pub fn is_narrow(group: &Group, value: Value) -> bool {
-    matches!(narrowest_type(group, value), F16 | Bf16)
 }
 
 impl Tile {
@@ -58,14 +50,7 @@ impl Tile {
             [Bf16, Bf16] => Some(MmaType::Bf16),
             _ => gpu.allows_tf32.then_some(MmaType::Tf32),
         };
-        Tile { sum_type, cores, splits: [false; 2] }
-    }
-
-    /// For attention on 16-bit arrays, whose scaled queries and weights are `f32`. `left` is an operand's number.
-    pub fn of_mixed(group: &Group, product: &Node, left: usize, gpu: Gpu) -> Tile {
-        let tile = Tile::of(group, product, gpu);
-        let splits = [left, 1 - left].map(|operand| !is_narrow(group, product.operands[operand]));
-        if tile.cores.is_some() { tile } else { Tile { cores: Some(MmaType::Tf32), splits, ..tile } }
+        Tile { sum_type, cores }
     }
 
     fn staged_type(self) -> ElementType {
@@ -112,7 +97,7 @@ impl Tile {
                 (0..2).try_for_each(|side| self.stage(k, operands[side], [corner[side], depth], slices[side]))?;
                 k.barrier();
                 let sums = match self.cores {
-                    Some(cores) => on_tensor_cores(k, cores, self.splits, slices, sums),
+                    Some(cores) => on_tensor_cores(k, cores, slices, sums),
                     None => on_plain_cores(k, slices, sums),
                 };
                 k.barrier();
@@ -135,10 +120,8 @@ impl Tile {
             let is_inside = k.and(k.less(at[0], matrix.extents[0]), k.less(at[1], matrix.extents[1]));
             let read = || (matrix.read)(at, lanes).map(|elements| k.cast(elements, self.sum_type));
             let mut elements = k.guarded(is_inside, zeros, read)?;
-            if self.cores == Some(MmaType::Tf32) && self.splits == [false; 2] {
-                // Tensor cores ignore the low 13 bits, so adding half of them rounds to the nearest.
-                let rounded = k.bitcast(k.add(k.bitcast(elements, I32), 1 << 12), F32);
-                elements = k.select(k.is_nan(elements), f64::NAN, rounded);
+            if self.cores == Some(MmaType::Tf32) {
+                elements = rounded_to_tf32(k, elements);
             }
             let place = k.add(k.mul(within[0], strides[0]), k.mul(within[1], strides[1]));
             match strides[along] {
@@ -149,12 +132,8 @@ impl Tile {
         })
     }
 
-    pub fn new_square(self, k: &KernelBuilder) -> Pointer {
-        k.shared(self.sum_type, SIDE * PITCH)
-    }
-
     /// Writes all threads' sums to a square in shared memory. A barrier must come before it is read.
-    pub fn put(self, k: &KernelBuilder, sums: &[Val], square: Pointer) {
+    fn put(self, k: &KernelBuilder, sums: &[Val], square: Pointer) {
         if self.cores.is_none() {
             let [row, column] = own_corner(k);
             let first = k.add(k.mul(row, PITCH), column);
@@ -184,7 +163,7 @@ impl Tile {
         visit: impl FnOnce([Val; 2], Val) -> Result<()>,
     ) -> Result<()> {
         k.lending_shared(|| {
-            let square = self.new_square(k);
+            let square = k.shared(self.sum_type, SIDE * PITCH);
             self.put(k, sums, square);
             k.barrier();
             let column = k.rem_index(k.thread(), SIDE);
@@ -233,13 +212,7 @@ impl Fragment {
     }
 }
 
-fn on_tensor_cores(
-    k: &KernelBuilder,
-    cores: MmaType,
-    splits: [bool; 2],
-    slices: [Pointer; 2],
-    sums: &[Val],
-) -> Vec<Val> {
+fn on_tensor_cores(k: &KernelBuilder, cores: MmaType, slices: [Pointer; 2], sums: &[Val]) -> Vec<Val> {
     let (Fragment { row, column, word }, mut sums) = (Fragment::own(k), sums.to_vec());
     let [left, right] = [(slices[0], row), (slices[1], column)]
         .map(|(slice, line)| k.offset(slice.viewed_as(I32), k.add(k.mul(line, LINE_WORDS), word)));
@@ -248,22 +221,15 @@ fn on_tensor_cores(
         let of_left = [(0, 0), (8, 0), (0, 4), (8, 4)].map(|at| read(left, at));
         for (number, sums) in sums.iter_mut().enumerate() {
             let of_right = [0, 4].map(|word| read(right, (8 * number, word)));
-            if splits[0] {
-                *sums = k.mma(cores, of_left.map(|word| beyond_tf32(k, word)), of_right, *sums);
-            }
-            if splits[1] {
-                *sums = k.mma(cores, of_left, of_right.map(|word| beyond_tf32(k, word)), *sums);
-            }
             *sums = k.mma(cores, of_left, of_right, *sums);
         }
     }
     sums
 }
 
-/// The part of an `f32` that tensor cores ignore, both as words.
-fn beyond_tf32(k: &KernelBuilder, word: Val) -> Val {
-    let (whole, seen) = (k.bitcast(word, F32), k.bitcast(k.and(word, -1 << 13), F32));
-    k.bitcast(k.select(k.equal(whole, seen), 0.0, k.sub(whole, seen)), I32)
+/// Tensor cores ignore the low 13 bits, so adding half of them rounds to the nearest.
+pub fn rounded_to_tf32(k: &KernelBuilder, x: Val) -> Val {
+    k.select(k.is_nan(x), f64::NAN, k.bitcast(k.add(k.bitcast(x, I32), 1 << 12), F32))
 }
 
 /// The squares along each of two extents.

@@ -27,6 +27,8 @@ pub struct Evaluator<'a> {
     hints: Option<Box<dyn MemoryHints>>,
     /// Results that wait until all loads at their point are done, since they may be written over an input.
     unstored: Vec<(Value, Dim, Val)>,
+    /// Whether exponentials need only be right to 16 bits.
+    pub is_rough: bool,
 }
 
 /// One point of a node's loop nest.
@@ -55,6 +57,7 @@ impl<'a> Evaluator<'a> {
             scattered: Vec::new(),
             hints: None,
             unstored: Vec::new(),
+            is_rough: false,
         }
     }
 
@@ -237,13 +240,14 @@ impl<'a> Evaluator<'a> {
             },
             Expr::Unary(op, inner) => {
                 let (x, element) = self.expression(inner, point)?;
-                (k.cast(unary(k, *op, x), element), element)
+                let y = if self.is_rough && *op == UnaryOp::Exp { k.rough_exp(x) } else { unary(k, *op, x) };
+                (k.cast(y, element), element)
             }
             Expr::Binary(op, sides) => {
                 let ((a, element), (b, _)) = (self.expression(&sides[0], point)?, self.expression(&sides[1], point)?);
                 let element = if op.is_comparison() { ElementType::Bool } else { element };
-                let by_inverse =
-                    *op == BinaryOp::Div && b.lanes() < a.lanes() && self.normalises_exponentials(point.node);
+                let shares_divisor = b.lanes() < a.lanes() || k.capabilities.is_gpu;
+                let by_inverse = *op == BinaryOp::Div && shares_divisor && self.normalises_exponentials(point.node);
                 (k.cast(if by_inverse { k.div_by_inverse(a, b) } else { binary(k, *op, a, b) }, element), element)
             }
             Expr::Select(parts) => {
