@@ -33,6 +33,8 @@ pub struct Context {
     pub wrt: Vec<String>,
     /// The fusion stages that are switched off.
     pub disabled_stages: Vec<String>,
+    /// Whether fusion counts a GPU's costs. Any device can run what it makes, either way.
+    pub is_for_gpu: bool,
     /// With one, plans are priced in seconds, and fitted to its devices.
     pub cluster: Option<Arc<Cluster>>,
     /// The bytes that a rank may take, if not those of the cluster's device.
@@ -62,6 +64,7 @@ impl Context {
         let Self { disabled_stages, cluster, explains, .. } = self;
         Self {
             disabled_stages: disabled_stages.clone(),
+            is_for_gpu: self.is_for_gpu,
             cluster: cluster.clone(),
             sizes,
             explains: *explains,

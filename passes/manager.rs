@@ -101,7 +101,8 @@ pub(crate) fn fuse(function: &Function, context: &mut Context) -> Result<Functio
     if function.is_staged() {
         return pipeline::in_each_task(function, context, fuse);
     }
-    fusion::run(function, context, &crate::lower::cpu::target::COSTS)
+    let costs = if context.is_for_gpu { &crate::lower::cuda::COSTS } else { &crate::lower::cpu::target::COSTS };
+    fusion::run(function, context, costs)
 }
 
 /// A pass of your own, to be kept in a `static`.

@@ -22,6 +22,8 @@ pub struct Costs {
     pub near: i64,
     /// Reading a vector whose elements are further apart.
     pub strided_read: u32,
+    /// Whether plain products are a library's, which reads only matrices and adds only a bias and a ReLU.
+    pub calls_library: bool,
 }
 
 /// The cost of one element of a primitive.

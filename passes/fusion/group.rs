@@ -40,6 +40,11 @@ impl Node {
         self.is_product() && self.description.ty.element.accumulator() == ElementType::F32
     }
 
+    /// Whether it could be part of a plain product of floats, as the windows of a convolution cannot.
+    pub fn suits_library(&self) -> bool {
+        self.description.ty.element.is_float() && !self.description.operands.iter().flatten().any(super::index::slides)
+    }
+
     /// Whether it only puts the elements of one operand in other places, perhaps with padding.
     pub fn is_layout(&self) -> bool {
         self.description.only_moves_data() && self.operands.len() == 1 && !self.is_indirect()

@@ -152,8 +152,8 @@ impl Sinking<'_> {
         true
     }
 
-    /// Whether a product can read through a change of layout where the data lie. One that breaks up a summed factor is
-    /// better done by the kernel that writes them.
+    /// Whether a product can read through a change of layout where the data lie. One that breaks up a summed factor, or
+    /// for a library any factor, is better done by the kernel that writes them.
     fn suits_product(&self, op: usize, root: &Node, node: &Node, passage: &Passage) -> bool {
         let segment = self.segment;
         let Some((&operand, (read, _))) = node.operands.iter().zip(&passage.reads).next() else { return true };
@@ -163,7 +163,8 @@ impl Sinking<'_> {
         }
         let offset = flatten(&read.index, &segment.function.ty(operand).shape);
         let mut factors = root.description.factors.iter().enumerate();
-        factors.all(|(id, factor)| factor.kind == FactorKind::Parallel || stride(offset, id).is_some())
+        let may_break = |kind| kind == FactorKind::Parallel && !segment.costs.calls_library;
+        factors.all(|(id, factor)| may_break(factor.kind) || stride(offset, id).is_some())
     }
 
     fn demand_operands(&mut self, node: &Node, passage: &Passage, pattern: usize, repeats: bool, depth: usize) {

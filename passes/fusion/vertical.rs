@@ -5,11 +5,12 @@ use std::collections::BinaryHeap;
 
 use irc_dialects::fusion::Kind::{Attention, Contraction, Map, Reduce};
 use irc_dialects::internal::*;
-use irc_dialects::ir::Value;
+use irc_dialects::ir::{BinaryOp, Expr, Value};
 use irc_dialects::shape::Dim;
 
 use super::catalog::Verdict;
 use super::graph::{Graph, PatternId};
+use super::group::Node;
 use super::order::Ordering;
 use super::plan::{MOST_OPERATIONS, Refusal};
 use super::stage::{Stage, Stages, TrackerEntry};
@@ -91,6 +92,9 @@ impl Graph<'_> {
                 return Err(Refusal::NotAnOperand);
             }
         }
+        if self.is_library_call(producer) && !self.is_library_epilogue(consumer) {
+            return Err(Refusal::LibraryCall);
+        }
         if self.kind(producer) == Some(Reduce) && self.joins_shared_totals(consumer) {
             return Err(Refusal::SharedTotals);
         }
@@ -106,6 +110,27 @@ impl Graph<'_> {
             return Err(Refusal::Dearer);
         }
         Ok((verdict, ordering))
+    }
+
+    fn is_library_call(&self, id: PatternId) -> bool {
+        let members = || self.patterns[id].members.iter().map(|&op| self.segment.node(op));
+        self.kind(id) == Some(Contraction)
+            && self.segment.costs.calls_library
+            && members().all(|node| node.suits_library() && !node.is_dequantising())
+    }
+
+    /// Other work would be a launch of its own after the call, and so had better join what reads it.
+    fn is_library_epilogue(&self, id: PatternId) -> bool {
+        let segment = self.segment;
+        self.patterns[id].members.iter().all(|&op| {
+            let Node { operands, description, .. } = segment.node(op);
+            let is_row = |&operand: &Value| Some(&segment.function.ty(operand).count()) == description.ty.shape.last();
+            match description.body {
+                Expr::Binary(BinaryOp::Add, _) => operands.iter().any(is_row),
+                Expr::Binary(BinaryOp::Maximum, _) => operands.iter().any(|&operand| segment.is_literal(operand)),
+                _ => segment.entry(op).is_view,
+            }
+        })
     }
 
     /// Whether a pattern joins the totals of several reductions for several readers, as a global norm does. In one

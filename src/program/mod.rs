@@ -168,6 +168,7 @@ pub(crate) fn context(options: &Options) -> Context {
     Context {
         wrt: options.wrt.clone(),
         disabled_stages: options.disabled_stages.clone(),
+        is_for_gpu: options.device != crate::DeviceKind::Cpu,
         cluster: options.cluster.as_ref().map(|cluster| cluster.0.clone()),
         memory: options.memory.map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX)),
         sizes: options.sizes.iter().map(size).collect(),

@@ -117,4 +117,5 @@ impl Target {
 }
 
 /// What fusion weighs. The same for every family, so that a fused program does not depend on where it was made.
-pub const COSTS: Costs = Costs { lanes: 16.0, byte_moved: 0.125, launch: 1000.0, near: 4, strided_read: 12 };
+pub const COSTS: Costs =
+    Costs { lanes: 16.0, byte_moved: 0.125, launch: 1000.0, near: 4, strided_read: 12, calls_library: false };

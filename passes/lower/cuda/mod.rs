@@ -26,9 +26,13 @@ use super::kernel::Capabilities;
 pub use super::kernel::{BLOCK, MmaType, WARP};
 use super::launch::Launch;
 use super::storage::MinorDims;
-use crate::fusion::Group;
+use crate::fusion::{Costs, Group};
 
 const CAPABILITIES: Capabilities = Capabilities { converts_f16: true, scales_by_powers: None, is_gpu: true };
+
+/// A vector is a warp. An H100 moves a byte while it does 0.3 operations on one, and a launch takes 2 µs.
+pub const COSTS: Costs =
+    Costs { lanes: 32.0, byte_moved: 0.3, launch: 2e6, near: 1, strided_read: 32, calls_library: true };
 
 /// A family of GPUs. Each runs the PTX of those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
