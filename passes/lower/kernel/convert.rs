@@ -84,7 +84,7 @@ impl KernelBuilder {
         self.reinterpret(self.gpu_function(GpuFunction::PackBf16, &[high, low]), ElementType::I16)
     }
 
-    pub(super) fn decode(&self, bits: Val, element: ElementType) -> Val {
+    pub fn decode(&self, bits: Val, element: ElementType) -> Val {
         let x = self.value_of(bits, element);
         if self.capabilities.is_gpu && register_type(element) != element {
             self.state.borrow_mut().encodings.insert((x, element), bits);

@@ -7,7 +7,7 @@ use irc_dialects::Result;
 use irc_dialects::shape::Dim;
 
 use super::order::{Order, Vectors, place, steps};
-use super::sweep::{Row, carried, store, sweeps};
+use super::sweep::{Row, Sums, accumulators, store, sweeps};
 use crate::fusion::{Level, Role, Root};
 use crate::lower::axes::extent;
 use crate::lower::cuda::grid::{Segment, settled, stepped};
@@ -61,8 +61,8 @@ pub fn segments<'a>(order: &'a Order<'a>, launch: &mut Launch) -> Result<Vec<Seg
 
     let (across, mut segments) = (Rc::new(across), Vec::new());
     for vectors in order.forms() {
-        let (across, flag, team) =
-            (across.clone(), vectors.flag, stepped(steps(&order.columns, vectors.lanes), &TEAMS));
+        let team = vectors.held.map_or(stepped(steps(&order.columns, vectors.lanes), &TEAMS), |held| held.team);
+        let (across, flag) = (across.clone(), vectors.flag);
         let write = move |k: &KernelBuilder, block| across.part(k, Team::new(k, block, team, false), &vectors);
         segments.push(Segment::in_stage(0, Team::blocks(parts, team), write).only_if(flag));
     }
@@ -85,18 +85,39 @@ impl Across<'_> {
         let (order, lanes, part) = (self.order, vectors.lanes, team.number);
         let is_part = k.less(part, self.parts);
         let sums = |partial: &Partial| k.offset(partial.pointer(k), k.mul(part, extent(&order.columns)));
+        let columns = k.select(is_part, steps(&order.columns, lanes), 0);
+        let turns = vectors.held.map_or(0, |held| held.turns);
+        let mut start: Vec<Val> = self.totals.iter().map(|total| total.accumulator.start(k, 1)[0]).collect();
         for partial in &self.by_columns {
-            k.for_each(team.member, k.select(is_part, steps(&order.columns, lanes), 0), team.size, |number| {
-                k.store_aligned(sums(partial), k.mul(number, lanes), partial.accumulator.start(k, lanes)[0]);
-            });
+            let identity = partial.accumulator.start(k, lanes)[0];
+            start.extend(vec![identity; turns]);
+            if vectors.held.is_none() {
+                k.for_each(team.member, columns, team.size, |at| {
+                    k.store_aligned(sums(partial), k.mul(at, lanes), identity)
+                });
+            }
         }
-        let start: Vec<Val> = self.totals.iter().map(|total| total.accumulator.start(k, 1)[0]).collect();
-        let totals = k.try_fold(0, extent(&order.rows), self.parts, &start, |first, so_far| {
-            let mut row = Row::new(k, order, team, lanes, k.add(first, part));
-            row.is_inside = k.and(row.is_inside, is_part);
-            row.sums = self.by_columns.iter().map(|partial| (partial.root.value, sums(partial))).collect();
-            self.add_row(row, so_far)
+        let mut totals = k.try_fold(0, extent(&order.rows), self.parts, &start, |first, so_far| {
+            let mut row = Row::new(k, order, team, vectors, k.select(is_part, k.add(first, part), i64::MAX))?;
+            let (totals, mut held) = so_far.split_at(self.totals.len());
+            for partial in &self.by_columns {
+                let own = held.split_off(..turns).unwrap_or_default().to_vec();
+                let own = if vectors.held.is_some() { Sums::Held(own) } else { Sums::InMemory(sums(partial)) };
+                row.sums.push((partial.root.value, own));
+            }
+            let mut next = self.add_row(&mut row, totals)?;
+            for (_, sums) in row.sums {
+                if let Sums::Held(sums) = sums {
+                    next.extend(sums);
+                }
+            }
+            Result::Ok(next)
         })?;
+        for (number, sum) in totals.split_off(self.totals.len()).into_iter().enumerate() {
+            let (partial, at) =
+                (&self.by_columns[number / turns], k.add(team.member, k.mul(team.size, number % turns)));
+            k.when(k.less(at, columns), || k.store_aligned(sums(partial), k.mul(at, lanes), sum));
+        }
         k.when(k.and(is_part, team.is_leader()), || {
             self.totals.iter().zip(totals).for_each(|(total, sum)| k.store(total.pointer(k), part, sum, None));
         });
@@ -104,15 +125,12 @@ impl Across<'_> {
     }
 
     /// Does the work of one row. The team's leader gets the totals with that row in them.
-    fn add_row(&self, mut row: Row, so_far: &[Val]) -> Result<Vec<Val>> {
+    fn add_row(&self, row: &mut Row, so_far: &[Val]) -> Result<Vec<Val>> {
         let (k, order, team, mut of_row) = (row.k, self.order, row.team, Vec::new());
         for sweep in 0..sweeps(order) {
-            let accumulators =
-                carried(order, sweep).iter().map(|root| order.accumulator(root)).collect::<Result<Vec<_>>>()?;
-            let own = row.sweep(sweep, team.member, team.size)?;
-            for (&accumulator, own) in accumulators.iter().zip(states(&accumulators, &own)) {
-                of_row.push((accumulator.node.result, row.complete(accumulator, own)));
-            }
+            let (accumulators, own) = (accumulators(order, sweep)?, row.sweep(sweep, team.member, team.size)?);
+            let of_team = states(&accumulators, &row.complete(&accumulators, own));
+            of_row.extend(accumulators.iter().map(|accumulator| accumulator.node.result).zip(of_team));
         }
         let leads = k.and(row.is_inside, team.is_leader());
         let finish = || {

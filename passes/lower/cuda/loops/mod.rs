@@ -1,8 +1,8 @@
 //! Kernels for any group, derived from its plan and from the descriptions of its operations.
 //!
 //! `order` lays a nest's loops along the threads. Maps and reductions are then `rows` of `sweep`s, unless they are
-//! `transpose`d or reduce `across` rows. Each has two forms: with vectors of 16 bytes, for the sizes that keep them
-//! aligned, and with single elements.
+//! `transpose`d or reduce `across` rows. Each has up to three forms: with single elements, with vectors of 16 bytes
+//! for the sizes that keep them aligned, and with short rows of those held in registers.
 
 mod across;
 mod order;

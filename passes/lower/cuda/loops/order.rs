@@ -5,11 +5,11 @@ use irc_dialects::shape::{Atom, Dim, Shape};
 use irc_dialects::{Result, error};
 
 use crate::fusion::index::{first_step, placed_at};
-use crate::fusion::{Group, Level, Nest, Role, Root};
+use crate::fusion::{Group, Level, Nest, Node, Role, Root};
 use crate::lower::axes::{Loop, MemoryAccess, accesses, coalesced, extent, sizes};
-use crate::lower::cuda::grid::{settled, unflattened};
+use crate::lower::cuda::grid::{exceeds, settled, stepped, unflattened};
 use crate::lower::kernel::elements::{Accumulator, Lanes};
-use crate::lower::kernel::{KernelBuilder, Val, WARP, WIDEST_ACCESS, summands};
+use crate::lower::kernel::{BLOCK, KernelBuilder, Val, WARP, WIDEST_ACCESS, summands};
 
 /// Elements this far apart lie in different sectors of memory, and no distance is worse.
 const FAR: i64 = 8;
@@ -19,6 +19,10 @@ const SMALL_WINDOW: i64 = 64;
 const MOST_TRANSPOSED: usize = 4;
 /// With more arrays than this, vectors of 8 elements would take too many registers.
 const MANY_ARRAYS: usize = 12;
+/// What a thread may keep of a row, sums across rows included.
+const HELD_REGISTERS: usize = 32;
+/// The most vectors that it keeps of one array, if the length of a row is known and if it is not.
+const HELD_TURNS: [usize; 2] = [8, 4];
 
 pub struct Order<'a> {
     pub group: &'a Group<'a>,
@@ -41,6 +45,15 @@ pub struct Vectors {
     pub flag: Dim,
     /// The sizes that are then multiples of the lanes.
     multiples: Vec<Dim>,
+    /// Some if the rows are short enough to stay in registers.
+    pub held: Option<Held>,
+}
+
+/// Each member of a team reads its few vectors of a row at once, and keeps them for all sweeps.
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub team: Dim,
+    pub turns: usize,
 }
 
 impl Vectors {
@@ -110,11 +123,51 @@ impl<'a> Order<'a> {
 
     /// The forms that the sizes may call for. At any sizes, the flag of just one is 1.
     pub fn forms(&self) -> Vec<Vectors> {
-        let scalar = |flag| Vectors { lanes: 1, flag, multiples: Vec::new() };
+        let scalar = |flag| Vectors { lanes: 1, flag, multiples: Vec::new(), held: None };
         let Some(vectors) = self.vectors() else { return vec![scalar(Dim::ONE)] };
-        let mut forms = vec![scalar(settled(Dim::ONE - vectors.flag)), vectors];
+        let mut forms = vec![scalar(settled(Dim::ONE - vectors.flag))];
+        let both = self.held(vectors.lanes).map(|(held, fits)| {
+            [(Some(held), fits), (None, Dim::ONE - fits)].map(|(held, flag)| Vectors {
+                held,
+                flag: settled(vectors.flag * flag),
+                ..vectors.clone()
+            })
+        });
+        match both.filter(|both| both.iter().all(|form| form.flag.is_valid())) {
+            Some(both) => forms.extend(both),
+            None => forms.push(vectors),
+        }
         forms.retain(|form| form.flag != Dim::ZERO);
         forms
+    }
+
+    /// The reads that differ from row to row and from column to column.
+    pub fn of_each_element(&self) -> impl Iterator<Item = &MemoryAccess> {
+        let moves = |access: &MemoryAccess, loops: &[Loop]| loops.iter().any(|each| access.step(each) != 0);
+        let differs = move |access: &&MemoryAccess| {
+            moves(access, &self.columns) && (self.rows.is_empty() || moves(access, &self.rows))
+        };
+        self.direct.iter().filter(|access| !access.is_write && access.is_plain).filter(differs)
+    }
+
+    /// How a row is held, and the flag of the sizes at which it fits. Threads without a column compute on zeros, which
+    /// an index must not be made of.
+    fn held(&self, lanes: usize) -> Option<(Held, Dim)> {
+        let words = |value| self.group.function.ty(value).element.bytes().div_ceil(4) * lanes;
+        let arrays = self.of_each_element().map(|access| access.value);
+        let registers: usize = arrays.chain(self.roots(Role::Across).map(|root| root.value)).map(words).sum();
+        if self.along_rows || self.group.nodes.iter().any(Node::is_indirect) || registers > 2 * HELD_REGISTERS {
+            return None;
+        }
+        let steps = settled(steps(&self.columns, lanes));
+        let known = steps.as_constant().map(|steps| steps as usize);
+        let most = HELD_REGISTERS.checked_div(registers)?.clamp(1, HELD_TURNS[usize::from(known.is_none())]);
+        // Eight neighbouring threads fill a line of the cache.
+        let bound = |team: usize| if team <= 8 { team / 2 } else { team / 2 * most };
+        let teams: Vec<_> = (1..=BLOCK.ilog2()).map(|shift| (bound(1 << shift) as i64, 1 << shift)).collect();
+        let team = stepped(steps, &teams);
+        let turns = known.zip(team.as_constant()).map_or(most, |(steps, team)| steps.div_ceil(team as usize));
+        Some((Held { team, turns }, exceeds(steps, 0) - exceeds(steps, (BLOCK * most) as i64)))
     }
 
     fn vectors(&self) -> Option<Vectors> {
@@ -154,7 +207,7 @@ impl<'a> Order<'a> {
         }
         let rests: Dim = tested.iter().map(|size| size.modulo(lanes)).sum();
         let flag = settled(Dim::ONE - rests.min(1));
-        flag.is_valid().then_some(Vectors { lanes, flag, multiples: tested })
+        flag.is_valid().then_some(Vectors { lanes, flag, multiples: tested, held: None })
     }
 }
 

@@ -8,11 +8,10 @@ use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Dim;
 
 use super::order::{Order, Vectors, steps};
-use super::sweep::{Row, carried, sweeps};
+use super::sweep::{Row, accumulators, merged, sweeps};
 use crate::fusion::Role;
 use crate::lower::cuda::grid::{BUSY_BLOCKS, Place, Segment, exceeds, settled, stepped, unflattened};
 use crate::lower::cuda::team::Team;
-use crate::lower::kernel::elements::{Accumulator, states};
 use crate::lower::kernel::{KernelBuilder, Val};
 use crate::lower::launch::{Buffer, Launch};
 
@@ -49,17 +48,18 @@ impl<'a> Rows<'a> {
         let (row_lanes, column_lanes) = if order.along_rows { (vectors.lanes, 1) } else { (1, vectors.lanes) };
         let [rows, columns] = [steps(&order.rows, row_lanes), steps(&order.columns, column_lanes)].map(settled);
         let team = stepped(columns, if order.along_rows { &STRIDED_TEAMS } else { &TEAMS });
+        let team = vectors.held.map_or(team, |held| held.team);
         let (blocks, turns) = (settled(Team::blocks(rows, team)), settled(columns.ceil_div(team)));
         let to_be_busy = Dim::from(BUSY_BLOCKS).floor_div(blocks.max(1)).min(turns.floor_div(LEAST_TURNS));
         let parts = settled(to_be_busy.max(turns.ceil_div(MOST_TURNS)).max(1));
         // Sizes that are too long to be worked with leave each row to one team.
-        let parts = if (parts * rows * exceeds(parts, 1) * vectors.flag).is_valid() { parts } else { Dim::ONE };
+        let may_split = (parts * rows * exceeds(parts, 1) * vectors.flag).is_valid() && vectors.held.is_none();
+        let parts = if may_split { parts } else { Dim::ONE };
         let length = settled(parts * rows * exceeds(parts, 1) * vectors.flag) * row_lanes;
         let mut partials = Vec::new();
         for sweep in 0..sweeps(order) {
             let mut elements = Vec::new();
-            for root in carried(order, sweep).into_iter().filter(|_| parts != Dim::ONE) {
-                let accumulator = order.accumulator(root)?;
+            for accumulator in accumulators(order, sweep)?.into_iter().filter(|_| parts != Dim::ONE) {
                 elements
                     .extend([accumulator.element].into_iter().chain(accumulator.locates.then_some(ElementType::I64)));
             }
@@ -89,13 +89,12 @@ impl<'a> Rows<'a> {
             unflattened(k, block, &[self.parts, self.blocks])
         };
         let (part, team) = (at[0], Team::new(k, at[1], self.team, order.along_rows));
-        let mut row = Row::new(k, order, team, self.vectors.lanes, team.number);
+        let mut row = Row::new(k, order, team, &self.vectors, team.number)?;
         let (lanes, is_inside) = (row.lanes.count, row.is_inside);
         let leads = k.and(is_inside, team.is_leader());
         let place = |part: Val| k.mul(k.add(k.mul(part, self.rows), team.number), lanes);
         for (sweep, partials) in self.partials.iter().enumerate() {
-            let accumulators =
-                carried(order, sweep).iter().map(|root| order.accumulator(root)).collect::<Result<Vec<_>>>()?;
+            let accumulators = accumulators(order, sweep)?;
             let arrays = || partials.iter().map(|&(buffer, element)| k.buffer(buffer, element));
             let collect = || {
                 let start: Vec<Val> = accumulators.iter().flat_map(|each| each.start(k, lanes)).collect();
@@ -108,8 +107,7 @@ impl<'a> Rows<'a> {
             let (first, stride) = (k.add(k.mul(part, team.size), team.member), k.mul(team.size, self.parts));
             let is_own = k.equal(stage, sweep);
             let own = k.try_if_else(k.or(k.not(is_split), is_own), || row.sweep(sweep, first, stride), collect)?;
-            let each = accumulators.iter().zip(states(&accumulators, &own));
-            let of_team: Vec<Val> = each.flat_map(|(&accumulator, own)| row.complete(accumulator, own)).collect();
+            let of_team = row.complete(&accumulators, own);
             k.when(k.and(is_split, k.and(is_own, leads)), || {
                 arrays().zip(of_team).for_each(|(array, value)| k.store_aligned(array, place(part), value));
             });
@@ -117,9 +115,4 @@ impl<'a> Rows<'a> {
         let is_last = k.or(k.not(is_split), k.and(k.equal(stage, self.last_stage), k.equal(part, 0)));
         k.guard(k.and(is_last, leads), || row.store())
     }
-}
-
-fn merged(k: &KernelBuilder, accumulators: &[Accumulator], a: &[Val], b: &[Val]) -> Vec<Val> {
-    let pairs = states(accumulators, a).into_iter().zip(states(accumulators, b));
-    accumulators.iter().zip(pairs).flat_map(|(each, (a, b))| each.merge(k, &a, &b)).collect()
 }
