@@ -12,6 +12,7 @@ from gpu_command import FailureError, Irc
 
 SANITIZER_TOOLS = ["memcheck", "racecheck", "synccheck"]
 LOSS = "%square = mul(%y, %y); %loss = sum(%square); return %loss"
+CAUSAL = "%all = full(shape = [S, S], value = 1, dtype = bool); %causal = tril(%all)"
 INDICES = "%scaled = mul(%p, 1000); %whole = cast(%scaled, to = i64); %i = rem(%whole, 23)"
 
 
@@ -49,16 +50,27 @@ def products(t: str) -> Iterator[Case]:
     yield Case(f"batch_{t}", f"%a: {t}[B, K, M], %b: {t}[B, N, K]", body, sizes)
     body = f"%y = conv2d(%x, %w, padding = [1, 1]); {LOSS}"
     yield Case(f"convolution_{t}", f"%x: {t}[B, 4, H, 16], %w: {t}[9, 4, 3, 3]", body, ["B=2,H=33"], ["--wrt=x,w"])
-    heads = f"%q: {t}[2, S, 16], %k: {t}[2, T, 16], %v: {t}[2, T, 16]"
-    yield Case(f"attention_{t}", heads, f"%y = attention(%q, %k, %v); {LOSS}", ["S=66,T=70"], ["--wrt=q,k,v"])
+
+
+def attention(t: str) -> Iterator[Case]:
+    gradients = ["--wrt=q,k,v"]
+    for name, keys, values in [("narrow", 16, 16), ("usual", 64, 64), ("wide", 136, 72), ("open", "D", "D")]:
+        heads = f"%q: {t}[2, S, {keys}], %k: {t}[2, T, {keys}], %v: {t}[2, T, {values}]"
+        sizes = ["S=66,T=70,D=67" if name == "open" else "S=66,T=70"]
+        yield Case(f"attention_{name}_{t}", heads, f"%y = attention(%q, %k, %v); {LOSS}", sizes, gradients)
+    heads = f"%q: {t}[2, S, 32], %k: {t}[2, S, 32], %v: {t}[2, S, 32]"
+    mask = f"%zero = full(shape = [], value = 0, dtype = {t}); {CAUSAL}; %bias = where(%causal, %zero, -inf)"
+    yield Case(f"causal_{t}", heads, f"{mask}; %y = attention(%q, %k, %v, %bias); {LOSS}", ["S=260"], gradients)
 
 
 def cases() -> Iterator[Case]:
     for element in ["f32", "f16", "bf16", "f64"]:
         yield from loops(element)
         yield from products(element)
+        yield from attention(element)
     norm = f"%y = layer_norm(%x, %g, %b); {LOSS}"
-    yield Case("norm", "%x: f32[N, H], %g: f32[H], %b: f32[H]", norm, ["N=21,H=40", "N=9,H=131"], ["--wrt=x,g,b"])
+    sizes = ["N=21,H=40", "N=9,H=131", "N=70,H=768", "N=9,H=4100"]
+    yield Case("norm", "%x: f32[N, H], %g: f32[H], %b: f32[H]", norm, sizes, ["--wrt=x,g,b"])
     body = "%y = conv2d(%x, %w); return %y"
     yield Case("tf32", "%x: f32[1, 8, H, 9], %w: f32[9, 8, 3, 3]", body, ["H=9"], ["--tf32", "--tolerance=3e-3"])
     body = "%far = mul(%x, 1e30); %s = sin(%far); %r = rem(%far, %x); %a = abs(%x); %p = pow(%a, %x); return %s, %r, %p"
