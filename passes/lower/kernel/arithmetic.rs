@@ -312,6 +312,14 @@ impl KernelBuilder {
             (And, _, Some(1)) if a.element() == ElementType::Bool => a,
             (Or, _, Some(1)) if a.element() == ElementType::Bool => b,
             (Mul | And, _, Some(0)) | (Rem | RemUnsigned, _, Some(1)) => constant(0),
+            // Neighbouring positions then share their difference, as those under a causal mask do.
+            (Sub, None, None) if self.capabilities.is_gpu => match (self.split_constant(a), self.split_constant(b)) {
+                (None, None) => return None,
+                (of_a, of_b) => {
+                    let ((a, x), (b, y)) = (of_a.unwrap_or((a, 0)), of_b.unwrap_or((b, 0)));
+                    self.binary(Add, self.binary(Sub, a, b), constant(x.wrapping_sub(y)))
+                }
+            },
             (Add, None, Some(y)) => {
                 let (base, x) = self.split_constant(a)?;
                 self.binary(Add, base, constant(x.wrapping_add(y)))
