@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 
 from ..errors import InvalidError, UnsupportedError
 from ..options import Options, native_options
+from .attention import keep_attention
 from .decompositions import decompositions
 from .graph import example
 from .host import HostGraph
@@ -37,6 +38,8 @@ def backend(module: GraphModule, inputs: Sequence[Any], *, options: Mapping[str,
     settings |= options or {}
     strict = bool(settings.pop("strict", False))
     native_options(cast(Options, settings))
+    if settings.get("device", "cpu") != "cpu":
+        keep_attention(module)
 
     def compiler(name: str) -> Callable[..., Any]:
         return functools.partial(_compile, name, strict, cast(Options, settings))
