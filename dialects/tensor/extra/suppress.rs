@@ -4,8 +4,6 @@
 //! For each class of each sample, boxes that score above `least` are taken, best first, up to `limit`. A box is passed
 //! over if its intersection with one already taken, over their union, exceeds `overlap`.
 
-use std::collections::BinaryHeap;
-
 use super::bits::Bits;
 use super::data_sized::defined;
 use crate::interp::{Evaluation, Tensor, reserved};
@@ -45,6 +43,20 @@ impl Taken {
     }
 }
 
+/// The keys from the greatest down. Only the first `expected` are sorted at once, and then ever more.
+fn descending(mut keys: &mut [u64], expected: usize) -> impl Iterator<Item = u64> {
+    let mut length = expected.max(1);
+    let next_batch = move || {
+        let start = keys.len().checked_sub(1)?.saturating_sub(length);
+        keys.select_nth_unstable(start);
+        let batch = keys.split_off_mut(start..)?;
+        batch.sort_unstable();
+        length = length.saturating_mul(4);
+        Some(batch.iter().rev().copied())
+    };
+    std::iter::from_fn(next_batch).flatten()
+}
+
 fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let [boxes, scores, limit, overlap, least] = run.operands else { unreachable!("it has five operands") };
     let &[batch, classes, count] = scores.shape() else { unreachable!("the scores have three dims") };
@@ -59,8 +71,11 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         let mut keys = reserved(count)?;
         let candidates = (0..last).filter(|&number| values[first + number as usize] > least);
         keys.extend(candidates.map(|number| ranks.rank(first + number as usize) << 32 | u64::from(!number)));
-        let (mut open, mut taken) = (BinaryHeap::from(keys), Taken::default());
-        while let Some(key) = open.pop().filter(|_| (taken.0[0].len() as i64) < limit) {
+        let (most, mut taken) = (usize::try_from(limit).unwrap_or(0), Taken::default());
+        for key in descending(&mut keys, most.saturating_add(most / 2)) {
+            if taken.0[0].len() == most {
+                break;
+            }
             let number = !(key as u32);
             let best: [f32; 4] = corners.as_chunks().0[sample * count + number as usize];
             if !taken.overlaps(best, overlap) {
@@ -70,4 +85,15 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         }
     }
     Ok(vec![Tensor::new(&[found.len() / 3, 3], found)?])
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn keys_descend_however_few_are_expected() {
+        for (count, expected) in [(0, 3), (1, 0), (100, 0), (100, 7), (100, 99), (100, usize::MAX)] {
+            let mut keys: Vec<u64> = (0..count).map(|at| at * 37 % 100).collect();
+            assert!(super::descending(&mut keys, expected).eq((0..count).rev()));
+        }
+    }
 }
