@@ -160,6 +160,10 @@ impl<'a> Order<'a> {
             return None;
         }
         let steps = settled(steps(&self.columns, lanes));
+        // A length that differs from rank to rank would be spelled out for each size of team.
+        if steps.mentions(&mut |atom| matches!(atom, Atom::Coord(..))) {
+            return None;
+        }
         let known = steps.as_constant().map(|steps| steps as usize);
         let most = HELD_REGISTERS.checked_div(registers)?.clamp(1, HELD_TURNS[usize::from(known.is_none())]);
         // Eight neighbouring threads fill a line of the cache.
