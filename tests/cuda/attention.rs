@@ -33,13 +33,13 @@ fn the_composite_keeps_its_f32_on_tensor_cores() {
 }
 
 #[test]
-fn backward_across_squares() {
+fn backward_across_blocks() {
     let step = backward("%q: f32[1, S, 5], %k: f32[1, T, 5], %v: f32[1, T, 6]", CAUSAL);
-    assert!(!assert_runs(&step, &["S", "T"], &[&[66, 65], &[1, 1]]).contains("cuBLASLt"));
+    assert!(!assert_runs(&step, &["S", "T"], &[&[130, 131], &[1, 1]]).contains("cuBLASLt"));
 }
 
 #[test]
-fn hidden_squares_are_skipped_unless_a_query_sees_nothing() {
+fn hidden_keys_are_skipped_unless_a_query_sees_nothing() {
     let body = "%dots = matmul(%q, %k, transpose_b = true); %m = where(%seen, %dots, -1e35); %p = softmax(%m);
         %y = matmul(%p, %v); return %y";
     let masked = program("%q: f32[S, 4], %k: f32[T, 4], %v: f32[T, 4], %seen: bool[S, T]", body);
@@ -53,6 +53,35 @@ fn hidden_squares_are_skipped_unless_a_query_sees_nothing() {
         },
     );
     assert!(windows < all && blind == all, "{windows}, {blind} and {all}");
+}
+
+#[test]
+fn heads_may_be_of_any_width() {
+    for (element, keys, values) in
+        [("bf16", "136", "144"), ("f32", "72", "67"), ("bf16", "D", "D"), ("f16", "64", "64")]
+    {
+        let heads = format!("%q: {element}[S, {keys}], %k: {element}[T, {keys}], %v: {element}[T, {values}]");
+        let step = backward(&heads, "%y = attention(%q, %k, %v);");
+        let symbols = if keys == "D" { &["S", "T", "D"][..] } else { &["S", "T"] };
+        assert_runs(&step, symbols, &[&[6, 35, 67]]);
+    }
+}
+
+#[test]
+fn keys_may_lie_transposed_and_masks_differ_by_sample() {
+    let body = "%dots = matmul(%q, %k); %m = where(%seen, %dots, -1e35); %p = softmax(%m); %y = matmul(%p, %v);";
+    let arguments = "%q: f32[2, 2, S, 4], %k: f32[2, 2, 4, T], %v: f32[2, 2, T, 4], %seen: bool[2, 1, 1, T]";
+    assert_runs(&backward(arguments, body), &["S", "T"], &[&[5, 70], &[6, 3]]);
+}
+
+#[test]
+fn only_16_bit_results_round_their_weights() {
+    let heads = "%q: bf16[S, 16], %k: bf16[T, 16], %v: bf16[T, 16]";
+    let wide = "%a = cast(%q, to = f32); %b = cast(%k, to = f32); %c = cast(%v, to = f32); %y = attention(%a, %b, %c);";
+    for (body, is_tf32) in [("%y = attention(%q, %k, %v);", false), (wide, true)] {
+        let ptx = assert_runs(&program(heads, &format!("{body} return %y")), &["S", "T"], &[&[9, 20]]);
+        assert_eq!((ptx.contains(".tf32"), ptx.contains(".bf16.bf16")), (is_tf32, !is_tf32));
+    }
 }
 
 #[test]
@@ -74,7 +103,7 @@ fn no_score_reaches_memory() {
     let mut options = simulated();
     options.guard_pages = false;
     let executable = forward.compile(&options).unwrap();
-    let [short, long] = [64, 128].map(|length| {
+    let [short, long] = [128, 256].map(|length| {
         let kernels = executable.profile(&inputs(&forward, &[("S", length)]), 1).unwrap();
         kernels.iter().map(|kernel| kernel.moved_bytes).sum::<u64>()
     });

@@ -41,6 +41,24 @@ fn a_row_goes_to_a_thread_a_warp_a_block_or_many() {
 }
 
 #[test]
+fn a_short_row_is_read_once() {
+    let body = "%s = add(%x, %r); %y = layer_norm(%s, %g, %g); return %s, %y";
+    for element in ["f32", "bf16"] {
+        let arguments =
+            |length: &str| format!("%x: {element}[N, {length}], %r: {element}[N, {length}], %g: {element}[{length}]");
+        assert_runs(
+            &program(&arguments("H"), body),
+            &["N", "H"],
+            &[&[33, 8], &[9, 40], &[3, 776], &[1, 4096], &[1, 4104]],
+        );
+        assert_runs(&program(&arguments("776"), body), &["N"], &[&[5], &[0]]);
+    }
+    let kernels = profile("%x: f32[N, 1024]", "%y = softmax(%x); return %y", &[("N", 8)]);
+    let accesses_of_a_pass = 8 * 1024 / (32 * 4);
+    assert_eq!(kernels[0].accesses, 2 * accesses_of_a_pass);
+}
+
+#[test]
 fn columns_are_reduced_by_neighbouring_threads() {
     let body = "%y = log_softmax(%x, axis = 0); %low = argmin(%x, axis = 0); return %y, %low";
     assert_runs(&program(MATRIX, body), &["N", "H"], &[&[3, 5], &[70, 36], &[1100, 4], &[1100, 3]]);
@@ -61,7 +79,8 @@ fn the_gradient_of_a_norm_reduces_along_and_across_rows() {
     );
     let mut options = simulated();
     options.wrt = ["x", "g", "b"].map(String::from).into();
-    assert_runs(&norm.run_passes(&[irc::Pass::Grad], &options).unwrap(), &["N", "H"], &[&[21, 40], &[9, 131]]);
+    let sizes: &[&[usize]] = &[&[21, 40], &[9, 131], &[11, 1024], &[3, 2052]];
+    assert_runs(&norm.run_passes(&[irc::Pass::Grad], &options).unwrap(), &["N", "H"], sizes);
 }
 
 #[test]
@@ -108,4 +127,16 @@ fn both_families_assemble() {
     options.target_gpu = Some("sm_90".into());
     let ptx = assembled(&program("%q: bf16[B, S, 64]", "%y = attention(%q, %q, %q); return %y"), &options);
     assert!(ptx.contains(".target sm_90") && ptx.contains("mma.sync"));
+}
+
+#[test]
+fn rows_may_differ_in_length_from_rank_to_rank() {
+    let text = "mesh world = [x = 2, y = 2, z = 2]
+        func f(%x: f32[33@x, (S // 2)@z] on world, %g: f32[max(S // 2 - 1, 0)]) {
+          %part = slice(%x, axes = [0, 1], starts = [-100, 0], ends = [S, -1], steps = [2, 1])
+          %y = mul(%part, %g)
+          %top = argmax(%y, axis = 1) : i64[((min(S, 33) + 1) // 2)@z] on world partial max(y)
+          return %top
+        }";
+    assembled(&crate::support::parse(text), &simulated());
 }

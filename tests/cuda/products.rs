@@ -30,7 +30,8 @@ fn plain_products_are_calls_in_every_transposition() {
 fn a_call_takes_a_bias_and_a_relu_and_a_kernel_the_rest() {
     for (element, epilogue, call, has_kernel) in [
         ("f32", "relu", "f32 NN bias relu", false),
-        ("bf16", "tanh", "bf16 NN bias", true),
+        ("f16", "relu", "f16 NN bias relu", false),
+        ("bf16", "tanh", "bf16 NN", true),
         ("f64", "relu", "f64 NN", true),
     ] {
         let body = format!("%p = matmul(%x, %w); %s = add(%p, %b); %y = {epilogue}(%s); return %y");
@@ -38,6 +39,13 @@ fn a_call_takes_a_bias_and_a_relu_and_a_kernel_the_rest() {
         let ptx = assert_runs(&layer, &["M", "K"], &[&[5, 9], &[2, 0]]);
         assert_eq!((calls(&ptx), ptx.contains(".entry")), (vec![call], has_kernel));
     }
+}
+
+#[test]
+fn work_that_a_call_cannot_take_joins_its_reader() {
+    let body = "%p = matmul(%x, %w); %s = add(%p, %b); %r = add(%s, %x); %y = rms_norm(%r, %b); return %y";
+    let ptx = assert_runs(&program("%x: f32[5, 8], %w: f32[8, 8], %b: f32[8]", body), &[], &[&[]]);
+    assert_eq!(ptx.matches(".entry").count(), 1, "{ptx}");
 }
 
 #[test]
