@@ -262,12 +262,10 @@ fn attention_and_recurrence() {
 fn other_families() {
     check(&[3], "const s f32[] 0.4; y = QuantizeLinear(x,s)", &[3], &[0.0, 2.0, 5.0]);
     check(&[1, 3, 1], "y = DFT(x) onesided=1", &[1, 2, 2], &[3.0, 0.0, -1.5, 0.866025]);
-    check(
-        &[1],
-        "const b f32[1,3,4] 0 0 2 2 0 0 2 3 5 5 6 6; const s f32[1,1,3] 1 3 2; const n i64[1] 9; const t f32[1] 0.5; y = NonMaxSuppression(b,s,n,t)",
-        &[2, 3],
-        &[0.0, 0.0, 1.0, 0.0, 0.0, 2.0],
-    );
+    for boxes in ["0 0 2 2 0 0 2 3 5 5 6 6", "2 0 0 2 2 3 0 0 5 6 6 5"] {
+        let rest = "const s f32[1,1,3] 1 3 2; const n i64[1] 9; const t f32[1] 0.5; y = NonMaxSuppression(b,s,n,t)";
+        check(&[1], &format!("const b f32[1,3,4] {boxes}; {rest}"), &[2, 3], &[0.0, 0.0, 1.0, 0.0, 0.0, 2.0]);
+    }
     check(
         &[1, 1, 3, 3],
         "const r f32[1,4] 0 0 3 2; const i i64[1] 0; y = RoiAlign(x,r,i) output_width=2",

@@ -1,6 +1,7 @@
-//! `suppress(boxes, scores, limit, overlap, least, defines = [N]) : i64[N, 3]`: non-maximum suppression.
+//! `suppress(boxes, scores, limit, overlap, least, any_corners = false, defines = [N]) : i64[N, 3]`: non-maximum suppression.
 //!
 //! `boxes` are `[batch, count, 4]`, each its least corner and then its greatest, and `scores` `[batch, classes, count]`.
+//! With `any_corners`, they may be any two opposite ones.
 //! For each class of each sample, boxes that score above `least` are taken, best first, up to `limit`. A box is passed
 //! over if its intersection with one already taken, over their union, exceeds `overlap`.
 
@@ -11,7 +12,8 @@ use crate::ir::ElementType::{F32, I64};
 use crate::ir::{OpDef, OpView, Semantics, Type};
 use crate::{Result, ensure, error};
 
-pub static SUPPRESS: OpDef = OpDef::new("suppress", 5, &["defines"], Semantics::Opaque { infer, evaluate });
+pub static SUPPRESS: OpDef =
+    OpDef::new("suppress", 5, &["any_corners", "defines"], Semantics::Opaque { infer, evaluate });
 
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     let wanted = [("boxes", F32, 3), ("scores", F32, 3), ("limit", I64, 0), ("overlap", F32, 0), ("least", F32, 0)];
@@ -22,6 +24,7 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
             "`{name}` must be {element} with {rank} dims, not {ty}"
         );
     }
+    op.attrs.flag("any_corners")?;
     Ok(vec![Type::new(I64, [defined(op)?, 3.into()])])
 }
 
@@ -62,7 +65,8 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let &[batch, classes, count] = scores.shape() else { unreachable!("the scores have three dims") };
     ensure!(boxes.shape() == [batch, count, 4], Run, "{} are not the boxes of {}", boxes.ty(), scores.ty());
     let last = u32::try_from(count).map_err(|_| error!(Run, "{count} boxes are too many"))?;
-    let (corners, values, ranks) = (boxes.to_vec::<f32>()?, scores.to_vec::<f32>()?, Bits::of(scores));
+    let (sides, values, ranks) = (boxes.bytes().as_chunks().0, scores.to_vec::<f32>()?, Bits::of(scores));
+    let any_corners = run.attrs.flag("any_corners")?;
     let (limit, overlap, least) = (limit.to_i64()[0], overlap.to_f64()[0] as f32, least.to_f64()[0] as f32);
     let mut found = Vec::new();
     for line in 0..if count == 0 { 0 } else { batch * classes } {
@@ -77,7 +81,12 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
                 break;
             }
             let number = !(key as u32);
-            let best: [f32; 4] = corners.as_chunks().0[sample * count + number as usize];
+            let mut best = sides.as_chunks::<4>().0[sample * count + number as usize].map(f32::from_le_bytes);
+            for axis in 0..2 {
+                if any_corners && best[axis] > best[axis + 2] {
+                    best.swap(axis, axis + 2);
+                }
+            }
             if !taken.overlaps(best, overlap) {
                 taken.0.iter_mut().zip(best).for_each(|(sides, side)| sides.push(side));
                 found.extend([sample as i64, (line % classes) as i64, number.into()]);

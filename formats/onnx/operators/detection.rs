@@ -18,16 +18,15 @@ pub const OPERATORS: &[Operator] = &[
     ),
 ];
 
-/// `[batch, boxes, 4]`: the least corner of each box, and then its greatest.
+/// `[batch, boxes, 4]`: two opposite corners of each box.
 fn corners(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
-    let [batch, count, _] = b.exactly(n.input(0)?)?;
-    let pairs = b.cast(n.input(0)?, F32).and_then(|boxes| b.reshape(boxes, &[batch, count, 2.into(), 2.into()]))?;
-    let (mut first, mut second) = (b.pick(pairs, 2, 0)?, b.pick(pairs, 2, 1)?);
-    if n.flag("center_point_box", false) {
-        let half = b.mul(second, 0.5)?;
-        (first, second) = (b.sub(first, half)?, b.add(first, half)?);
+    let ([batch, count, _], boxes) = (b.exactly(n.input(0)?)?, b.cast(n.input(0)?, F32)?);
+    if !n.flag("center_point_box", false) {
+        return Ok(boxes);
     }
-    let corners = [b.minimum(first, second)?, b.maximum(first, second)?];
+    let pairs = b.reshape(boxes, &[batch, count, 2.into(), 2.into()])?;
+    let (centre, half) = (b.pick(pairs, 2, 0)?, b.pick(pairs, 2, 1).and_then(|size| b.mul(size, 0.5))?);
+    let corners = [b.sub(centre, half)?, b.add(centre, half)?];
     b.concat(&corners, 2)
 }
 
@@ -40,7 +39,7 @@ fn suppress(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         });
     }
     let count = b.fresh_symbol();
-    b.emit_one(&tensor::extra::SUPPRESS, &operands, attrs![defines = [count]])
+    b.emit_one(&tensor::extra::SUPPRESS, &operands, attrs![any_corners = true, defines = [count]])
 }
 
 fn roi_align(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
