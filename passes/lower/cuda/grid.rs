@@ -156,9 +156,10 @@ pub fn stepped(size: Dim, steps: &[(i64, i64)]) -> Dim {
 
 /// The positions, major first, that have this number among those of dims of these sizes.
 pub fn unflattened(k: &KernelBuilder, mut number: Val, sizes: &[Dim]) -> Vec<Val> {
+    let count = sizes.iter().try_fold(1i64, |count, size| count.checked_mul(size.as_constant()?));
     let mut positions = Vec::new();
     for &size in sizes.iter().skip(1).rev() {
-        let major = k.div_index(number, size);
+        let major = k.divide_within(count.unwrap_or(i64::MAX).into(), [number, k.dim(size)], KernelBuilder::div_index);
         positions.push(k.sub(number, k.mul(major, size)));
         number = major;
     }

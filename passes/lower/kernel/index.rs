@@ -5,7 +5,7 @@ use irc_dialects::ir::ElementType;
 use irc_dialects::shape::Atom;
 use irc_dialects::shape::Dim;
 
-use super::{KernelBuilder, Ty, Val};
+use super::{KernelBuilder, Operand, Ty, Val};
 use crate::lower::launch::Slot;
 
 /// Keeps the builder's loop variables apart from any that a schedule numbers itself.
@@ -63,12 +63,25 @@ impl KernelBuilder {
         size.as_constant().map_or_else(|| self.argument(size), |value| self.index(value))
     }
 
+    /// Divides an index that is at most `bound`. A GPU takes a quarter of the instructions where 32 bits will do.
+    pub fn divide_within(&self, bound: Dim, operands: [impl Operand; 2], divide: fn(&Self, Val, Val) -> Val) -> Val {
+        let [a, b] = operands.map(|operand| operand.value(self, ElementType::I64));
+        let is_small = |divisor: i64| u32::try_from(divisor).is_ok();
+        if !self.capabilities.is_gpu
+            || !self.as_integer(b).is_some_and(is_small)
+            || !bound.is_at_most(i64::from(i32::MAX).into())
+        {
+            return divide(self, a, b);
+        }
+        self.cast(divide(self, self.cast(a, ElementType::U32), self.cast(b, ElementType::U32)), ElementType::I64)
+    }
+
     fn atom(&self, atom: Atom) -> Val {
         let is_natural = |a: Dim, b: Dim| a.is_non_negative() && b.is_non_negative();
         match atom {
             Atom::Index(id, _) => *self.state.borrow().indices.get(&id).expect("a loop variable has no value"),
-            Atom::FloorDiv(a, b) if is_natural(a, b) => self.div_index(a, b),
-            Atom::Mod(a, b) if is_natural(a, b) => self.rem_index(a, b),
+            Atom::FloorDiv(a, b) if is_natural(a, b) => self.divide_within(a, [a, b], Self::div_index),
+            Atom::Mod(a, b) if is_natural(a, b) => self.divide_within(a, [a, b], Self::rem_index),
             Atom::FloorDiv(a, b) => self.floor_div(a, b),
             Atom::Mod(a, b) => self.floor_mod(a, b),
             Atom::Min(a, b) => self.min(a, b),
