@@ -37,7 +37,7 @@ pub trait DeviceBuffer: Clone + Send + Sync {
 }
 
 /// Work on a device, which takes effect in the order in which it is asked for.
-pub trait Stream {
+pub trait Stream: Send {
     type Buffer: DeviceBuffer;
 
     /// The contents are arbitrary.

@@ -19,6 +19,7 @@ pub mod launch;
 mod llvm;
 #[cfg(feature = "mlir")]
 mod mlir;
+mod overlap;
 mod parts;
 pub mod program;
 mod state;
@@ -31,4 +32,5 @@ pub use self::backend::Backend;
 pub use self::cpu::target::{Cpu, Target};
 #[cfg(feature = "mlir")]
 pub use self::mlir::text as mlir_text;
+pub use self::overlap::repays_a_thread;
 pub use self::steps::program;

@@ -1,6 +1,7 @@
 //! A lowered program: the kernels, and the steps in which one rank calls them.
 
 use indexmap::IndexSet;
+use irc_dialects::dist::Collective;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Attrs, Evaluate, Function, Op, Origin, Scalar, Semantics, Type, Value};
 use irc_dialects::shape::{Constraint, Dim};
@@ -80,6 +81,9 @@ pub struct Step {
     pub defines: Vec<Register>,
     /// The registers that no later step needs.
     pub frees: Vec<Register>,
+    /// For a collective that starts a flight, how many steps lie before the first `Wait`: any further collectives, and
+    /// then the steps that may run while they are all under way.
+    pub meanwhile: usize,
     #[serde(with = "stored")]
     pub origin: Origin,
 }
@@ -96,6 +100,8 @@ pub enum Action {
     Append,
     /// An operation that the host evaluates.
     Host(HostId),
+    /// Ends a collective of a flight. It reads that one's operands and results, which are therefore held until here.
+    Wait,
     /// The branches for a true and a false condition.
     If(HostId, Box<[Sequence; 2]>),
     While(HostId, Box<WhileLoop>),
@@ -161,6 +167,7 @@ pub struct HostOperation {
     pub result_types: Vec<Type>,
     /// The symbols that it binds from the shapes it produces.
     pub symbols: SmallVec<[Name; 4]>,
+    pub(super) collective: Option<Collective>,
 }
 
 impl HostOperation {
@@ -182,6 +189,7 @@ impl HostOperation {
             attrs: op.attrs.clone(),
             result_types: op.results.iter().map(|&result| function.ty(result).clone()).collect(),
             symbols: op.defined_symbols(),
+            collective: Collective::of(op.def),
         })
     }
 }
@@ -211,6 +219,23 @@ impl KernelCall {
 }
 
 impl Step {
+    pub(super) fn new(action: Action, reads: Vec<Register>, defines: Vec<Register>, origin: &Origin) -> Step {
+        Step { action, requires: Vec::new(), reads, defines, frees: Vec::new(), meanwhile: 0, origin: origin.clone() }
+    }
+
+    /// The calls of a launch. Other steps have none of their own.
+    pub fn calls(&self) -> &[KernelCall] {
+        if let Action::Launch(launch) = &self.action { &launch.calls } else { &[] }
+    }
+
+    pub(super) fn regions_mut(&mut self) -> &mut [Sequence] {
+        match &mut self.action {
+            Action::If(_, branches) => &mut branches[..],
+            Action::While(_, repetition) => std::slice::from_mut(&mut repetition.body),
+            _ => &mut [],
+        }
+    }
+
     /// The registers whose memory the step could take for its results.
     pub(super) fn overwritable(&self) -> impl Iterator<Item = Register> {
         let overwrites = if let Action::Launch(launch) = &self.action { &launch.overwrites[..] } else { &[] };

@@ -14,7 +14,7 @@ use super::program::{
     Action, HostId, HostOperation, KernelCall, KernelCalls, KernelId, LoweredProgram, Overwrite, Register, Sequence,
     Step, WhileLoop, Word,
 };
-use super::{Backend, frees, state};
+use super::{Backend, frees, overlap, state};
 use crate::carried::Carried;
 use crate::constants::{Constants, is_fixed};
 
@@ -46,23 +46,27 @@ pub fn program(function: &Function, backend: &dyn Backend) -> Result<LoweredProg
         if param.weight.is_some() { &mut sequencer.setup.params } else { &mut arguments }.push(register);
     }
     let outputs: Vec<Value> = function.outputs().iter().map(|output| output.value).collect();
-    let mut main = sequencer.sequence(arguments, &function.ops, &outputs);
-    let Sequencer { types, mut setup, kernels, registers, .. } = sequencer;
+    let main = sequencer.sequence(arguments, &function.ops, &outputs);
+    let Sequencer { types, mut setup, kernels, registers, state, .. } = sequencer;
     let mut values = vec![None; types.len()];
     for (value, register) in function.all_values().zip(registers) {
         register.into_iter().for_each(|register| values[register.index()] = Some(value));
     }
     setup.results = main.borrowed().into_iter().collect();
     frees::plan_setup(&mut setup);
-    frees::plan_main(&mut main);
-    Ok(LoweredProgram {
+    let mut program = LoweredProgram {
         hosts: HostOperation::all(function)?,
         kernels: kernels.into_iter().cloned().collect(),
         types,
         values,
         setup,
         main,
-    })
+    };
+    if backend.overlaps_collectives() {
+        overlap::plan(&mut program, function, &|register| state.contains(&register));
+    }
+    frees::plan_main(&mut program.main);
+    Ok(program)
 }
 
 struct Sequencer<'a> {
@@ -95,14 +99,10 @@ struct Body {
     checked: FxHashSet<(Dim, Relation, Dim)>,
 }
 
-fn step(action: Action, reads: Vec<Register>, defines: Vec<Register>, origin: &Origin) -> Step {
-    Step { action, requires: Vec::new(), reads, defines, frees: Vec::new(), origin: origin.clone() }
-}
-
 fn launch_step(calls: KernelCalls, defines: Vec<Register>, origin: &Origin) -> Step {
     let touched = calls.calls.iter().flat_map(KernelCall::registers);
     let reads: IndexSet<Register, FxBuildHasher> = touched.filter(|register| !defines.contains(register)).collect();
-    step(Action::Launch(Box::new(calls)), reads.into_iter().collect(), defines, origin)
+    Step::new(Action::Launch(Box::new(calls)), reads.into_iter().collect(), defines, origin)
 }
 
 impl<'a> Sequencer<'a> {
@@ -144,7 +144,7 @@ impl<'a> Sequencer<'a> {
             return self.registers[value.index()].expect("a value is defined before it is used");
         };
         let register = self.define(value);
-        self.push(body, step(Action::Literal(number), Vec::new(), vec![register], origin), &[]);
+        self.push(body, Step::new(Action::Literal(number), Vec::new(), vec![register], origin), &[]);
         register
     }
 
@@ -169,14 +169,14 @@ impl<'a> Sequencer<'a> {
         let step = match (self.carried.appended_pieces(self.function, op), &code.launch) {
             (Some(pieces), _) => {
                 let reads = pieces.into_iter().map(|piece| self.read(body, piece, op.origin())).collect();
-                step(Action::Append, reads, defines, op.origin())
+                Step::new(Action::Append, reads, defines, op.origin())
             }
             (None, Some(launch)) => {
                 self.rehearse_updates(body, op, code, launch);
                 self.launch(body, op, code, launch, defines)
             }
             (None, None) => {
-                step(Action::Alias, vec![self.read(body, op.operands[0], op.origin())], defines, op.origin())
+                Step::new(Action::Alias, vec![self.read(body, op.operands[0], op.origin())], defines, op.origin())
             }
         };
         self.push(body, step, &code.requires);
@@ -299,7 +299,7 @@ impl<'a> Sequencer<'a> {
             Action::Host(host)
         };
         let defines = op.results.iter().map(|&result| self.define(result)).collect();
-        self.push(body, step(action, reads, defines, op.origin()), &[]);
+        self.push(body, Step::new(action, reads, defines, op.origin()), &[]);
     }
 
     fn region(&mut self, region: &Block) -> Sequence {

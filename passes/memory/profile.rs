@@ -129,6 +129,7 @@ impl Replay<'_, '_> {
                 }
                 Action::If(_, branches) => self.branch(step, branches),
                 Action::While(host, repetition) => self.repeat(step, self.program.host(*host).operands, repetition),
+                Action::Wait => {}
                 _ => self.compute(step),
             }
             self.free(&step.frees);

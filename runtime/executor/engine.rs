@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use irc_dialects::Result;
-use irc_dialects::dist::{Alone, Communicator};
+use irc_dialects::dist::Communicator;
 use irc_dialects::interp::Tensor;
 use irc_dialects::shape::Bindings;
 use irc_passes::lower::program::LoweredProgram;
@@ -52,7 +52,7 @@ impl<D: Device> Engine for Compiled<D> {
     fn load_rank(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
         let mut device = (self.open_device)(rank)?;
         let empty = Registers::new(self.shared.program.types.len());
-        let constants = Executor::new(&self.shared, empty, device.stream()?, coords, &Alone).set_up(weights)?;
+        let constants = Executor::new(&self.shared, empty, device.stream()?, coords).set_up(weights)?;
         device.finish_setup();
         Ok(Box::new(Loaded { shared: self.shared.clone(), device, constants }))
     }
@@ -72,7 +72,7 @@ impl<D: Device> Instance for Loaded<D> {
         arguments: &mut [Option<Tensor>],
         communicator: &dyn Communicator,
     ) -> Result<Vec<Tensor>> {
-        Executor::new(&self.shared, self.constants.clone(), self.device.stream()?, bindings, communicator)
-            .run_main(arguments)
+        Executor::new(&self.shared, self.constants.clone(), self.device.stream()?, bindings)
+            .run_main(arguments, communicator)
     }
 }

@@ -3,6 +3,7 @@
 mod control;
 mod engine;
 mod launch;
+mod overlap;
 mod profile;
 mod registers;
 mod replay;
@@ -11,7 +12,7 @@ mod tests;
 
 use std::time::Instant;
 
-use irc_dialects::dist::Communicator;
+use irc_dialects::dist::{Alone, Communicator};
 use irc_dialects::interp::{Sizes, Tensor, bind_defined_symbols, byte_size, scalar_tensor};
 use irc_dialects::shape::{Bindings, List};
 use irc_dialects::{Name, Result, ensure, interrupt};
@@ -30,20 +31,13 @@ struct Executor<'a, S: Stream> {
     registers: Registers<S::Buffer>,
     stream: S,
     bindings: Bindings,
-    communicator: &'a dyn Communicator,
     is_timed: bool,
     /// Of the loop that is being run, if it may be replayed.
     recording: Option<Recording<'a, S::Buffer>>,
 }
 
 impl<'a, S: Stream> Executor<'a, S> {
-    fn new(
-        shared: &'a Shared,
-        registers: Registers<S::Buffer>,
-        stream: S,
-        bindings: &Bindings,
-        communicator: &'a dyn Communicator,
-    ) -> Self {
+    fn new(shared: &'a Shared, registers: Registers<S::Buffer>, stream: S, bindings: &Bindings) -> Self {
         let is_timed = lock(&shared.recorder).is_some();
         Executor {
             shared,
@@ -51,7 +45,6 @@ impl<'a, S: Stream> Executor<'a, S> {
             registers,
             stream,
             bindings: bindings.clone(),
-            communicator,
             is_timed,
             recording: None,
         }
@@ -90,7 +83,7 @@ impl<'a, S: Stream> Executor<'a, S> {
     /// A weight's pages are given back as soon as it has been packed.
     fn perform_and_release(&mut self, step: &'a Step) -> Result<()> {
         let sources = self.registers.share(&step.reads);
-        self.perform(step)?;
+        self.perform(step, &Alone)?;
         if !matches!(step.action, Action::Alias) {
             sources.iter().for_each(|source| source.buffer.release());
         }
@@ -98,11 +91,11 @@ impl<'a, S: Stream> Executor<'a, S> {
     }
 
     /// Runs the program's `main`. Whatever its outcome, each argument that was not written over is handed back.
-    fn run_main(mut self, arguments: &mut [Option<Tensor>]) -> Result<Vec<Tensor>> {
+    fn run_main(mut self, arguments: &mut [Option<Tensor>], link: &dyn Communicator) -> Result<Vec<Tensor>> {
         let main = &self.program.main;
         self.receive(&main.params, arguments.iter().flatten().cloned().collect(), &[])?;
         arguments.fill(None);
-        let outcome = self.perform_all(&main.steps);
+        let outcome = self.perform_all(&main.steps, link);
         // A kernel's fault comes before any error that the host met while that kernel was waiting.
         let outcome = self.stream.finish().and(outcome);
         for (argument, &param) in arguments.iter_mut().zip(&main.params) {
@@ -111,13 +104,19 @@ impl<'a, S: Stream> Executor<'a, S> {
             }
         }
         outcome?;
-        main.results.iter().map(|&result| self.download(result)).collect()
+        self.download_all(&main.results)
     }
 
-    fn perform_all(&mut self, steps: &'a [Step]) -> Result<()> {
-        for step in steps {
-            self.perform(step)?;
-            self.free(&step.frees);
+    fn perform_all(&mut self, mut steps: &'a [Step], link: &dyn Communicator) -> Result<()> {
+        while let Some(step) = steps.first() {
+            if let Some(flight) = self.flight(&steps[..=step.meanwhile]) {
+                self.overlap(&flight, link)?;
+                steps = &steps[1 + step.meanwhile..];
+            } else {
+                self.perform(step, link)?;
+                self.free(&step.frees);
+                steps = &steps[1..];
+            }
         }
         Ok(())
     }
@@ -131,9 +130,14 @@ impl<'a, S: Stream> Executor<'a, S> {
         }
     }
 
-    fn perform(&mut self, step: &'a Step) -> Result<()> {
+    /// An error if the run must not go on to a step.
+    fn admit(&self, step: &Step) -> Result<()> {
         interrupt::check()?;
-        step.requires.iter().try_for_each(|need| self.bindings.check(need))?;
+        step.requires.iter().try_for_each(|need| self.bindings.check(need))
+    }
+
+    fn perform(&mut self, step: &'a Step, link: &dyn Communicator) -> Result<()> {
+        self.admit(step)?;
         let start = self.is_timed.then(|| self.start_timing()).transpose()?;
         let blame = |error| step.origin.blame(error);
         match &step.action {
@@ -145,9 +149,10 @@ impl<'a, S: Stream> Executor<'a, S> {
                 let array = self.upload(tensor)?;
                 self.registers.fill(step.defines[0], array);
             }
-            Action::Host(host) => self.evaluate(step, self.program.host(*host)).map_err(blame)?,
-            Action::If(host, branches) => self.branch(step, self.program.host(*host), branches)?,
-            Action::While(host, repetition) => self.repeat(step, self.program.host(*host), repetition)?,
+            Action::Host(host) => self.evaluate(step, self.program.host(*host), link).map_err(blame)?,
+            Action::Wait => {}
+            Action::If(host, branches) => self.branch(step, self.program.host(*host), branches, link)?,
+            Action::While(host, repetition) => self.repeat(step, self.program.host(*host), repetition, link)?,
         }
         start.map_or(Ok(()), |start| self.record(step, start))
     }
@@ -187,9 +192,9 @@ impl<'a, S: Stream> Executor<'a, S> {
     }
 
     /// Has the host perform an operation by its plain evaluation.
-    fn evaluate(&mut self, step: &Step, host: &HostOperation) -> Result<()> {
-        let operands = step.reads.iter().map(|&register| self.download(register)).collect::<Result<Vec<_>>>()?;
-        let results = self.stream.evaluate(host, &operands, &self.bindings, self.communicator)?;
+    fn evaluate(&mut self, step: &Step, host: &HostOperation, link: &dyn Communicator) -> Result<()> {
+        let operands = self.download_all(&step.reads)?;
+        let results = self.stream.evaluate(host, &operands, &self.bindings, link)?;
         self.receive(&step.defines, results, &host.symbols)
     }
 
@@ -202,6 +207,10 @@ impl<'a, S: Stream> Executor<'a, S> {
     fn download(&mut self, register: Register) -> Result<Tensor> {
         let array = &self.registers[register];
         self.stream.download(&array.buffer, array.element, &array.shape)
+    }
+
+    fn download_all(&mut self, registers: &[Register]) -> Result<Vec<Tensor>> {
+        registers.iter().map(|&register| self.download(register)).collect()
     }
 
     /// As [`Self::accept`], for tensors of the host.

@@ -1,8 +1,11 @@
 //! Loops that update or grow what they carry, on a device that counts what it is asked for.
 
-use std::sync::Arc;
+mod overlap;
+
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, Thread};
 
 use irc_dialects::dist::Alone;
 use irc_dialects::interp::Tensor;
@@ -16,12 +19,25 @@ use crate::code::{self, Code};
 use crate::cpu::{CpuDevice, Settings};
 use crate::device::{BoundCall, Device, Stream};
 use crate::engine::{Engine, Interpreter};
-use crate::{CodeOptions, Processor};
+use crate::{CodeOptions, Processor, lock};
 
 /// Adds up the bytes that are allocated, copied and downloaded, and the elements that kernels touch.
 struct Metered<T> {
     inner: T,
     cost: Arc<AtomicUsize>,
+    launches: Launches,
+}
+
+/// The thread of each launch that has ended.
+type Launches = Arc<Mutex<Vec<Thread>>>;
+
+fn metered(function: &Function, cost: &Arc<AtomicUsize>, launches: &Launches) -> Box<dyn Engine> {
+    let settings = Settings::new(function, &CodeOptions::default()).unwrap();
+    let (program, Code::Cpu(code)) = code::Settings::Cpu(settings).generate(function).unwrap() else { unreachable!() };
+    let (library, cost, launches) = (Arc::new(code.load().unwrap()), cost.clone(), launches.clone());
+    Box::new(Compiled::new(program, move |_| {
+        Ok(Metered { inner: CpuDevice::new(library.clone(), settings), cost: cost.clone(), launches: launches.clone() })
+    }))
 }
 
 impl<D: Device> Device for Metered<D> {
@@ -29,7 +45,7 @@ impl<D: Device> Device for Metered<D> {
     type Stream<'a> = Metered<D::Stream<'a>>;
 
     fn stream(&self) -> Result<Self::Stream<'_>> {
-        Ok(Metered { inner: self.inner.stream()?, cost: self.cost.clone() })
+        Ok(Metered { inner: self.inner.stream()?, cost: self.cost.clone(), launches: self.launches.clone() })
     }
 
     fn finish_setup(&mut self) {
@@ -64,7 +80,7 @@ impl<S: Stream> Stream for Metered<S> {
     unsafe fn launch(&mut self, calls: &[BoundCall]) -> Result<()> {
         self.cost.fetch_add(calls.iter().map(|call| call.work as usize).sum(), Relaxed);
         // SAFETY: as the caller promises.
-        unsafe { self.inner.launch(calls) }
+        unsafe { self.inner.launch(calls) }.inspect(|()| lock(&self.launches).push(thread::current()))
     }
 
     fn guard(&mut self, buffer: &mut S::Buffer, bytes: usize) -> Result<()> {
@@ -144,16 +160,12 @@ fn run(engine: &dyn Engine, turns: i32) -> Vec<f32> {
 #[track_caller]
 fn is_linear_and_gives(source: Function, factors: impl Fn(i32) -> Vec<i32>) -> bool {
     let (function, cost) = (fused(&source), Arc::new(AtomicUsize::new(0)));
-    let settings = Settings::new(&function, &CodeOptions::default()).unwrap();
-    let (program, Code::Cpu(code)) = code::Settings::Cpu(settings).generate(&function).unwrap() else { unreachable!() };
-    let (library, meter) = (Arc::new(code.load().unwrap()), cost.clone());
-    let open = move |_| Ok(Metered { inner: CpuDevice::new(library.clone(), settings), cost: meter.clone() });
-    let metered = Compiled::new(program, open);
+    let metered = metered(&function, &cost, &Launches::default());
     let guarded = crate::compile(&function, &CodeOptions { guard_pages: true, ..CodeOptions::default() }).unwrap();
     let on_gpu = CodeOptions { device: Processor::CudaSimulator, ..CodeOptions::default() };
     let simulated = crate::compile(&function, &on_gpu).unwrap();
     let engines: [&dyn Engine; 5] =
-        [&metered, &*guarded, &*simulated, &Interpreter(source.into()), &Interpreter(function.into())];
+        [&*metered, &*guarded, &*simulated, &Interpreter(source.into()), &Interpreter(function.into())];
     for turns in [0, 1, 2, 37] {
         let expected: Vec<f32> = factors(turns).into_iter().flat_map(|factor| X.map(|x| x * factor as f32)).collect();
         for (number, engine) in engines.into_iter().enumerate() {
@@ -162,7 +174,7 @@ fn is_linear_and_gives(source: Function, factors: impl Fn(i32) -> Vec<i32>) -> b
     }
     let [few, many] = [100, 1000].map(|turns| {
         cost.store(0, Relaxed);
-        run(&metered, turns);
+        run(&*metered, turns);
         cost.load(Relaxed)
     });
     many <= 13 * few

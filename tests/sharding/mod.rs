@@ -7,6 +7,7 @@ mod extensions;
 mod half;
 mod heads;
 mod loops;
+mod overlap;
 mod plans;
 mod random;
 mod ranks;

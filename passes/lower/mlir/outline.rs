@@ -66,6 +66,7 @@ impl<'c, 'a> Outline<'c, 'a> {
             }
             Action::Alias => "view",
             Action::Append => "append",
+            Action::Wait => "wait",
             Action::Literal(number) => {
                 attributes.push(("irc.value", top.text(&number.to_string())));
                 "literal"
