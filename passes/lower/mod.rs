@@ -32,5 +32,6 @@ pub use self::backend::Backend;
 pub use self::cpu::target::{Cpu, Target};
 #[cfg(feature = "mlir")]
 pub use self::mlir::text as mlir_text;
+pub(crate) use self::overlap::LEAST_OVERLAPPED_BYTES;
 pub use self::overlap::repays_a_thread;
 pub use self::steps::program;

@@ -1,7 +1,12 @@
 //! Orders the kernels for a low peak. One that frees memory runs as soon as it can, so a gradient is reduced and applied
 //! when it is ready. One that only takes memory runs when its result is needed. All others keep their order.
+//!
+//! Where that gains too little and there is no cluster, only the large collectives move up, so that the kernels behind
+//! them can overlap with them.
 
-use irc_dialects::dist::Cluster;
+use std::collections::VecDeque;
+
+use irc_dialects::dist::{Cluster, Collective};
 use irc_dialects::fusion::Kind;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
@@ -9,6 +14,7 @@ use irc_dialects::shape::Typical;
 use smallvec::SmallVec;
 
 use super::buffers::{Buffers, is_view};
+use crate::lower::LEAST_OVERLAPPED_BYTES;
 
 /// The order that fusion chose suits the caches, so it stays unless another lowers the peak by this part.
 const LEAST_GAIN: i128 = 50;
@@ -20,14 +26,19 @@ type Positions = SmallVec<[u32; 2]>;
 pub fn lower_peak(function: &mut Function, typical: &Typical, cluster: Option<&Cluster>) {
     let (buffers, ops) = (Buffers::new(function, typical), &function.ops);
     let before = buffers.peak(ops, 0..ops.len());
-    let order = Scheduler::new(function, &buffers, (before / NEGLIGIBLE) as i64).order();
+    let mut order = Scheduler::new(function, &buffers, (before / NEGLIGIBLE) as i64).order();
     // Where collectives can overlap with work, it pays to begin them early even if that saves no memory.
     let overlaps = cluster.is_some_and(|cluster| cluster.overlap > 0.0) && !function.meshes().is_empty();
     let bar = if overlaps { before + before / NEGLIGIBLE * 16 } else { before - before / LEAST_GAIN - 1 };
-    if buffers.peak(ops, order.iter().copied()) <= bar {
-        let mut ops: Vec<Option<Op>> = std::mem::take(&mut function.ops).into_iter().map(Some).collect();
-        function.ops = order.into_iter().filter_map(|position| ops[position].take()).collect();
+    if buffers.peak(ops, order.iter().copied()) > bar {
+        // A cluster has had its say on overlap in the bar.
+        if function.meshes().is_empty() || cluster.is_some() {
+            return;
+        }
+        order = Scheduler::new(function, &buffers, 0).with_early_collectives(before);
     }
+    let mut ops: Vec<Option<Op>> = std::mem::take(&mut function.ops).into_iter().map(Some).collect();
+    function.ops = order.into_iter().filter_map(|position| ops[position].take()).collect();
 }
 
 struct Scheduler<'a> {
@@ -88,8 +99,7 @@ impl<'a> Scheduler<'a> {
         let can_wait = self.can_wait();
         let mut start = 0;
         while start < self.ops.len() {
-            let binds = |&at: &usize| !self.ops[at].defined_symbols().is_empty();
-            self.barrier = (start..self.ops.len()).find(binds).unwrap_or(self.ops.len());
+            self.barrier = self.next_barrier(start);
             let ready = (start..self.barrier).rev().filter(|&at| self.awaited[at] == 0 && !can_wait[at]);
             self.place_those_that_free(ready.collect());
             (start..self.barrier).filter(|&at| !can_wait[at]).for_each(|at| self.demand(at));
@@ -97,6 +107,55 @@ impl<'a> Scheduler<'a> {
             start = self.barrier + 1;
         }
         self.order
+    }
+
+    fn next_barrier(&self, start: usize) -> usize {
+        let binds = |&at: &usize| !self.ops[at].defined_symbols().is_empty();
+        (start..self.ops.len()).find(binds).unwrap_or(self.ops.len())
+    }
+
+    /// The order as it is, but that a large collective which frees as much as it takes runs as soon as its operands
+    /// exist and it fits under the `peak`.
+    fn with_early_collectives(mut self, peak: i128) -> Vec<usize> {
+        let (may_go_early, mut held) = (self.may_go_early(), 0);
+        let mut ready = VecDeque::new();
+        for next in 0..self.ops.len() {
+            if next == 0 || next > self.barrier {
+                self.barrier = self.next_barrier(next);
+            }
+            let mut due = Some(next).filter(|&next| !self.is_placed[next]);
+            while let Some(at) = due.take().or_else(|| self.first_that_fits(&mut ready, peak - held)) {
+                let (allocated, freed) = self.buffers.turnover(&self.ops[at], at, &self.readers_left);
+                held += i128::from(allocated - freed);
+                ready.extend(self.place(at).into_iter().rev().filter(|&affected| may_go_early[affected]));
+            }
+        }
+        self.order
+    }
+
+    /// The large collectives, and the views that they read.
+    fn may_go_early(&self) -> Vec<bool> {
+        let mut may_go_early = vec![false; self.ops.len()];
+        for (at, op) in self.ops.iter().enumerate().rev() {
+            let bytes: i64 = self.buffers.reads[at].iter().map(|&owner| self.buffers.size(owner)).sum();
+            may_go_early[at] = match Collective::of(op.def) {
+                Some(_) => bytes >= LEAST_OVERLAPPED_BYTES,
+                None => is_view(op) && self.consumers[at].iter().any(|&consumer| may_go_early[consumer as usize]),
+            };
+        }
+        may_go_early
+    }
+
+    /// The candidate that has waited longest of those that can run and free as much as they take, if there is `room`.
+    fn first_that_fits(&self, candidates: &mut VecDeque<usize>, room: i128) -> Option<usize> {
+        while let Some(&at) = candidates.front() {
+            let (allocated, freed) = self.buffers.turnover(&self.ops[at], at, &self.readers_left);
+            if !self.is_placed[at] && self.awaited[at] == 0 && allocated <= freed {
+                return candidates.pop_front_if(|_| at < self.barrier && i128::from(allocated) <= room);
+            }
+            candidates.pop_front();
+        }
+        None
     }
 
     /// The views, and what gives more than it reads on the way to a contraction.

@@ -60,6 +60,11 @@ fn lookup_inputs(last_id: i64) -> Arrays {
 }
 
 #[test]
+fn a_gradient_is_reduced_beside_the_layer_before_it() {
+    assert_eq!(outline(&layers("H"), &["--wrt", "w*", "--dim", "B=4096,H=1024"]), "kCkwCkwCkwCC");
+}
+
+#[test]
 fn a_weight_is_gathered_beside_the_layer_before_it() {
     let steps = outline(&layers("H@dp"), &["--wrt", "w*", "--dim", "B=4096,H=1024"]);
     assert!(steps.starts_with("CCkwCkwCkw"), "{steps}");
