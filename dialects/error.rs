@@ -166,3 +166,12 @@ pub fn did_you_mean<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) 
         _ => String::new(),
     }
 }
+
+/// The entry of a table that has a name, or an error that lists them all. `what` says what they are.
+pub fn named<T: Copy>(what: &str, name: &str, all: &[(&str, T)]) -> Result<T> {
+    all.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
+        let names: Vec<&str> = all.iter().map(|entry| entry.0).collect();
+        let hint = did_you_mean(name, names.iter().copied());
+        crate::error!(Invalid, "there is no {what} `{name}` among {}{hint}", names.join(", "))
+    })
+}

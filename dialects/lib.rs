@@ -18,7 +18,7 @@ pub mod shape;
 pub mod tensor;
 pub mod text;
 
-pub use error::{Error, ErrorKind, Place, Result, did_you_mean, nearest_names};
+pub use error::{Error, ErrorKind, Place, Result, did_you_mean, named, nearest_names};
 pub use name::{Name, Quoted};
 
 /// Changes whenever this crate's source does.

@@ -1,7 +1,7 @@
 //! The order in which a rank takes its stages and micro-batches.
 
 use super::Pipeline;
-use crate::{Result, did_you_mean, error};
+use crate::{Result, named};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Schedule {
@@ -35,13 +35,6 @@ pub struct Slot {
     pub phase: Phase,
     pub stage: usize,
     pub micro_batch: usize,
-}
-
-fn named<T: Copy>(what: &str, name: &str, all: &[(&'static str, T)]) -> Result<T> {
-    all.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
-        let names: Vec<&str> = all.iter().map(|entry| entry.0).collect();
-        error!(Invalid, "there is no {what} `{name}` among {}{}", names.join(", "), did_you_mean(name, names.clone()))
-    })
 }
 
 impl Schedule {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use irc::{Cluster, DeviceKind, EngineKind, Format, Pass, RankMode};
-use irc_dialects::{did_you_mean, error};
+use irc_dialects::error;
 use irc_formats::cluster::parse_bytes;
 use pyo3::prelude::*;
 
@@ -81,10 +81,6 @@ pub fn format(name: &str) -> PyResult<Format> {
     named("format", name, Format::NAMED)
 }
 
-pub fn named<T: Copy>(what: &str, name: &str, all: &[(&str, T)]) -> PyResult<T> {
-    all.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
-        let names: Vec<&str> = all.iter().map(|entry| entry.0).collect();
-        let hint = did_you_mean(name, names.iter().copied());
-        exception(error!(Invalid, "there is no {what} `{name}` among {}{hint}", names.join(", ")))
-    })
+fn named<T: Copy>(what: &str, name: &str, all: &[(&str, T)]) -> PyResult<T> {
+    irc_dialects::named(what, name, all).map_err(exception)
 }
