@@ -43,7 +43,7 @@ impl Program {
             let best = outcomes.filter(|outcome| outcome.fits).map(|outcome| outcome.seconds).reduce(f64::min);
             let found = search(&step, &mut context(options), best, &mut progress);
             trials.extend(found.map_err(|error| self.source.locate(error))?);
-            trials.sort_by(|a, b| a.outcome.ranking().partial_cmp(&b.outcome.ranking()).expect("no time is NaN"));
+            trials.sort_by(|a, b| a.outcome.compare(&b.outcome));
             let mut summaries = rustc_hash::FxHashSet::default();
             trials.retain(|trial| summaries.insert(trial.summary.clone()));
             trials.truncate(1 + RUNNERS_UP);
@@ -57,7 +57,7 @@ impl Program {
         }
         let mut all: Vec<(&str, &Outcome)> = trials.iter().map(|it| (&*it.summary, &it.outcome)).collect();
         all.extend(pipelines.iter().map(|it| (&*it.summary, &it.outcome)));
-        all.sort_by(|a, b| a.1.ranking().partial_cmp(&b.1.ranking()).expect("no time is NaN"));
+        all.sort_by(|a, b| a.1.compare(b.1));
         all.truncate(1 + RUNNERS_UP);
         progress("writing the plan");
         let (plan, outcome) = match pipelines.iter().find(|it| it.summary == all[0].0) {

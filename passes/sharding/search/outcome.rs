@@ -1,5 +1,6 @@
 //! What a plan really costs: the figures of the program that the rest of the pipeline makes of it.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use irc_dialects::internal::*;
@@ -75,5 +76,10 @@ impl Outcome {
     /// A plan that fits comes before all that do not. Of those, the smaller is the better.
     pub fn ranking(&self) -> (bool, f64) {
         (!self.fits, if self.fits { self.seconds } else { self.peak_bytes as f64 })
+    }
+
+    /// By their rankings, so the better is the lesser.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        self.ranking().partial_cmp(&other.ranking()).expect("no time is NaN")
     }
 }

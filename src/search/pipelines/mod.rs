@@ -127,9 +127,7 @@ impl Descent<'_> {
     }
 
     fn best(&self) -> Option<&(Shape, Candidate)> {
-        self.found
-            .iter()
-            .min_by(|a, b| a.1.outcome.ranking().partial_cmp(&b.1.outcome.ranking()).expect("no time is NaN"))
+        self.found.iter().min_by(|a, b| a.1.outcome.compare(&b.1.outcome))
     }
 
     fn try_out(&mut self, shape: Shape) -> Result<()> {
