@@ -32,7 +32,7 @@ impl Program {
         let mut trials: Vec<Trial> = Vec::new();
         let meshes = meshes::candidates(self, &cluster.0)?;
         let likeliest = meshes[0].step(options, Pass::Canonicalize)?.function;
-        // Parameters that fill more than a node call for a pipeline. The likeliest mesh without one then has it to beat.
+        // Parameters that fill over two nodes call for a pipeline. The likeliest mesh without one then has it to beat.
         let is_huge =
             cluster.0.nodes.is_some_and(|nodes| pipelines::least_ranks(&likeliest, options) > 2 * nodes.devices);
         let mut pipelines =
