@@ -21,3 +21,6 @@ pub mod search;
 mod strategy;
 mod template;
 mod written;
+
+/// Why an operation that mixes the rows of a batch cannot be in a pipeline. Completion finds most, and partition the rest.
+const NEEDS_WHOLE_BATCH: &str = "it needs the whole batch, but a pipeline has one micro-batch at a time";

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flow::Flow;
 use crate::constants::Constants;
+use crate::sharding::NEEDS_WHOLE_BATCH;
 use crate::sharding::route::layout;
 use crate::sharding::template::OpKey;
 
@@ -83,9 +84,7 @@ fn timing(function: &Function, op: &Op, time: Axis) -> Result<Timing> {
     let (coord, mut varies) = (function.meshes()[0].coord_name(time), false);
     let mut is_coord = |atom: Atom| matches!(atom, Atom::Coord(name, _) if name == coord);
     function.for_each_dim_of(op, |dim| varies |= dim.mentions(&mut is_coord));
-    let refusal = || {
-        op.origin().blame(error!(Unsupported, "it needs the whole batch, but a pipeline has one micro-batch at a time"))
-    };
+    let refusal = || op.origin().blame(error!(Unsupported, "{NEEDS_WHOLE_BATCH}"));
     if let Some(kind) = Collective::of(op.def) {
         let transfer = Transfer::read(&op.attrs)?.remove(0);
         let (from, to) = (layout(&transfer.sources[0].ty), layout(&transfer.to));

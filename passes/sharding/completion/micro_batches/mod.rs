@@ -23,6 +23,7 @@ use super::graph::{Edge, Graph, NodeId};
 use super::propagation::Propagation;
 use super::{record, state_layouts};
 use crate::Context;
+use crate::sharding::NEEDS_WHOLE_BATCH;
 use crate::sharding::route::{joinable, layout};
 
 pub fn cut_into_micro_batches(completed: &Function, pipeline: &Pipeline) -> Result<Function> {
@@ -122,7 +123,7 @@ fn return_whole_batches(cut: &mut Function, before: &Function, time: Axis) {
 
 /// The error for the operation that computes a value.
 fn needs_whole_batch(function: &Function, value: Value) -> Error {
-    let error = error!(Unsupported, "it needs the whole batch, but a pipeline has one micro-batch at a time");
+    let error = error!(Unsupported, "{NEEDS_WHOLE_BATCH}");
     let mut origin = None;
     function.walk(|op| {
         let mut defined = op.results.iter().chain(op.regions().iter().flat_map(|region| &region.params));
