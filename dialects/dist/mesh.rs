@@ -137,6 +137,16 @@ impl Mesh {
         if let Placement::Chosen(ranks) = &self.0.placement { Some(ranks) } else { None }
     }
 
+    /// Whether it has just these axes and sizes, in this order.
+    pub fn has_axes(self, axes: &[(&str, i64)]) -> bool {
+        self.axes().iter().map(|(name, size)| (name.as_str(), *size)).eq(axes.iter().copied())
+    }
+
+    /// Whether it has chosen just these ranks, in this order.
+    pub fn has_chosen(self, ranks: &[i64]) -> bool {
+        self.chosen_ranks().is_some_and(|own| own.iter().map(|&rank| rank as i64).eq(ranks.iter().copied()))
+    }
+
     /// Whether the same ranks hold values of both meshes, so that nothing needs to be sent from one to the other.
     pub fn lies_with(self, other: Self) -> bool {
         self.0.placement == other.0.placement

@@ -77,8 +77,7 @@ fn borrowed(axes: &[(String, i64)]) -> Vec<(&str, i64)> {
 
 fn declared(b: &Builder, axes: &[(String, i64)], ranks: Option<&[i64]>) -> Option<Mesh> {
     b.function().meshes().iter().copied().find(|mesh| {
-        let own: Option<Vec<i64>> = mesh.chosen_ranks().map(|own| own.iter().map(|&rank| rank as i64).collect());
-        own.as_deref() == ranks && mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(borrowed(axes))
+        mesh.has_axes(&borrowed(axes)) && ranks.map_or(mesh.chosen_ranks().is_none(), |ranks| mesh.has_chosen(ranks))
     })
 }
 

@@ -135,11 +135,7 @@ fn declare(builder: &mut Builder, name: Option<&str>, axes: &Axes) -> Result<Mes
         }
     }
     let meshes = builder.function().meshes();
-    let is_alike = |mesh: &&Mesh| {
-        let own: Option<Vec<i64>> = mesh.chosen_ranks().map(|own| own.iter().map(|&rank| rank as i64).collect());
-        let has_axes = mesh.axes().iter().map(|axis| (axis.0.as_str(), axis.1)).eq(sizes.iter().copied());
-        has_axes && ranks.is_none_or(|ranks| own.as_deref() == Some(ranks))
-    };
+    let is_alike = |mesh: &&Mesh| mesh.has_axes(&sizes) && ranks.is_none_or(|ranks| mesh.has_chosen(ranks));
     let known = match name {
         Some(name) => meshes.iter().find(|mesh| mesh.name().as_str() == name),
         None => meshes.iter().find(is_alike).or(meshes.first()),
