@@ -74,12 +74,17 @@ impl Job {
 
     /// The command on so many processes of this host, or with None on threads.
     pub fn command(&self, processes: Option<usize>, flags: &str) -> Command {
-        let mut command = Command::new(if processes.is_some() { "mpirun" } else { env!("CARGO_BIN_EXE_irc") });
-        if let Some(count) = processes {
-            command.args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120", "-n", &count.to_string()]);
-            command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
-            command.args(["--mca", "odls_base_sigkill_timeout", "0", env!("CARGO_BIN_EXE_irc")]);
-        }
+        let mut command = match processes {
+            #[cfg(feature = "mpi")]
+            Some(count) => {
+                let mut launcher = crate::support::launcher(count);
+                launcher.args(["--mca", "odls_base_sigkill_timeout", "0", env!("CARGO_BIN_EXE_irc")]);
+                launcher
+            }
+            #[cfg(not(feature = "mpi"))]
+            Some(_) => panic!("processes need the `mpi` feature"),
+            None => Command::new(env!("CARGO_BIN_EXE_irc")),
+        };
         command.args(self.words(flags));
         command
     }
