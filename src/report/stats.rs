@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use irc_dialects::Result;
-use irc_dialects::dist::staged::Staged;
+use irc_dialects::dist::Cluster;
+use irc_dialects::dist::staged::{Staged, Timetable};
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
-use irc_dialects::shape::Dim;
+use irc_dialects::shape::{Dim, Typical};
 use irc_passes::memory::Profile;
 use irc_passes::sharding::cost::{Timeline, schedule};
 use serde_json::{Map, Value, json};
@@ -67,11 +68,7 @@ impl Program {
     /// As [`Self::stats`], on [`Options::cluster`] and at [`Options::sizes`].
     pub fn stats_with(&self, options: &Options) -> Result<Stats> {
         let (function, typical) = (&*self.function, context(options).typical(&self.function));
-        let timeline = options.cluster.as_ref().map(|cluster| Timeline::of(function, &cluster.0, &typical));
-        let bubble = (function.is_staged() && function.pipeline().is_some()).then(|| {
-            let cluster = options.cluster.as_ref().map(|cluster| &*cluster.0);
-            schedule::timetable(&Staged::read(function)?, cluster, &typical).map(|timetable| timetable.bubble())
-        });
+        let (timeline, timetable) = times(function, options.cluster.as_ref().map(|cluster| &*cluster.0), &typical)?;
         let mut ops = 0;
         function.walk(|op| ops += usize::from(op.def != &irc_dialects::fusion::GROUP));
         let costs = irc_passes::sharding::cost::costs(function)?;
@@ -89,12 +86,27 @@ impl Program {
             comm_bytes: costs.comm_bytes,
             matmul_flops: costs.matmul_flops,
             peak_bytes: Profile::of(function, &typical)?.peak_bytes(),
-            step_seconds: timeline.transpose()?.map(|timeline| timeline.step_seconds()),
-            bubble: bubble.transpose()?,
+            step_seconds: timeline.map(|timeline| timeline.step_seconds()),
+            bubble: timetable.map(|timetable| timetable.bubble()),
             kernels: irc_passes::fusion::kernel_count(function),
             pass_times: self.timings.clone(),
         })
     }
+}
+
+/// The timeline if there is a cluster, and the timetable if there is a pipeline.
+fn times(
+    function: &Function,
+    cluster: Option<&Cluster>,
+    typical: &Typical,
+) -> Result<(Option<Timeline>, Option<Timetable>)> {
+    if !function.is_staged() || function.pipeline().is_none() {
+        return Ok((cluster.map(|cluster| Timeline::of(function, cluster, typical)).transpose()?, None));
+    }
+    let staged = Staged::read(function)?;
+    let Some(cluster) = cluster else { return Ok((None, Some(schedule::timetable(&staged, None, typical)?))) };
+    let (timeline, timetable) = schedule::timeline(&staged, cluster, typical)?;
+    Ok((Some(timeline), Some(timetable)))
 }
 
 fn unknown_dims(function: &Function) -> usize {

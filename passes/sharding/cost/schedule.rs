@@ -52,8 +52,10 @@ pub fn timetable(staged: &Staged<'_>, cluster: Option<&Cluster>, typical: &Typic
     Timetable::of(staged, &work, &vec![0.0; staged.sends.len()])
 }
 
-/// The busiest rank's tasks, each with all its micro-batches, and then the time for which it waits.
-pub(super) fn timeline(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Result<Timeline> {
+/// The busiest rank's tasks, each with all its micro-batches, and then the time for which it waits. With the timetable
+/// that this comes from.
+pub fn timeline(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Result<(Timeline, Timetable)> {
+    staged.function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
     let (timetable, of_tasks) = on_cluster(staged, cluster, typical)?;
     let (lane, mut spans) = (timetable.busiest_lane(), Vec::new());
     let rank = staged.lanes()[lane];
@@ -65,5 +67,5 @@ pub(super) fn timeline(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical
     }
     let seconds = (timetable.seconds() - timetable.busy_seconds(lane)).max(0.0);
     spans.push(Span { value: "".into(), activity: Activity::Waiting, seconds, hidden: 0.0 });
-    Ok(Timeline(spans))
+    Ok((Timeline(spans), timetable))
 }

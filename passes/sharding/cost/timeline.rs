@@ -41,10 +41,10 @@ pub struct Timeline(pub Vec<Span>);
 
 impl Timeline {
     pub fn of(function: &Function, cluster: &Cluster, typical: &Typical) -> Result<Self> {
-        function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
         if function.is_staged() {
-            return super::schedule::timeline(&Staged::read(function)?, cluster, typical);
+            return Ok(super::schedule::timeline(&Staged::read(function)?, cluster, typical)?.0);
         }
+        function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
         let cluster = &cluster.among(function.meshes());
         let (mut meter, mut cache) = (Meter::new(function, typical), Recency::new(cluster));
         let mut measured = Vec::new();
