@@ -16,6 +16,8 @@ use super::{named_values, state_names};
 pub struct ShortPlan<'a> {
     pub program: &'a Function,
     pub completed: &'a Function,
+    /// Gives the tables of the meshes and of the pipeline. Its axes are those of `completed`, perhaps of other sizes.
+    pub shaped: &'a Function,
     /// Of `completed`. Those that `program` has no name for are left out, and those that it pins are added.
     pub pinned: &'a [Value],
     pub recompute: &'a [Arc<str>],
@@ -40,7 +42,7 @@ impl ShortPlan<'_> {
                 text += &format!("{key} = [{}]\n\n", keys.join(", "));
             }
         }
-        text += &(meshes(self.completed) + "[shard]\n");
+        text += &(meshes(self.shaped) + "[shard]\n");
         let (layouts, state) = (pinnable(self.completed), state_names(self.program));
         text += &self.lines(self.of_values(&named, &layouts), &names);
         let layouts: FxHashMap<&str, &Layout> = layouts.into_iter().map(|(name, _, layout)| (name, layout)).collect();

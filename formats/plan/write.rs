@@ -32,7 +32,7 @@ pub(super) fn assumptions(function: &Function) -> String {
 }
 
 /// The tables of the meshes and of the pipeline.
-pub fn meshes(function: &Function) -> String {
+pub(super) fn meshes(function: &Function) -> String {
     let mut text = String::new();
     for (at, mesh) in function.meshes().iter().enumerate() {
         text += &if at == 0 { "[mesh]\n".into() } else { format!("[meshes.{}]\n", mesh.name()) };

@@ -117,8 +117,8 @@ impl Program {
         options: &Options,
     ) -> Result<(String, Outcome)> {
         let (recompute, regather) = found.map_or((&[][..], &[][..]), |it| (&it.recomputed, &it.regathered));
-        let text =
-            ShortPlan { program: &self.function, completed: &trial.completed, pinned, recompute, regather }.text();
+        let (program, completed) = (&self.function, &trial.completed);
+        let text = ShortPlan { program, completed, shaped: completed, pinned, recompute, regather }.text();
         let completed = self.with_plan(&text)?.step(options, Pass::Completion)?;
         Ok((text, Outcome::of(&completed.function, &mut context(options))?))
     }

@@ -6,9 +6,9 @@
 mod shape;
 
 use irc_dialects::internal::*;
-use irc_dialects::ir::Function;
+use irc_dialects::ir::{Function, Value};
 use irc_dialects::{ErrorKind, Result};
-use irc_formats::plan;
+use irc_formats::plan::{self, ShortPlan};
 use irc_passes::Pass;
 use irc_passes::sharding::search::{self, Outcome, pipeline_in_words};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,9 +35,9 @@ pub struct Candidate {
 
 /// The pins that a search has found under one shape.
 struct Layouts {
-    plan: String,
-    /// What the plan and the summary say of that shape, to be replaced for others.
-    tables: String,
+    completed: Function,
+    pinned: Vec<Value>,
+    /// What the summary says of that shape, to be replaced for others.
     outer: i64,
     axes_in_words: String,
 }
@@ -143,18 +143,20 @@ impl Descent<'_> {
     /// None if it is slower than the best so far.
     fn candidate(&mut self, shape: Shape) -> Result<Option<Candidate>> {
         let (piped, outer) = (self.program.with_plan(&self.room.tables(shape, &self.batch))?, self.room.outer(shape));
-        let (key, tables) = ((shape.inner, outer > 1), plan::meshes(&piped.function));
+        let key = (shape.inner, outer > 1);
         let in_words = pipeline_in_words(&piped.function).unwrap_or_default();
         let Some(layouts) = self.layouts.get(&key) else {
             let step = piped.step(self.options, Pass::Canonicalize)?;
-            let best = &search::sketch(&step.function, &mut context(self.options), self.progress)?;
-            let (_, plan, outcome) = self.program.fewest_pins(best, self.options)?;
+            let best = search::sketch(&step.function, &mut context(self.options), self.progress)?;
+            let (pinned, plan, outcome) = self.program.fewest_pins(&best, self.options)?;
             let axes_in_words = best.summary.strip_prefix(&in_words).unwrap_or_default().to_owned();
-            self.layouts.insert(key, Layouts { plan: plan.clone(), tables, outer, axes_in_words });
-            return Ok(Some(Candidate { plan, summary: best.summary.clone(), outcome }));
+            self.layouts.insert(key, Layouts { completed: best.completed, pinned, outer, axes_in_words });
+            return Ok(Some(Candidate { plan, summary: best.summary, outcome }));
         };
         let axes = layouts.axes_in_words.replace(&format!("outer = {}:", layouts.outer), &format!("outer = {outer}:"));
-        let (plan, summary) = (layouts.plan.replacen(&layouts.tables, &tables, 1), in_words + &axes);
+        let (program, Layouts { completed, pinned, .. }) = (&self.program.function, layouts);
+        let plan = ShortPlan { program, completed, shaped: &piped.function, pinned, recompute: &[], regather: &[] };
+        let (plan, summary) = (plan.text(), in_words + &axes);
         (self.progress)(&format!("trying {summary}"));
         let bound =
             self.best().filter(|(_, best)| best.outcome.fits).map_or(f64::INFINITY, |(_, best)| best.outcome.seconds);
