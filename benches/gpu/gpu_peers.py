@@ -1,4 +1,4 @@
-"""Inductor and XLA on a GPU. Each job compiles in a process of its own, all at once, and then they are timed in turn."""
+"""Inductor and XLA on a GPU. The jobs compile side by side in several processes, and are then timed in turn."""
 
 import importlib.util
 import multiprocessing

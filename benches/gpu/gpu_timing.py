@@ -61,6 +61,7 @@ def report_times(irc: Irc, files: list[Path], pattern: str) -> None:
     report_workloads(irc, large, peers, rate, are_queued=True)
     for element in elements:
         step = irc.write("transformer.ir", gpu_transformer.program(element))
-        own, peer = irc.bench(step, "--wrt=w_*", "--optimizer=adamw", RUNS), peers.get((gpu_peers.training_step, element))
+        own = irc.bench(step, "--wrt=w_*", "--optimizer=adamw", RUNS)
+        peer = peers.get((gpu_peers.training_step, element))
         theirs = f"; Inductor {peer.call_ms:.2f} ms, or {peer.queued_ms:.2f} queued" if peer else ""
         print(f"\nA transformer's training step in {element}: irc {own['median_ms']:.2f} ms{theirs}", flush=True)
