@@ -140,6 +140,9 @@ def says_what_it_cannot_express(mesh):
     original, program = copy.deepcopy(model), irc_compiler.from_torch(model, (x,))
     with pytest.raises(irc_compiler.InvalidError, match="axes {'tp': 2}"):
         distribute(model, program.with_plan('[mesh]\ntp = 2\n[shard]\n"0.weight" = ["tp", "_"]'), mesh)
+    staged = program.with_plan('[mesh]\nranks = 2\n[pipeline]\naxis = "ranks"\nmicro_batches = 2\nbatch = ["input"]')
+    with pytest.raises(irc_compiler.UnsupportedError, match="every rank holds all stages"):
+        distribute(model, staged, mesh, strict=True)
     planned = program.with_plan('[mesh]\nranks = 2\n[shard]\n"0.weight" = ["{3, *@ranks}", "_"]')
     with pytest.raises(irc_compiler.UnsupportedError, match="0.weight: .* only the major factor"):
         distribute(model, planned, mesh, strict=True)

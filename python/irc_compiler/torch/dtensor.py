@@ -1,5 +1,6 @@
 """Applies a plan to a PyTorch module, as placements of DTensor."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
@@ -48,6 +49,8 @@ def distribute(
     types = _planned_types(module, program, options)
     _check_fit(types, stored, mesh)
     placements, faults = {}, []
+    if re.search(r"^\s*pipeline\(", str(program), re.MULTILINE):
+        faults.append("the pipeline: every rank holds all stages, and runs the batch in one piece")
     for name, ty in types.items():
         along_axes = [translate(ty.layout, axis, _names(mesh)) for axis in _names(mesh)]
         # Stored tensors stay split, since the plan may not fit otherwise.
