@@ -154,6 +154,11 @@ impl KernelBuilder {
         self.emit(Opcode::Prefetch { near }, &[self.offset(pointer, index).address], Ty::NOTHING, Placement::Here);
     }
 
+    /// Keeps later loads behind those so far. LLVM gathers loads of neighbouring addresses, whatever registers that takes.
+    pub fn keep_order(&self) {
+        self.emit(Opcode::KeepOrder, &[], Ty::NOTHING, Placement::Here);
+    }
+
     fn read(&self, pointer: Pointer, lanes: usize, mask: Option<Val>, placement: Placement) -> Val {
         let (address, stored) = (pointer.address, memory_type(pointer.element));
         let lanes = lanes.max(address.lanes());

@@ -162,6 +162,8 @@ pub(super) enum Opcode {
     Prefetch {
         near: bool,
     },
+    /// No instruction, but the code generator moves no access to memory across it.
+    KeepOrder,
     Gpu(GpuOp),
 }
 

@@ -258,6 +258,11 @@ impl<'c> Translation<'c, '_> {
             Opcode::StreamingStore => {
                 ("llvm.store", vec![aligned(ElementType::I64, 64), ("nontemporal", Attribute::unit(self.context))])
             }
+            Opcode::KeepOrder => {
+                const ACQUIRE_AND_RELEASE: i64 = 6;
+                let ordering = self.scalar(ElementType::I64, ACQUIRE_AND_RELEASE);
+                ("llvm.fence", vec![("ordering", ordering), ("syncscope", at.text("singlethread"))])
+            }
             Opcode::Prefetch { near } => {
                 let attributes = [("rw", 0), ("hint", if *near { 3 } else { 2 }), ("cache", 1)];
                 (

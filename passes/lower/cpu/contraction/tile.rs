@@ -351,6 +351,8 @@ impl Summing<'_> {
             let (rows, set) = (rows.iter().map(moved).collect::<Vec<_>>(), rows.len() * self.tile.vectors);
             let sums = &mut sums[part % self.sets() * set..][..set];
             self.dot.step(k, &rows, k.offset(panel, k.mul(shift, width)), self.tile.lanes, sums);
+            // The sums leave no register for the next step's operands.
+            k.keep_order();
         };
         if let Some(run) = k.as_integer(self.run) {
             (0..run).for_each(|at| step(&mut sums, at as usize, panel, k.index(0), k.index(at)));
