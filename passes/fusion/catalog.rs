@@ -6,7 +6,7 @@ use irc_dialects::Result;
 use irc_dialects::fusion::Kind;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Attrs, Combine, Description, ElementType, Expr, Function, Op, OpDef};
-use irc_dialects::shape::Shape;
+use irc_dialects::shape::{Dim, Shape};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -29,6 +29,8 @@ pub struct CatalogEntry {
     /// Whether the result is the operand's bytes in another shape.
     pub is_view: bool,
     pub cost: u32,
+    /// Of the result's elements.
+    pub count: Dim,
 }
 
 /// What the pass needs to know of a group's plan.
@@ -61,7 +63,8 @@ impl Catalog {
         }
         let Some(description) = function.describe(op)?.map(Arc::new) else { return Ok(None) };
         let (id, cost) = (EntryId(self.entries.len() as u32), body_cost(&description));
-        let entry = CatalogEntry { id, is_view: is_view(function, &node(op, description.clone())), description, cost };
+        let (is_view, count) = (is_view(function, &node(op, description.clone())), function.ty(op.result()).count());
+        let entry = CatalogEntry { id, is_view, description, cost, count };
         self.entries.insert(key, entry.clone());
         Ok(Some(entry))
     }

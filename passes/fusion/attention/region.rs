@@ -1,10 +1,11 @@
 //! Finds attention by its structure, among the primitives of a segment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, Combine, Expr, FactorKind, UnaryOp, Value};
 use irc_dialects::shape::Dim;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::fusion::plan::MOST_OPERATIONS;
@@ -118,9 +119,15 @@ impl<'a> Finder<'a> {
     fn sources(&self, from: impl IntoIterator<Item = usize>, scores: Scores) -> Option<Ops> {
         let is_scores = |op: usize| self.is_primitive(op) && self.count(op) == scores.count;
         let before = |op| self.producers(op).filter(move |_| self.is_elementwise(op, scores.count));
-        let mut reached = closure(from, before)?;
-        reached.retain(|&op| is_scores(op) && self.is_product(op));
-        (reached.len() <= MOST_SOURCES).then_some(reached)
+        // A residual stream leads back to every layer, so the walk ends as soon as it has found too many.
+        let mut sources = Ops::new();
+        for (steps, op) in reachable(from, before).enumerate() {
+            sources.extend((is_scores(op) && self.is_product(op)).then_some(op));
+            if sources.len() > MOST_SOURCES || steps >= MOST_OPERATIONS {
+                return None;
+            }
+        }
+        Some(sources)
     }
 
     /// What is computed from a result score by score, and the products that read any of it.
@@ -156,8 +163,8 @@ impl<'a> Finder<'a> {
         self.segment.ops[op].result()
     }
 
-    fn count(&self, op: usize) -> Dim {
-        self.segment.function.ty(self.result(op)).count()
+    fn count(&self, primitive: usize) -> Dim {
+        self.segment.entry(primitive).count
     }
 
     fn is_primitive(&self, op: usize) -> bool {
@@ -204,19 +211,24 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// All that `next` leads to from the starts, and those too. None if that is more than one kernel could hold.
+/// The starts and all that `next` leads to from them, the nearest first.
+fn reachable<I: Iterator<Item = usize>>(
+    starts: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> I,
+) -> impl Iterator<Item = usize> {
+    let (mut seen, mut open) = (FxHashSet::default(), VecDeque::from_iter(starts));
+    std::iter::from_fn(move || {
+        let op = std::iter::from_fn(|| open.pop_front()).find(|&op| seen.insert(op))?;
+        open.extend(next(op));
+        Some(op)
+    })
+}
+
+/// All that is [`reachable`]. None if that is more than one kernel could hold.
 fn closure<I: Iterator<Item = usize>>(
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> I,
 ) -> Option<Ops> {
-    let (mut reached, mut open) = (Ops::new(), Vec::from_iter(starts));
-    while let Some(op) = open.pop() {
-        if reached.insert(op) {
-            open.extend(next(op));
-        }
-        if reached.len() + open.len() > MOST_OPERATIONS {
-            return None;
-        }
-    }
-    Some(reached)
+    let reached: Ops = reachable(starts, next).take(MOST_OPERATIONS + 1).collect();
+    (reached.len() <= MOST_OPERATIONS).then_some(reached)
 }
