@@ -54,6 +54,8 @@ const COMMAND_LINE: &[&CStr] = &[
     c"irc",
     // It folds a masked load into a masked instruction, and a later pass may take the load out again without its mask.
     c"-disable-peephole",
+    // It regroups a tile's integer sums over several steps, for which there are no registers.
+    c"-x86-machine-combiner=false",
     // These take a fifth of a small kernel's compile time, and gain its run about 3%.
     c"-disable-lsr",
     c"-enable-misched=false",
