@@ -1,11 +1,10 @@
 //! Finds attention by its structure, among the primitives of a segment.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, Combine, Expr, FactorKind, UnaryOp, Value};
 use irc_dialects::shape::Dim;
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::fusion::plan::MOST_OPERATIONS;
@@ -16,6 +15,7 @@ const WIDEST_HEAD: i64 = 1024;
 
 /// Positions of operations in the segment.
 type Ops = BTreeSet<usize>;
+type Sources = SmallVec<[usize; MOST_SOURCES]>;
 
 /// The operations whose results have an element for each score or for each row of scores, and the products around them.
 pub struct Region {
@@ -30,6 +30,9 @@ pub struct Finder<'a> {
     segment: &'a Segment<'a>,
     /// For each operation, those that read its results and are needed themselves.
     readers: Vec<SmallVec<[usize; 2]>>,
+    /// For each operation, the products that it is computed from element by element. None if they are too many, as they
+    /// soon are along a residual stream.
+    sources: Vec<Option<Sources>>,
 }
 
 /// How many scores there are, and how many of them are in a row.
@@ -47,19 +50,26 @@ impl<'a> Finder<'a> {
                 op.for_each_use(|value| segment.producer(value).into_iter().for_each(|from| readers[from].push(at)));
             }
         }
-        Self { segment, readers }
+        let mut finder = Self { segment, readers, sources: Vec::with_capacity(segment.ops.len()) };
+        for op in 0..segment.ops.len() {
+            finder.sources.push(match finder.is_trivial(op) {
+                true => finder.joined_sources(finder.producers(op), finder.count(op)),
+                false => Some(finder.is_product(op).then_some(op).into_iter().collect()),
+            });
+        }
+        finder
     }
 
     /// The region in which this operation normalises rows of scores, if it does.
     pub fn region_around(&self, op: usize) -> Option<Region> {
         self.segment.entries[op].as_ref().filter(|_| self.is_reduction(op) || self.is_exp(op))?;
         let start = self.segment.producer(self.segment.ops[op].operands[0])?;
-        let ty = self.segment.function.ty(self.segment.ops[op].operands[0]);
-        let scores = Scores { count: ty.count(), keys: *ty.shape.last()? };
+        self.sources[start].as_ref().filter(|sources| !sources.is_empty())?;
+        let keys = *self.segment.function.ty(self.result(start)).shape.last()?;
+        let scores = Scores { count: self.count(start), keys };
         if !self.reduces_rows(op, scores) && !self.is_shifted_exp(op, scores) {
             return None;
         }
-        self.sources([start], scores).filter(|sources| !sources.is_empty())?;
         let (reached, consumers) = self.consumers(start, scores)?;
         let operands = consumers.iter().flat_map(|&consumer| self.producers(consumer));
         let weights = operands.filter(|producer| reached.contains(producer));
@@ -117,17 +127,18 @@ impl<'a> Finder<'a> {
 
     /// The products that some results are computed from, score by score.
     fn sources(&self, from: impl IntoIterator<Item = usize>, scores: Scores) -> Option<Ops> {
-        let is_scores = |op: usize| self.is_primitive(op) && self.count(op) == scores.count;
-        let before = |op| self.producers(op).filter(move |_| self.is_elementwise(op, scores.count));
-        // A residual stream leads back to every layer, so the walk ends as soon as it has found too many.
-        let mut sources = Ops::new();
-        for (steps, op) in reachable(from, before).enumerate() {
-            sources.extend((is_scores(op) && self.is_product(op)).then_some(op));
-            if sources.len() > MOST_SOURCES || steps >= MOST_OPERATIONS {
-                return None;
-            }
+        self.joined_sources(from, scores.count).map(Ops::from_iter)
+    }
+
+    /// Of those operations that have `count` elements.
+    fn joined_sources(&self, ops: impl IntoIterator<Item = usize>, count: Dim) -> Option<Sources> {
+        let mut all = Sources::new();
+        for op in ops.into_iter().filter(|&op| self.is_primitive(op) && self.count(op) == count) {
+            all.extend_from_slice(self.sources[op].as_ref()?);
         }
-        Some(sources)
+        all.sort_unstable();
+        all.dedup();
+        (all.len() <= MOST_SOURCES).then_some(all)
     }
 
     /// What is computed from a result score by score, and the products that read any of it.
@@ -211,24 +222,19 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// The starts and all that `next` leads to from them, the nearest first.
-fn reachable<I: Iterator<Item = usize>>(
-    starts: impl IntoIterator<Item = usize>,
-    next: impl Fn(usize) -> I,
-) -> impl Iterator<Item = usize> {
-    let (mut seen, mut open) = (FxHashSet::default(), VecDeque::from_iter(starts));
-    std::iter::from_fn(move || {
-        let op = std::iter::from_fn(|| open.pop_front()).find(|&op| seen.insert(op))?;
-        open.extend(next(op));
-        Some(op)
-    })
-}
-
-/// All that is [`reachable`]. None if that is more than one kernel could hold.
+/// All that `next` leads to from the starts, and those too. None if that is more than one kernel could hold.
 fn closure<I: Iterator<Item = usize>>(
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> I,
 ) -> Option<Ops> {
-    let reached: Ops = reachable(starts, next).take(MOST_OPERATIONS + 1).collect();
-    (reached.len() <= MOST_OPERATIONS).then_some(reached)
+    let (mut reached, mut open) = (Ops::new(), Vec::from_iter(starts));
+    while let Some(op) = open.pop() {
+        if reached.insert(op) {
+            open.extend(next(op));
+        }
+        if reached.len() + open.len() > MOST_OPERATIONS {
+            return None;
+        }
+    }
+    Some(reached)
 }
