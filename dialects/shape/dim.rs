@@ -9,6 +9,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
+use super::memory::{Memory, recall};
 use super::{Named, division};
 use crate::Name;
 
@@ -287,29 +288,33 @@ impl Dim {
     }
 
     pub(super) fn plain_sum(self, other: Self) -> Self {
+        thread_local!(static SUMS: Memory<[Dim; 2], Dim> = Memory::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(0), _) => other,
             (_, Repr::Constant(0)) => self,
-            _ => Self::collect_terms(self.all_terms().into_iter().chain(other.all_terms()).collect()),
+            _ => recall(&SUMS, [self, other], || {
+                Self::collect_terms(self.all_terms().into_iter().chain(other.all_terms()).collect())
+            }),
         }
     }
 
     pub(super) fn plain_product(self, other: Self) -> Self {
+        thread_local!(static PRODUCTS: Memory<[Dim; 2], Dim> = Memory::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_mul(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(1), _) => other,
             (_, Repr::Constant(1)) => self,
-            _ => {
+            _ => recall(&PRODUCTS, [self, other], || {
                 let (left, right) = (self.all_terms(), other.all_terms());
                 if left.len() * right.len() > MAX_WEIGHT as usize {
                     return Self::INVALID;
                 }
                 let products = left.iter().flat_map(|a| right.iter().map(|b| a.times(b)));
                 products.collect::<Option<Terms>>().map_or(Self::INVALID, Self::collect_terms)
-            }
+            }),
         }
     }
 

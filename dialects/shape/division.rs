@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::dim::Terms;
-use super::prove::remembered;
+use super::memory::remembered;
 use super::{Atom, Dim, Term};
 
 pub(super) fn floor_div(a: i64, b: i64) -> Option<i64> {

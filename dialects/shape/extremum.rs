@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::prove::remembered;
+use super::memory::remembered;
 use super::{Atom, Dim};
 
 type Members = SmallVec<[Dim; 4]>;

@@ -8,6 +8,7 @@ mod division;
 mod extremum;
 mod facts;
 mod known;
+mod memory;
 mod named;
 mod prove;
 mod sample;

@@ -2,15 +2,10 @@
 //!
 //! A proof that fails, or runs out of budget, only means "not known".
 
-use std::cell::RefCell;
-use std::hash::Hash;
-use std::thread::LocalKey;
-
-use rustc_hash::FxHashMap;
-
 use super::dim::Terms;
 use super::division::gcd;
 use super::known::Inequalities;
+use super::memory::{Memory, recall};
 use super::{Atom, Dim, Term};
 
 /// Expressions that one proof may look at.
@@ -19,30 +14,6 @@ const BUDGET: u32 = 200;
 const ORDINARY_WEIGHT: u32 = 48;
 /// Facts that one chain of reasoning may use.
 const MOST_FACTS: usize = 3;
-
-/// A thread forgets its answers after so many, since a process may compile program after program.
-const MOST_REMEMBERED: usize = 1 << 16;
-
-type Memory<K, V> = RefCell<FxHashMap<K, V>>;
-
-fn recall<K: Hash + Eq, V: Copy>(memory: &'static LocalKey<Memory<K, V>>, key: K, compute: impl FnOnce() -> V) -> V {
-    memory.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
-        let value = compute();
-        memory.with_borrow_mut(|known| {
-            if known.len() >= MOST_REMEMBERED {
-                known.clear();
-            }
-            known.insert(key, value);
-        });
-        value
-    })
-}
-
-/// The simplified form of `atom`. Programs repeat the same few sizes, so each is worked out once.
-pub(super) fn remembered(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
-    thread_local!(static SIMPLIFIED: Memory<Atom, Dim> = Memory::default());
-    recall(&SIMPLIFIED, atom, || simplify().with_long_atoms_named())
-}
 
 impl Dim {
     /// Whether the expression is provably 0 or more, for all values of its symbols.

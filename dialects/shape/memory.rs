@@ -1,0 +1,37 @@
+//! What a thread has worked out about dims. Programs repeat the same few sizes, so each answer is found once.
+
+use std::cell::RefCell;
+use std::hash::Hash;
+use std::thread::LocalKey;
+
+use rustc_hash::FxHashMap;
+
+use super::{Atom, Dim};
+
+/// A thread forgets its answers after so many, since a process may compile program after program.
+const MOST_REMEMBERED: usize = 1 << 16;
+
+pub type Memory<K, V> = RefCell<FxHashMap<K, V>>;
+
+pub fn recall<K: Hash + Eq, V: Copy>(
+    memory: &'static LocalKey<Memory<K, V>>,
+    key: K,
+    compute: impl FnOnce() -> V,
+) -> V {
+    memory.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
+        let value = compute();
+        memory.with_borrow_mut(|known| {
+            if known.len() >= MOST_REMEMBERED {
+                known.clear();
+            }
+            known.insert(key, value);
+        });
+        value
+    })
+}
+
+/// The simplified form of `atom`.
+pub fn remembered(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
+    thread_local!(static SIMPLIFIED: Memory<Atom, Dim> = Memory::default());
+    recall(&SIMPLIFIED, atom, || simplify().with_long_atoms_named())
+}
