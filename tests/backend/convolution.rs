@@ -1,4 +1,6 @@
-use super::{assert_compiles, with_weights};
+use irc::{Arrays, Program, Tensor};
+
+use super::{assert_compiles, cpus, on, with_weights};
 use crate::support::parse;
 
 #[test]
@@ -64,4 +66,52 @@ fn winograd_takes_images_of_any_size() {
          }",
     );
     assert_compiles(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 4], &[1, 12, 11], &[0, 3, 3]]);
+}
+
+/// A filter of bytes whose elements follow from their position, after an image of bytes.
+fn convolution_of_bytes(
+    image: &str,
+    filter: &str,
+    [outputs, channels]: [usize; 2],
+    weight: fn(usize) -> i64,
+) -> Program {
+    let weights: Vec<String> = (0..outputs * channels * 9).map(|at| weight(at).to_string()).collect();
+    parse(&format!(
+        r#"func f(%x: {image}[B, {channels}, H, W], %w: {filter}[{outputs}, {channels}, 3, 3] = [{}]) {{
+             %a = cast(%x, to = i32) %b = cast(%w, to = i32)
+             %u = unfold(%a, axes = [2, 3], sizes = [3, 3], strides = [1, 1], dilations = [1, 1], low = [1, 1], high = [1, 1])
+             %y = einsum(%u, %b, equation = "ncpqde,ocde->nopq")
+             return %y
+           }}"#,
+        weights.join(", ")
+    ))
+}
+
+#[test]
+fn winograd_sums_bytes_exactly() {
+    let program = convolution_of_bytes("u8", "i8", [35, 34], |at| (at * at % 251) as i64 - 128);
+    for [batch, height, width] in [[1, 1, 1], [2, 5, 4], [1, 12, 11]] {
+        let pixels = (0..batch * 34 * height * width).map(|at| (at * at % 257) as u8);
+        let image = Tensor::new(&[batch, 34, height, width], pixels.collect::<Vec<_>>()).unwrap();
+        let inputs = Arrays::from_iter([("x", image)]);
+        let expected = program.interpret(&inputs).unwrap();
+        for cpu in cpus() {
+            let results = program.compile(&on(cpu)).unwrap().run(&inputs).unwrap();
+            assert_eq!(results.get("y").unwrap().to_f64(), expected.get("y").unwrap().to_f64(), "on {cpu}");
+        }
+    }
+}
+
+#[test]
+fn the_largest_bytes_overflow_no_convolution_that_a_plain_sum_holds() {
+    for channels in [916, 918] {
+        let program = convolution_of_bytes("u8", "u8", [32, channels], |_| 255);
+        let image = Tensor::new(&[1, channels, 3, 3], vec![255u8; channels * 9]).unwrap();
+        let inputs = Arrays::from_iter([("x", image)]);
+        let sums = [4, 6, 4, 6, 9, 6, 4, 6, 4].map(|taps| (taps * channels * 255 * 255) as f64);
+        for cpu in cpus() {
+            let results = program.compile(&on(cpu)).unwrap().run(&inputs).unwrap();
+            assert_eq!(results.get("y").unwrap().to_f64(), sums.repeat(32), "{channels} on {cpu}");
+        }
+    }
 }

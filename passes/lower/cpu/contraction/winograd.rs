@@ -3,9 +3,12 @@
 //! A task transforms some patches of 4 x 4 pixels, multiplies each of their 16 points by that point of the transformed
 //! filter, and transforms the sums back. With patches this small, a result depends only on the pixels of its own window,
 //! and is about as exact as a plain sum.
+//!
+//! Bytes are transformed into 16-bit integers. Their filter is taken four times over in place of halving it twice, so
+//! their sums are exact.
 
 use irc_dialects::Result;
-use irc_dialects::ir::ElementType::F32;
+use irc_dialects::ir::ElementType::{F32, I8, I16, U8};
 use irc_dialects::ir::FactorId;
 use irc_dialects::shape::{Dim, Shape};
 
@@ -22,12 +25,15 @@ use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::{Evaluator, Lanes};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch, Phase};
+use crate::lower::trace::narrowest_type;
 
 const POINTS: usize = 16;
 /// With fewer channels the transforms outweigh the products.
 const LEAST_CHANNELS: i64 = 32;
 /// With fewer pixels, so does reading a filter that is nearly twice as large.
 const LEAST_PIXELS: i64 = 100;
+/// With more channels, four times a sum of the products of bytes might not fit into 32 bits.
+const MOST_CHANNELS_OF_BYTES: i64 = i32::MAX as i64 / (4 * 9 * 255 * 255);
 /// The strips of patches in a task. More of them use each part of the filter for longer, and take more of the cache.
 const STRIPS_IF_CACHED: usize = 4;
 const STRIPS_IF_STREAMED: usize = 9;
@@ -37,6 +43,7 @@ pub struct Winograd<'a> {
     group: &'a Group<'a>,
     form: &'a Form<'a>,
     tile: Tile,
+    dot: Dot,
     image: Staging,
     /// For down and across: the factor of the result, that of the filter, and their stride in the image.
     places: [FactorId; 2],
@@ -55,6 +62,19 @@ fn both_ways<const FROM: usize, const TO: usize>(
 ) -> [[Val; TO]; TO] {
     let columns: [[Val; TO]; FROM] = std::array::from_fn(|x| transform(std::array::from_fn(|y| element(y, x))));
     std::array::from_fn(|y| transform(columns.map(|column| column[y])))
+}
+
+/// The micro-kernel for the transformed operands. None where a plain sum has a faster one, or only that is exact.
+fn transformed_dot(group: &Group, form: &Form, channels: Dim, target: Target) -> Option<Dot> {
+    let is_bytes = |value| matches!(narrowest_type(group, value), U8 | I8);
+    match Dot::best(group, form, target) {
+        Dot::Plain(F32) if form.node.description.ty.element == F32 => Some(Dot::Plain(F32)),
+        Dot::Words(_) if is_bytes(form.left_value()) && is_bytes(form.right_value()) => {
+            let fits = is_multiple(channels, 2) && channels.as_constant()? <= MOST_CHANNELS_OF_BYTES;
+            fits.then_some(Dot::Words(I16))
+        }
+        _ => None,
+    }
 }
 
 impl<'a> Winograd<'a> {
@@ -76,12 +96,12 @@ impl<'a> Winograd<'a> {
         let (channels, columns) = (size(channel), form.extent(&form.columns));
         let pays = typical(channels).min(typical(columns)) >= LEAST_CHANNELS
             && typical(size(down) * size(across)) >= LEAST_PIXELS;
-        let is_plain = Dot::best(group, form, target) == Dot::Plain(F32) && form.node.description.ty.element == F32;
         let images = form.sizes(&form.rows[..form.rows.len() - 2]).iter().product();
-        (pays && is_plain && channel_stride == Dim::ONE && down_stride != across_stride).then_some(Self {
+        (pays && channel_stride == Dim::ONE && down_stride != across_stride).then_some(Self {
             group,
             form,
-            tile: Tile::choose(target, columns),
+            tile: Tile::summing(form.sum_type(), target, columns),
+            dot: transformed_dot(group, form, channels, target)?,
             places: [down, across],
             taps: [tap(down_stride)?, tap(across_stride)?],
             strides: [down_stride, across_stride],
@@ -96,16 +116,21 @@ impl<'a> Winograd<'a> {
         self.form.extent(&self.form.columns).ceil_div(self.tile.width())
     }
 
+    fn steps(&self) -> Dim {
+        self.channels.floor_div(self.dot.depth())
+    }
+
     /// The elements of one point of a panel.
     fn point_length(&self) -> Dim {
-        self.channels * self.tile.width()
+        self.steps() * self.tile.width()
     }
 
     pub fn lower(&self) -> Result<Launch> {
         let (mut launch, tile, panels) = (Launch::default(), self.tile, self.panels());
         // An image of odd size has patches that reach beyond it, for results that are dropped.
         let overhang = self.strides[0] + self.strides[1];
-        let image = self.image.add_phase_with_slack(self.group, F32, overhang, tile.target, &mut launch)?;
+        let pixel = self.dot.left();
+        let image = self.image.add_phase_with_slack(self.group, pixel, overhang, tile.target, &mut launch)?;
         let filter = self.add_filter_phase(&mut launch)?;
         let is_cached = typical(panels * self.point_length() * POINTS) <= CACHED_FILTER_ELEMENTS;
         let most = tile.rows * if is_cached { STRIPS_IF_CACHED } else { STRIPS_IF_STREAMED };
@@ -115,8 +140,9 @@ impl<'a> Winograd<'a> {
         let k = KernelBuilder::new(tile.target.capabilities());
         let strips = Strips::new(&k, tile, k.dim(patches));
         // Each is `[patch][point][channel]`. A line more keeps the rows of a tile out of each other's cache sets.
-        let lengths = [self.channels, tile.width().into()].map(|channels| channels * POINTS + tile.lanes);
-        let [points, sums] = lengths.map(|length| k.scratch(F32, length * most));
+        let lengths = [self.channels * POINTS + self.lanes_of_pixels(), (tile.width() * POINTS + tile.lanes).into()];
+        let (points, sums) = (k.scratch(pixel, lengths[0] * most), k.scratch(tile.sum, lengths[1] * most));
+        let depth = Depth::contiguous(self.channels).stepped_by(self.dot).expect("the channels lie side by side");
         k.for_each_task(blocks * panels, |task| {
             let (block, panel) = (task.floor_div(panels), task.modulo(panels));
             let [top, bottom] = even_part(&k, strips.count, k.dim(block), blocks);
@@ -127,15 +153,15 @@ impl<'a> Winograd<'a> {
                 k.try_for_each(first, end, 1, |patch| {
                     self.transform_patch(
                         &k,
-                        k.buffer(image, F32),
+                        k.buffer(image, pixel),
                         k.new_index(patch, patches),
                         of_patch(points, lengths[0], patch),
                     )
                 })
             })?;
             k.for_each(0, POINTS, 1, |point| {
-                let depth = Depth::contiguous(self.channels);
-                let weights = k.offset(k.buffer(filter, F32), k.mul(k.add(panel * POINTS, point), self.point_length()));
+                let weights =
+                    k.offset(k.buffer(filter, tile.sum), k.mul(k.add(panel * POINTS, point), self.point_length()));
                 k.for_each(top, bottom, 1, |strip| {
                     let (rows, turn) = (strips.rows(&k, strip), [k.sub(strip, top), k.sub(bottom, top)]);
                     let ahead = (!is_cached)
@@ -157,6 +183,10 @@ impl<'a> Winograd<'a> {
         Ok(launch)
     }
 
+    fn lanes_of_pixels(&self) -> usize {
+        self.tile.lanes * self.dot.depth()
+    }
+
     /// Where the factors stand at a patch's first pixel.
     fn corner(&self, patch: Dim, column: Dim) -> Shape {
         let [image, down, across] = digits(patch, &self.patches)[..] else { unreachable!("a patch has three digits") };
@@ -166,10 +196,10 @@ impl<'a> Winograd<'a> {
         positions
     }
 
-    /// Writes `[panel][point][channel][column]`.
+    /// Writes `[panel][point][step][column]`.
     fn add_filter_phase(&self, launch: &mut Launch) -> Result<Buffer> {
-        let (Winograd { group, form, tile, .. }, length) = (self, self.panels() * self.point_length() * POINTS);
-        let (buffer, columns) = (launch.add_temporary(F32, length), form.extent(&form.columns));
+        let (Winograd { form, tile, dot, .. }, length) = (self, self.panels() * self.point_length() * POINTS);
+        let (buffer, columns) = (launch.add_temporary(tile.sum, length), form.extent(&form.columns));
         let tasks = self.panels() * tile.vectors;
         let k = KernelBuilder::new(tile.target.capabilities());
         k.for_each_task(tasks, |task| {
@@ -178,23 +208,14 @@ impl<'a> Winograd<'a> {
             let (column, lanes) = Lanes::at(&k, number, tile.lanes, columns, is_multiple(columns, tile.lanes));
             let start =
                 task.floor_div(tile.vectors) * self.point_length() * POINTS + task.modulo(tile.vectors) * tile.lanes;
-            let taps = k.stack(F32, 9 * tile.lanes);
-            k.try_for_each(0, self.channels, 1, |channel| {
-                k.try_for_each(0, 9, 1, |tap| -> Result<()> {
-                    let (mut at, number) =
-                        (form.positions(Coordinates { column, ..Coordinates::ORIGIN }), k.new_index(tap, 9.into()));
-                    at[self.channel] = k.new_index(channel, self.channels);
-                    (at[self.taps[0]], at[self.taps[1]]) = (number.floor_div(3), number.modulo(3));
-                    let weights = Evaluator::new(&k, group).value(form.right_value(), &form.right_index(&at), lanes)?;
-                    k.store(taps, k.mul(tap, tile.lanes), k.splat(weights, tile.lanes), None);
-                    Ok(())
-                })?;
-                let points = both_ways(
-                    |y, x| k.load(taps, (3 * y + x) * tile.lanes, tile.lanes, None),
-                    |[a, b, c]| [a, k.mul(k.add(k.add(a, c), b), 0.5), k.mul(k.sub(k.add(a, c), b), 0.5), c],
-                );
-                let to = k.offset(k.offset(k.buffer(buffer, F32), start), k.mul(channel, tile.width()));
-                for (point, &vector) in points.as_flattened().iter().enumerate() {
+            k.try_for_each(0, self.steps(), 1, |step| {
+                let first = k.new_index(step, self.steps()) * dot.depth();
+                let channels = (0..dot.depth()).map(|part| self.transform_filter(&k, first + part, column, lanes));
+                let channels = channels.collect::<Result<Vec<_>>>()?;
+                let to = k.offset(k.offset(k.buffer(buffer, tile.sum), start), k.mul(step, tile.width()));
+                for point in 0..POINTS {
+                    let parts: Vec<Val> = channels.iter().map(|points| points.as_flattened()[point]).collect();
+                    let vector = if let [only] = parts[..] { only } else { dot.packed(&k, &parts) };
                     k.store(to, self.point_length() * point, vector, None);
                 }
                 Ok(())
@@ -204,9 +225,31 @@ impl<'a> Winograd<'a> {
         Ok(buffer)
     }
 
+    /// The points of one channel, for a vector of columns.
+    fn transform_filter(&self, k: &KernelBuilder, channel: Dim, column: Dim, lanes: Lanes) -> Result<[[Val; 4]; 4]> {
+        let Winograd { group, form, tile, .. } = self;
+        let taps = k.stack(tile.sum, 9 * tile.lanes);
+        k.try_for_each(0, 9, 1, |tap| -> Result<()> {
+            let mut at = form.positions(Coordinates { column, ..Coordinates::ORIGIN });
+            let number = k.new_index(tap, 9.into());
+            (at[self.channel], at[self.taps[0]], at[self.taps[1]]) = (channel, number.floor_div(3), number.modulo(3));
+            let weights = Evaluator::new(k, group).value(form.right_value(), &form.right_index(&at), lanes)?;
+            k.store(taps, k.mul(tap, tile.lanes), k.splat(k.cast(weights, tile.sum), tile.lanes), None);
+            Ok(())
+        })?;
+        let transform = |[a, b, c]: [Val; 3]| {
+            let (sum, alternating) = (k.add(k.add(a, c), b), k.sub(k.add(a, c), b));
+            match tile.sum.is_float() {
+                true => [a, k.mul(sum, 0.5), k.mul(alternating, 0.5), c],
+                false => [k.add(a, a), sum, alternating, k.add(c, c)],
+            }
+        };
+        Ok(both_ways(|y, x| k.load(taps, (3 * y + x) * tile.lanes, tile.lanes, None), transform))
+    }
+
     fn transform_patch(&self, k: &KernelBuilder, image: Pointer, patch: Dim, to: Pointer) -> Result<()> {
         let from = k.offset(image, placed_at(self.image.offset(), &self.corner(patch, Dim::ZERO)));
-        for_each_vector(k, self.tile.lanes, k.index(0), k.dim(self.channels), self.channels, |channel, lanes| {
+        for_each_vector(k, self.lanes_of_pixels(), k.index(0), k.dim(self.channels), self.channels, |channel, lanes| {
             let (from, to) = (k.offset(from, channel), k.offset(to, channel));
             let points = both_ways(
                 |y, x| k.load(from, self.strides[0] * y + self.strides[1] * x, lanes.count, lanes.mask),
@@ -222,13 +265,14 @@ impl<'a> Winograd<'a> {
     /// Transforms a patch's sums back, and stores whatever hangs on its four pixels.
     fn finish_patch(&self, k: &KernelBuilder, sums: Pointer, patch: Dim, panel: Val) -> Result<()> {
         let (Winograd { group, form, tile, .. }, width) = (self, self.tile.width());
-        let pixels = k.stack(F32, 4 * width);
+        let pixels = k.stack(tile.sum, 4 * width);
         k.for_each(0, width, tile.lanes, |column| {
             let results = both_ways(
                 |y, x| k.load(k.offset(sums, column), (4 * y + x) * width, tile.lanes, None),
                 |[a, b, c, d]| [k.add(k.add(a, b), c), k.sub(k.sub(b, c), d)],
             );
             for (pixel, &vector) in results.as_flattened().iter().enumerate() {
+                let vector = if tile.sum.is_float() { vector } else { k.shift_right(vector, 2) };
                 k.store(k.offset(pixels, column), pixel * width, vector, None);
             }
         });
