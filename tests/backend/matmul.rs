@@ -153,3 +153,24 @@ fn tasks_copy_their_own_rows_of_a_large_operand() {
         }
     }
 }
+
+/// One strip of rows unpacks the weights in registers, and several share a copy. The deep product goes by slabs.
+#[test]
+fn four_bit_weights_meet_any_number_of_rows() {
+    for (columns, blocks, zeros) in [(37, 3, ""), (300, 2, ", %z"), (33, 201, ", %z")] {
+        let depth = 32 * blocks;
+        let codes: Vec<String> = (0..columns * blocks * 16).map(|at| (at * 89 % 257 % 256).to_string()).collect();
+        let program = with_weights(&format!(
+            r#"func f(%x: f32[M, {depth}], %codes: u8[{columns}, {blocks}, 16] = [{}], %ws: f32[{columns}, {blocks}],
+                      %wz: f32[{columns}, {blocks}]) {{
+                 %z = add(%wz, 7)
+                 %blocks = dequantize_nibbles(%codes, %ws{zeros})
+                 %w = reshape(%blocks, shape = [{columns}, {depth}])
+                 %y = matmul(%x, %w, transpose_b = true)
+                 return %y
+               }}"#,
+            codes.join(", ")
+        ));
+        assert_compiles(&program, &["M"], ROWS);
+    }
+}

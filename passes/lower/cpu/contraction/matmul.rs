@@ -9,9 +9,11 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::{self, F32, F64};
 use irc_dialects::shape::Dim;
 
+use super::dot::Dot;
 use super::left::{Left, OwnRows};
+use super::nibbles::Nibbles;
 use super::pack::Packing;
-use super::tile::{Ahead, Product, Rows, Strips, Tile};
+use super::tile::{Ahead, Depth, Product, Rows, Strips, Tile};
 use crate::fusion::Group;
 use crate::fusion::index::{digits, typical};
 use crate::lower::cpu::traffic::Traffic;
@@ -50,6 +52,20 @@ pub struct Prepared<'a> {
     pub right: Option<Buffer>,
 }
 
+impl Prepared<'_> {
+    /// Its 4-bit weights, if there may be enough rows to share a copy of them in `f32`.
+    fn unpacks(&self, tile: Tile) -> Option<Nibbles> {
+        let Dot::Nibbles(nibbles) = self.left.depth.dot else { return None };
+        (!self.form.extent(&self.form.rows).is_at_most(tile.rows.into())).then_some(nibbles)
+    }
+
+    /// The lines of a panel as the tiles read it.
+    fn lines(&self, tile: Tile) -> Dim {
+        let depth = &self.left.depth;
+        depth.extent() * self.unpacks(tile).map_or(depth.dot.lines(), |nibbles| nibbles.block)
+    }
+}
+
 /// Whether tasks had better pack their own panels: because the operand is large, or because each panel is then still
 /// packed only once, and is used while it is in the cache.
 pub fn packs_by_bands(form: &Form, tile: Tile) -> bool {
@@ -86,8 +102,7 @@ pub fn phase(group: &Group, members: &[Prepared], tile: Tile) -> Result<Phase> {
         let is_new_block = k.or(k.equal(task, k.task_range().0), k.equal(at[2], 0));
         let task = Task { own: &matmul.prepare(&k, task_alone, is_new_block)?, ..task_alone };
         let Some(slabs) = matmul.slabs else { return matmul.pass(&k, task, None) };
-        // A single strip uses nothing twice.
-        let count = k.select(k.less(k.add(top, 1), bottom), k.dim(slabs), k.index(1));
+        let count = k.select(task.has_several_strips(&k), k.dim(slabs), k.index(1));
         k.try_for_each(0, count, 1, |number| matmul.pass(&k, task, Some(Slab { number, count })))
     })?;
     // A row that is multiplied alone costs as much memory traffic as a whole tile.
@@ -133,6 +148,15 @@ struct Task<'a> {
 struct Own {
     rows: Option<OwnRows>,
     panels: Option<Pointer>,
+    /// Room for the band's 4-bit weights in `f32`.
+    unpacked: Option<Pointer>,
+}
+
+impl Task<'_> {
+    /// A single strip uses nothing twice.
+    fn has_several_strips(self, k: &KernelBuilder) -> Val {
+        k.less(k.add(self.top, 1), self.bottom)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -141,12 +165,21 @@ struct Slab {
     count: Val,
 }
 
+/// A slab of a panel, or all of it.
+struct Part {
+    depth: Depth,
+    /// Where it begins in a row of the left operand.
+    in_row: Val,
+    panel: Pointer,
+    unpacked: Option<Pointer>,
+}
+
 impl<'a> Matmul<'a> {
     fn new(group: &'a Group<'a>, members: &'a [Prepared<'a>], tile: Tile) -> Self {
         let form = &members[0].form;
         let (batches, rows) = (form.extent(&form.batch), form.extent(&form.rows));
         let panels = form.extent(&form.columns).ceil_div(tile.width());
-        let depth: Dim = members.iter().map(|member| member.left.depth.extent() * member.left.depth.dot.lines()).sum();
+        let depth: Dim = members.iter().map(|member| member.lines(tile)).sum();
         let panel_elements = depth * tile.width();
         let is_cached = typical(panels * panel_elements) <= CACHED_ELEMENTS;
         let tiles_in_a_block = match members.iter().any(|member| member.right.is_none()) {
@@ -186,7 +219,7 @@ impl<'a> Matmul<'a> {
     fn prepare(&self, k: &KernelBuilder, task: Task, is_new_block: Val) -> Result<Vec<Own>> {
         let (group, target, mut all) = (self.group, self.tile.target, Vec::<Own>::new());
         let range = [task.top, task.bottom].map(|strip| task.strips.rows(k, strip).first);
-        for Prepared { form, left, right } in self.members {
+        for member @ Prepared { form, left, right } in self.members {
             let is_same =
                 |other: &Prepared| other.form.left_element() == form.left_element() && other.form.depth == form.depth;
             let mut rows =
@@ -201,13 +234,25 @@ impl<'a> Matmul<'a> {
             let length = self.panels.min(self.panels_in_a_band) * packing.panel_length();
             let panels = right.is_none().then(|| k.scratch(packing.element, length));
             panels.into_iter().try_for_each(|to| packing.pack_band(k, task.batch, task.band, to))?;
-            all.push(Own { rows, panels });
+            let floats = self.panels.min(self.panels_in_a_band) * member.lines(self.tile) * self.tile.width();
+            let unpacked = member.unpacks(self.tile).map(|_| k.scratch(F32, floats));
+            all.push(Own { rows, panels, unpacked });
         }
         Ok(all)
     }
 
     /// Goes over the tiles of a task, for one slab of the depth or for all of it.
     fn pass(&self, k: &KernelBuilder, task: Task, slab: Option<Slab>) -> Result<()> {
+        for (number, member) in self.members.iter().enumerate() {
+            let Some(nibbles) = member.unpacks(self.tile) else { continue };
+            k.when(task.has_several_strips(k), || {
+                k.for_each(task.band[0], task.band[1], 1, |panel| {
+                    let part = self.part(k, number, task, panel, slab);
+                    let to = part.unpacked.expect("there is room");
+                    nibbles.unpack(k, [part.panel, to], k.dim(part.depth.extent()), self.tile);
+                });
+            });
+        }
         k.try_for_each(task.top, task.bottom, 1, |strip| {
             let rows = task.strips.rows(k, strip);
             let tile = |panel| {
@@ -225,6 +270,21 @@ impl<'a> Matmul<'a> {
         })
     }
 
+    fn part(&self, k: &KernelBuilder, member: usize, task: Task, panel: Val, slab: Option<Slab>) -> Part {
+        let (member @ Prepared { form, left, right }, own) = (&self.members[member], task.own[member]);
+        let (packing, in_band) = (Packing::new(self.group, form, &left.depth, self.tile), k.sub(panel, task.band[0]));
+        let shared = right.map(|right| (k.buffer(right, packing.element), k.add(task.batch * self.panels, panel)));
+        let (panels, number) = shared.or(own.panels.map(|panels| (panels, in_band))).expect("it lies somewhere");
+        let (depth, [in_row, in_depth]) = match slab {
+            Some(slab) => left.depth.slab(k, slab.number, slab.count),
+            None => (left.depth.clone(), [k.index(0); 2]),
+        };
+        let panel = k.offset(panels, k.mul(number, packing.panel_length()));
+        let panel = k.offset(panel, k.mul(in_depth, depth.panel_step(self.tile)));
+        let floats = member.lines(self.tile) * self.tile.width();
+        Part { depth, in_row, panel, unpacked: own.unpacked.map(|room| k.offset(room, k.mul(in_band, floats))) }
+    }
+
     /// Computes one tile of a member, and gives the place of its sums so far.
     fn multiply(
         &self,
@@ -236,16 +296,8 @@ impl<'a> Matmul<'a> {
         slab: Option<Slab>,
     ) -> Pointer {
         let (Prepared { form, left, right }, own, tile) = (&self.members[member], task.own[member], self.tile);
-        let packing = Packing::new(self.group, form, &left.depth, tile);
-        let (length, element) = (packing.panel_length(), packing.element);
-        let shared = right.map(|right| (k.buffer(right, element), k.add(task.batch * self.panels, panel)));
-        let found = shared.or_else(|| own.panels.map(|panels| (panels, k.sub(panel, task.band[0]))));
-        let panel = found.map(|(panels, number)| k.offset(panels, k.mul(number, length))).expect("it lies somewhere");
-        let (depth, [in_row, in_depth]) = match slab {
-            Some(slab) => left.depth.slab(k, slab.number, slab.count),
-            None => (left.depth.clone(), [k.index(0); 2]),
-        };
-        let panel = k.offset(panel, k.mul(in_depth, depth.panel_step(tile)));
+        let Part { depth, in_row, panel, unpacked } = self.part(k, member, task, panel, slab);
+        let length = Packing::new(self.group, form, &left.depth, tile).panel_length();
         let next = if slab.is_some() { depth.extent() * tile.width() } else { length * self.panels_in_a_band };
         let (turn, turns) = (k.sub(strip, task.top), k.sub(task.bottom, task.top));
         let is_near = self.is_cached || right.is_none() && slab.is_none();
@@ -254,7 +306,17 @@ impl<'a> Matmul<'a> {
             Product { depth: &depth, panel, ahead, sums: tile.sums(k), sums_stride: tile.width().into(), adds: false };
         let row = |row| k.offset(left.row(k, form, own.rows, task.batch, k.new_index(row, self.rows)), in_row);
         let rows = task.strips.rows(k, strip);
-        tile.multiply(k, task.strips, rows, row, &product);
+        let multiply = |product: &Product| {
+            tile.multiply(k, task.strips, rows, row, product);
+            Vec::new()
+        };
+        match unpacked {
+            Some(panel) => {
+                let of_floats = Product { depth: &depth.unpacked(), panel, ahead: None, ..product };
+                k.if_else(task.has_several_strips(k), || multiply(&of_floats), || multiply(&product))
+            }
+            None => multiply(&product),
+        };
         match slab {
             None => product.sums,
             Some(slab) if self.has_many_slabs => {

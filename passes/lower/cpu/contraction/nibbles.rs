@@ -1,6 +1,7 @@
 //! Products with blocks of 4-bit weights, which stay that small in their panels.
 //!
 //! A block takes these lines of a panel: its scales, its zero points if it has any, and one for every eight codes.
+//! A few rows make floats of them in registers. Many rows share a copy in `f32` of the panels that their task has.
 
 use irc_dialects::Result;
 use irc_dialects::internal::*;
@@ -8,6 +9,7 @@ use irc_dialects::ir::ElementType::{F32, I32};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::tensor::MIDDLE_CODE;
 
+use super::tile::Tile;
 use crate::fusion::index::{depends_on, variables};
 use crate::fusion::{Group, Node};
 use crate::lower::form::{Coordinates, Form};
@@ -83,32 +85,62 @@ impl Nibbles {
 
     pub fn step(self, k: &KernelBuilder, rows: &[Pointer], panel: Pointer, lanes: usize, sums: &mut [Val]) {
         let vectors = sums.len() / rows.len();
-        let (width, floats) = (vectors * lanes, panel.viewed_as(F32));
         let added = k.fold(0, self.block / CODES_IN_A_WORD, 1, sums, |word, sums| {
-            let (mut sums, line) = (sums.to_vec(), k.offset(panel, k.mul(k.add(word, self.header()), width)));
-            let vector = |from: Pointer, number: usize| k.load(from, number * lanes, lanes, None);
-            let words: Vec<Val> = (0..vectors).map(|number| vector(line, number)).collect();
-            let scales: Vec<Val> = (0..vectors).map(|number| vector(floats, number)).collect();
-            (0..width).step_by(16).for_each(|at| k.prefetch(line, LINES_AHEAD * width + at, true));
-            for code in 0..CODES_IN_A_WORD {
-                let weight = |number: usize| {
-                    let on_top = k.shift_left(words[number], 28 - 4 * code);
-                    let centred = match self.has_zeros {
-                        true => {
-                            k.sub(k.cast(k.shift_right_unsigned(on_top, 28), F32), vector(floats, vectors + number))
-                        }
-                        false => k.cast(k.shift_right(on_top, 28), F32),
-                    };
-                    k.mul(centred, scales[number])
-                };
-                let weights: Vec<Val> = (0..vectors).map(weight).collect();
+            let mut sums = sums.to_vec();
+            self.for_each_code(k, panel, word, [vectors, lanes], |code, weights| {
                 for (&row, sums) in rows.iter().zip(sums.chunks_mut(vectors)) {
                     let factor = k.load(k.offset(row, k.mul(word, CODES_IN_A_WORD)), code, 1, None);
-                    sums.iter_mut().zip(&weights).for_each(|(sum, &weight)| *sum = k.mul_add(factor, weight, *sum));
+                    sums.iter_mut().zip(weights).for_each(|(sum, &weight)| *sum = k.mul_add(factor, weight, *sum));
                 }
-            }
+            });
             sums
         });
         sums.copy_from_slice(&added);
+    }
+
+    /// Writes so many blocks of a panel as a panel of `f32`.
+    pub fn unpack(self, k: &KernelBuilder, [from, to]: [Pointer; 2], blocks: Val, tile: Tile) {
+        k.call_routine(&[from, to], &[blocks], |k, pointers, values| {
+            k.for_each(0, values[0], 1, |block| {
+                let from = k.offset(pointers[0], k.mul(block, self.lines() * tile.width()));
+                k.for_each(0, self.block / CODES_IN_A_WORD, 1, |word| {
+                    let step = k.mul_add(block, self.block, k.mul(word, CODES_IN_A_WORD));
+                    let to = k.offset(pointers[1], k.mul(step, tile.width()));
+                    self.for_each_code(k, from, word, [tile.vectors, tile.lanes], |code, weights| {
+                        for (number, &vector) in weights.iter().enumerate() {
+                            k.store(to, code * tile.width() + number * tile.lanes, vector, None);
+                        }
+                    });
+                });
+            });
+        });
+    }
+
+    /// Visits the vectors of weights that each code of one of a block's words stands for.
+    fn for_each_code(
+        self,
+        k: &KernelBuilder,
+        block: Pointer,
+        word: Val,
+        [vectors, lanes]: [usize; 2],
+        mut visit: impl FnMut(usize, &[Val]),
+    ) {
+        let (width, floats) = (vectors * lanes, block.viewed_as(F32));
+        let line = k.offset(block, k.mul(k.add(word, self.header()), width));
+        let vector = |from: Pointer, number: usize| k.load(from, number * lanes, lanes, None);
+        let words: Vec<Val> = (0..vectors).map(|number| vector(line, number)).collect();
+        let scales: Vec<Val> = (0..vectors).map(|number| vector(floats, number)).collect();
+        (0..width).step_by(16).for_each(|at| k.prefetch(line, LINES_AHEAD * width + at, true));
+        for code in 0..CODES_IN_A_WORD {
+            let weight = |number: usize| {
+                let on_top = k.shift_left(words[number], 28 - 4 * code);
+                let centred = match self.has_zeros {
+                    true => k.sub(k.cast(k.shift_right_unsigned(on_top, 28), F32), vector(floats, vectors + number)),
+                    false => k.cast(k.shift_right(on_top, 28), F32),
+                };
+                k.mul(centred, scales[number])
+            };
+            visit(code, &(0..vectors).map(weight).collect::<Vec<_>>());
+        }
     }
 }

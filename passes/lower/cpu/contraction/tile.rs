@@ -137,6 +137,11 @@ impl Depth {
         Some(Depth { dot, ..self })
     }
 
+    /// The same elements of a row, one at a time.
+    pub fn unpacked(&self) -> Depth {
+        Depth::contiguous(self.extent() * self.dot.depth())
+    }
+
     pub fn has_whole_steps(&self) -> bool {
         is_multiple(self.last_run, self.dot.depth())
     }
