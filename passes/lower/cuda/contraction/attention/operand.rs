@@ -112,10 +112,11 @@ impl<'a> Attention<'a> {
         }
     }
 
-    /// The columns of a product's slabs. A greater width takes several.
+    /// The columns of a product's slabs. A greater width takes several, of one size.
     pub(super) fn span(&self, side: &Side) -> usize {
         let most = WIDEST_SLAB * self.cores.in_a_word();
-        side.width().as_constant().map_or(most / 2, |width| (width as usize).next_multiple_of(16).min(most))
+        let Some(width) = side.width().as_constant().map(|width| width as usize) else { return most / 2 };
+        width.div_ceil(width.div_ceil(most).max(1)).next_multiple_of(16)
     }
 
     pub(super) fn is_one_span(&self, side: &Side) -> bool {

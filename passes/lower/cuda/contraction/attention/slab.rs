@@ -48,6 +48,13 @@ impl<'a> Slab<'a> {
         self.finish(corner, &self.fetch(corner)?)
     }
 
+    /// The same a vector at a time, for where registers are short.
+    pub fn fill_in_turns(&self, corner: [Val; 2]) -> Result<()> {
+        self.k.try_for_each(self.k.thread(), self.vectors(), BLOCK, |number| {
+            self.read(corner, number).map(|bits| self.write(corner, number, bits))
+        })
+    }
+
     /// Starts to read that part, and gives what [`Self::finish`] needs.
     pub fn fetch(&self, corner: [Val; 2]) -> Result<Vec<Val>> {
         let turns = (0..self.vectors()).step_by(BLOCK).filter(|_| self.is_fetched_ahead());
@@ -60,9 +67,7 @@ impl<'a> Slab<'a> {
     pub fn finish(&self, corner: [Val; 2], fetched: &[Val]) -> Result<()> {
         let k = self.k;
         if !self.is_fetched_ahead() {
-            return k.try_for_each(k.thread(), self.vectors(), BLOCK, |number| {
-                self.read(corner, number).map(|bits| self.write(corner, number, bits))
-            });
+            return self.fill_in_turns(corner);
         }
         for (first, &bits) in (0..).step_by(BLOCK).zip(fetched) {
             let write = || self.write(corner, self.own(first), bits);

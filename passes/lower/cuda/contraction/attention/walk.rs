@@ -178,8 +178,8 @@ impl<'a> Walk<'a> {
         let sums = match &source.passed {
             Passed::Whole(number) => add(self.slab(*number), &zeros),
             Passed::InSpans(passed) => k.try_fold(0, side.width(), attention.span(side), &zeros, |column, sums| {
-                source.kept.fill([self.kept.first, column])?;
-                passed.fill([first, column])?;
+                source.kept.fill_in_turns([self.kept.first, column])?;
+                passed.fill_in_turns([first, column])?;
                 k.barrier();
                 let sums = add(passed, sums);
                 k.barrier();
