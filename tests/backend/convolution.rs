@@ -115,3 +115,15 @@ fn the_largest_bytes_overflow_no_convolution_that_a_plain_sum_holds() {
         }
     }
 }
+
+#[test]
+fn one_filter_may_follow_a_convolution() {
+    for (filter, attributes) in [("1, 19, 3, 5", "padding = [1, 2]"), ("1, 19, 1, 1", "strides = [2, 1]")] {
+        let program = with_weights(&format!(
+            "func f(%x: f32[B, 3, H, W], %w1: f32[19, 3, 1, 1], %w2: f32[{filter}]) {{
+               %a = conv2d(%x, %w1) %b = conv2d(%a, %w2, {attributes}) %y = tanh(%b) return %y, %b
+             }}"
+        ));
+        assert_compiles(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 11], &[0, 3, 3]]);
+    }
+}

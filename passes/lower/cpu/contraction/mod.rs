@@ -36,6 +36,9 @@ use crate::lower::storage::MinorDims;
 use crate::lower::trace::Element;
 use crate::lower::{Target, in_place};
 
+/// Of a single filter that is tiled.
+const LEAST_CHANNELS: i64 = 8;
+
 /// For each input of a group, whether it is the same in every run.
 pub type IsConstant<'a> = &'a [bool];
 
@@ -111,9 +114,19 @@ fn orient<'a>(group: &'a Group, node: &'a Node, is_constant: IsConstant) -> Opti
         .flat_map(|dim| dim.factors())
         .rfind(|&factor| node.description.factors[factor].size != Dim::ONE);
     let forms = [0, 1].map(|right| Form::new(group, node, right));
+    // A single filter over an image with its channels last: a tile with one useful lane is still faster.
+    let loops_would_gather = |form: &Form| {
+        let is_one_filter =
+            form.batch.is_empty() && slides(form.left_value()) && is_packed_once(group, form, is_constant);
+        let is_long = |factor| typical(form.sizes(&[factor])[0]) >= LEAST_CHANNELS;
+        is_one_filter
+            && form.depth.iter().any(|&factor| is_long(factor) && form.left_element().runs_along(group, factor))
+            && !form.rows.iter().any(|&factor| form.left_element().runs_along(group, factor))
+    };
     let repays_packing = |form: &Form| {
         let has_rows = !form.rows.is_empty() || is_packed_once(group, form, is_constant);
-        has_rows && typical(form.extent(&form.columns)) > 1 && !slides(form.right_value())
+        let has_columns = typical(form.extent(&form.columns)) > 1 || loops_would_gather(form);
+        has_rows && has_columns && !slides(form.right_value())
     };
     let merit = |form: &Form| (is_packed_once(group, form, is_constant), form.columns.last() == last.as_ref());
     forms.into_iter().filter(repays_packing).max_by_key(merit)
