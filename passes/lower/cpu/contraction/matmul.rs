@@ -171,6 +171,8 @@ struct Part {
     /// Where it begins in a row of the left operand.
     in_row: Val,
     panel: Pointer,
+    /// The elements from one whole panel to the next.
+    length: Dim,
     unpacked: Option<Pointer>,
 }
 
@@ -279,10 +281,12 @@ impl<'a> Matmul<'a> {
             Some(slab) => left.depth.slab(k, slab.number, slab.count),
             None => (left.depth.clone(), [k.index(0); 2]),
         };
-        let panel = k.offset(panels, k.mul(number, packing.panel_length()));
+        let length = packing.panel_length();
+        let panel = k.offset(panels, k.mul(number, length));
         let panel = k.offset(panel, k.mul(in_depth, depth.panel_step(self.tile)));
         let floats = member.lines(self.tile) * self.tile.width();
-        Part { depth, in_row, panel, unpacked: own.unpacked.map(|room| k.offset(room, k.mul(in_band, floats))) }
+        let unpacked = own.unpacked.map(|room| k.offset(room, k.mul(in_band, floats)));
+        Part { depth, in_row, panel, length, unpacked }
     }
 
     /// Computes one tile of a member, and gives the place of its sums so far.
@@ -296,8 +300,7 @@ impl<'a> Matmul<'a> {
         slab: Option<Slab>,
     ) -> Pointer {
         let (Prepared { form, left, right }, own, tile) = (&self.members[member], task.own[member], self.tile);
-        let Part { depth, in_row, panel, unpacked } = self.part(k, member, task, panel, slab);
-        let length = Packing::new(self.group, form, &left.depth, tile).panel_length();
+        let Part { depth, in_row, panel, length, unpacked } = self.part(k, member, task, panel, slab);
         let next = if slab.is_some() { depth.extent() * tile.width() } else { length * self.panels_in_a_band };
         let (turn, turns) = (k.sub(strip, task.top), k.sub(task.bottom, task.top));
         let is_near = self.is_cached || right.is_none() && slab.is_none();
