@@ -22,7 +22,7 @@ pub struct Costs {
     pub near: i64,
     /// Reading a vector whose elements are further apart.
     pub strided_read: u32,
-    /// Whether plain products are a library's, which reads only matrices and adds only a bias and a ReLU.
+    /// Whether plain products are a library's, which reads only matrices and adds only a bias and an activation.
     pub calls_library: bool,
 }
 

@@ -62,7 +62,7 @@ pub enum Refusal {
     Alone,
     #[error("a product's epilogue must be elementwise, and must keep the last dim in one piece")]
     NotAnEpilogue,
-    #[error("a library makes the product, and adds only a bias and a ReLU")]
+    #[error("a library makes the product, and adds only a bias and a ReLU or a 16-bit GELU")]
     LibraryCall,
     #[error("only changes of layout go into the operands of a product")]
     NotAnOperand,

@@ -9,6 +9,7 @@ use irc_dialects::ir::{BinaryOp, Expr, Value};
 use irc_dialects::shape::Dim;
 
 use super::catalog::Verdict;
+use super::gelu::Gelu;
 use super::graph::{Graph, PatternId};
 use super::group::Node;
 use super::order::Ordering;
@@ -121,11 +122,14 @@ impl Graph<'_> {
 
     /// Other work would be a launch of its own after the call, and so had better join what reads it.
     fn is_library_epilogue(&self, id: PatternId) -> bool {
-        let segment = self.segment;
-        self.patterns[id].members.iter().all(|&op| {
-            let Node { operands, description, .. } = segment.node(op);
+        let (segment, members) = (self.segment, &self.patterns[id].members);
+        let node_of = |value| segment.member(members, value).map(|at| segment.node(members[at]));
+        let gelu = members.iter().find_map(|&op| Gelu::ending_in(segment.node(op).result, segment.function, &node_of));
+        members.iter().all(|&op| {
+            let Node { operands, result, description, .. } = segment.node(op);
             let is_row = |&operand: &Value| Some(&segment.function.ty(operand).count()) == description.ty.shape.last();
             match description.body {
+                _ if gelu.as_ref().is_some_and(|gelu| gelu.values.contains(&result)) => true,
                 Expr::Binary(BinaryOp::Add, _) => operands.iter().any(is_row),
                 Expr::Binary(BinaryOp::Maximum, _) => operands.iter().any(|&operand| segment.is_literal(operand)),
                 _ => segment.entry(op).is_view,

@@ -68,15 +68,27 @@ pub struct LibraryProduct {
     pub transposes: [bool; 2],
     /// Whether a vector is added to each column of `D`.
     pub has_bias: bool,
-    pub has_relu: bool,
+    pub activation: Option<Activation>,
     pub allows_tf32: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Activation {
+    Relu,
+    /// Its approximation by `tanh`.
+    Gelu,
 }
 
 impl fmt::Display for LibraryProduct {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [a, b] = self.transposes.map(|transposes| if transposes { 'T' } else { 'N' });
         write!(f, "{} {a}{b}", self.element)?;
-        let extras = [(self.has_bias, "bias"), (self.has_relu, "relu"), (self.allows_tf32, "tf32")];
+        let extras = [
+            (self.has_bias, "bias"),
+            (self.activation == Some(Activation::Relu), "relu"),
+            (self.activation == Some(Activation::Gelu), "gelu"),
+            (self.allows_tf32, "tf32"),
+        ];
         extras.iter().filter(|(has, _)| *has).try_for_each(|(_, name)| write!(f, " {name}"))
     }
 }

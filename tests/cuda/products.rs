@@ -27,14 +27,18 @@ fn plain_products_are_calls_in_every_transposition() {
 }
 
 #[test]
-fn a_call_takes_a_bias_and_a_relu_and_a_kernel_the_rest() {
+fn a_call_takes_a_bias_and_an_activation_and_a_kernel_the_rest() {
     for (element, epilogue, call, has_kernel) in [
-        ("f32", "relu", "f32 NN bias relu", false),
-        ("f16", "relu", "f16 NN bias relu", false),
-        ("bf16", "tanh", "bf16 NN", true),
-        ("f64", "relu", "f64 NN", true),
+        ("f32", "relu(%s)", "f32 NN bias relu", false),
+        ("f16", "relu(%s)", "f16 NN bias relu", false),
+        ("bf16", "gelu(%s, approximate = true)", "bf16 NN bias gelu", false),
+        ("f16", "gelu(%p, approximate = true)", "f16 NN gelu", false),
+        ("f16", "gelu(%s)", "f16 NN", true),
+        ("f32", "gelu(%s, approximate = true)", "f32 NN", true),
+        ("bf16", "tanh(%s)", "bf16 NN", true),
+        ("f64", "relu(%s)", "f64 NN", true),
     ] {
-        let body = format!("%p = matmul(%x, %w); %s = add(%p, %b); %y = {epilogue}(%s); return %y");
+        let body = format!("%p = matmul(%x, %w); %s = add(%p, %b); %y = {epilogue}; return %y");
         let layer = program(&format!("%x: {element}[M, K], %w: {element}[K, 6], %b: {element}[6]"), &body);
         let ptx = assert_runs(&layer, &["M", "K"], &[&[5, 9], &[2, 0]]);
         assert_eq!((calls(&ptx), ptx.contains(".entry")), (vec![call], has_kernel));

@@ -12,6 +12,7 @@ use cudarc::cublaslt::sys::{
 use cudarc::driver::sys::CUstream;
 use irc_dialects::ir::ElementType;
 use irc_dialects::{Result, ensure, error};
+use irc_passes::lower::launch::Activation;
 use rustc_hash::FxHashMap;
 
 use super::Card;
@@ -141,11 +142,13 @@ fn operation(&Product { kind, bias, .. }: &Product) -> Outcome<Owned<sys::cublas
         _ if kind.allows_tf32 => (Compute::CUBLAS_COMPUTE_32F_FAST_TF32, DataType::CUDA_R_32F),
         _ => (Compute::CUBLAS_COMPUTE_32F, DataType::CUDA_R_32F),
     };
-    let epilogue = match (kind.has_bias, kind.has_relu) {
-        (false, false) => Epilogue::CUBLASLT_EPILOGUE_DEFAULT,
-        (true, false) => Epilogue::CUBLASLT_EPILOGUE_BIAS,
-        (false, true) => Epilogue::CUBLASLT_EPILOGUE_RELU,
-        (true, true) => Epilogue::CUBLASLT_EPILOGUE_RELU_BIAS,
+    let epilogue = match (kind.has_bias, kind.activation) {
+        (false, None) => Epilogue::CUBLASLT_EPILOGUE_DEFAULT,
+        (true, None) => Epilogue::CUBLASLT_EPILOGUE_BIAS,
+        (false, Some(Activation::Relu)) => Epilogue::CUBLASLT_EPILOGUE_RELU,
+        (true, Some(Activation::Relu)) => Epilogue::CUBLASLT_EPILOGUE_RELU_BIAS,
+        (false, Some(Activation::Gelu)) => Epilogue::CUBLASLT_EPILOGUE_GELU,
+        (true, Some(Activation::Gelu)) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
     };
     let operation = Owned(result::create_matmul_desc(compute, scale)?, result::destroy_matmul_desc);
     // SAFETY: the object is live, and each value has the type that the library documents for its attribute.

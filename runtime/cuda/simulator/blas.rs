@@ -1,10 +1,12 @@
 //! cuBLASLt's products, by the system's BLAS, which has the same conventions. Without one, plain loops follow them.
 
+use std::f64::consts::FRAC_2_PI;
 use std::ffi::{c_char, c_int};
 use std::sync::LazyLock;
 
 use irc_dialects::interp::Tensor;
 use irc_dialects::{Result, ensure};
+use irc_passes::lower::launch::Activation;
 use libloading::Library;
 
 use super::HostMemory;
@@ -65,14 +67,21 @@ pub unsafe fn multiply(memory: &HostMemory, product: &Product) -> Result<usize> 
         let sums = by_system(product, &a, &b).unwrap_or_else(|| by_loops(product, &a, &b));
         for (column, sums) in sums.chunks(d.leading).enumerate() {
             let biased = sums.iter().zip(&bias).map(|(sum, bias)| sum + bias);
-            let results =
-                Tensor::from_f64(element, &[d.rows], biased.map(|x| if kind.has_relu && x < 0.0 { 0.0 } else { x }))?;
+            let results = Tensor::from_f64(element, &[d.rows], biased.map(|x| activated(kind.activation, x)))?;
             // SAFETY: as the caller promises.
             unsafe { memory.write(start(d, number) + (column * d.leading * size) as u64, results.bytes())? };
         }
     }
     let elements = [a, b, d].map(|it| it.rows * it.columns * if it.stride == 0 { 1 } else { batch });
     Ok((elements.iter().sum::<usize>() + d.rows * usize::from(kind.has_bias)) * size)
+}
+
+fn activated(activation: Option<Activation>, x: f64) -> f64 {
+    match activation {
+        Some(Activation::Relu) if x < 0.0 => 0.0,
+        Some(Activation::Gelu) => 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        _ => x,
+    }
 }
 
 fn to_tf32(x: f64) -> f64 {

@@ -84,7 +84,7 @@ fn the_loops_keep_the_conventions_of_a_real_blas() {
             element: ElementType::F64,
             transposes,
             has_bias: false,
-            has_relu: false,
+            activation: None,
             allows_tf32: false,
         };
         let product = Product::new(kind, &[0, 0, 0, 3, 4, 5, 1, 0, 7, 0, 0, 6, 0, 0, 4, 0]);

@@ -5,12 +5,12 @@ use irc_dialects::ir::{BinaryOp, ElementType, Expr, Value};
 use irc_dialects::shape::{Atom, Dim};
 
 use crate::fusion::index::typical;
-use crate::fusion::{Group, Node};
+use crate::fusion::{Gelu, Group, Node};
 use crate::lower::cuda::Gpu;
 use crate::lower::form::{Axis, Form};
 use crate::lower::kernel::Kernel;
 use crate::lower::kernel::elements::placed;
-use crate::lower::launch::{Buffer, Launch, LibraryProduct, Phase, Slot};
+use crate::lower::launch::{Activation, Buffer, Launch, LibraryProduct, Phase, Slot};
 use crate::lower::parts;
 use crate::lower::trace::{Element, fixed_strides};
 
@@ -73,12 +73,12 @@ fn call(group: &Group, form: &Form, result: Element, gpu: Gpu) -> Option<Phase> 
         b.matrix(&form.depth, &form.rows)?,
         d.matrix(&form.columns, &form.rows)?,
     ];
-    let (bias, has_relu) = epilogue(group, form, result)?;
+    let (bias, activation) = epilogue(group, form, result)?;
     let bias = match bias {
         Some(bias) => Some(stored(bias).filter(Stored::is_bias)?.buffer),
         None => None,
     };
-    if matrices[2].is_transposed || element == ElementType::F64 && (bias.is_some() || has_relu) {
+    if matrices[2].is_transposed || element == ElementType::F64 && (bias.is_some() || activation.is_some()) {
         return None;
     }
 
@@ -90,7 +90,7 @@ fn call(group: &Group, form: &Form, result: Element, gpu: Gpu) -> Option<Phase> 
         element,
         transposes: [matrices[0].is_transposed, matrices[1].is_transposed],
         has_bias: bias.is_some(),
-        has_relu,
+        activation,
         allows_tf32: gpu.allows_tf32 && element == ElementType::F32,
     };
     Some(Phase {
@@ -105,8 +105,8 @@ fn call(group: &Group, form: &Form, result: Element, gpu: Gpu) -> Option<Phase> 
     })
 }
 
-/// Sees the result as `relu(product + bias)`, of which either step may be missing.
-fn epilogue(group: &Group, form: &Form, result: Element) -> Option<(Option<Element>, bool)> {
+/// Sees the result as `activation(product + bias)`, of which either step may be missing.
+fn epilogue(group: &Group, form: &Form, result: Element) -> Option<(Option<Element>, Option<Activation>)> {
     let element = form.node.description.ty.element;
     let source = |of: Element| of.sources(group).take_while(|it| group.function.ty(it.value).element == element).last();
     let sides = |of: &Element, op: BinaryOp| {
@@ -117,13 +117,15 @@ fn epilogue(group: &Group, form: &Form, result: Element) -> Option<(Option<Eleme
     let is_zero = |of: &Element| group.function.value(of.value).literal.is_some_and(|it| it.as_f64() == Some(0.0));
     let is_product = |of: &Element| of.value == form.node.result;
     let result = source(result)?;
-    let (sum, has_relu) = match sides(&result, BinaryOp::Maximum) {
-        Some([x, zero]) if is_zero(&zero) => (x, true),
-        _ => (result, false),
+    let gelu = Gelu::ending_in(result.value, group.function, &|value| group.node(value).cloned());
+    let (sum, activation) = match (sides(&result, BinaryOp::Maximum), gelu) {
+        (Some([x, zero]), _) if is_zero(&zero) => (x, Some(Activation::Relu)),
+        (_, Some(gelu)) => (source(Element { value: gelu.operand, ..result })?, Some(Activation::Gelu)),
+        _ => (result, None),
     };
     match sides(&sum, BinaryOp::Add) {
-        Some([product, bias] | [bias, product]) if is_product(&product) => Some((Some(bias), has_relu)),
-        _ => is_product(&sum).then_some((None, has_relu)),
+        Some([product, bias] | [bias, product]) if is_product(&product) => Some((Some(bias), activation)),
+        _ => is_product(&sum).then_some((None, activation)),
     }
 }
 
