@@ -86,6 +86,11 @@ pub trait Stream: Send {
         Traffic::default()
     }
 
+    /// Whether [`Self::evaluate`] may only start a collective, for which whatever uses its results then waits.
+    fn exchanges_in_background(&self) -> bool {
+        false
+    }
+
     /// Performs an operation that is no kernel, on what [`Self::download`] gave.
     fn evaluate(
         &mut self,

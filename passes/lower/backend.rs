@@ -18,9 +18,4 @@ pub trait Backend: Sync {
     fn lower_opaque(&self, _function: &Function, _op: &Op) -> Result<Option<Launch>> {
         Ok(None)
     }
-
-    /// Whether kernels may run while the host performs a collective on the target's buffers.
-    fn overlaps_collectives(&self) -> bool {
-        false
-    }
 }

@@ -62,9 +62,7 @@ pub fn program(function: &Function, backend: &dyn Backend) -> Result<LoweredProg
         setup,
         main,
     };
-    if backend.overlaps_collectives() {
-        overlap::plan(&mut program, function, &|register| state.contains(&register));
-    }
+    overlap::plan(&mut program, function, &|register| state.contains(&register));
     frees::plan_main(&mut program.main);
     Ok(program)
 }

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use irc_dialects::Result;
 use irc_dialects::dist::{Collective, Communicator, Fill, RankGroup, Transfer, end_to_end, stretch_of};
@@ -13,14 +14,18 @@ use irc_dialects::shape::Bindings;
 use irc_passes::lower::program::HostOperation;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::driver::{Exchange, KEY_BYTES, Link, Span};
+use super::driver::{Exchange, KEY_BYTES, Link, Pending, Span};
 use super::memory::Resident;
 use super::stream::GpuStream;
 use crate::device::Stream;
 
-/// By the ranks of a group.
 #[derive(Default)]
-pub struct Links(FxHashMap<Vec<usize>, Agreement>);
+pub struct Links {
+    /// By the ranks of a group.
+    agreements: FxHashMap<Vec<usize>, Agreement>,
+    /// The last exchange that was started, and the ranks of its group.
+    latest: Option<(Vec<usize>, Arc<dyn Pending>)>,
+}
 
 /// A number that the members of a group have in common, and its link if it can have one.
 type Agreement = (u64, Option<Box<dyn Link>>);
@@ -81,7 +86,7 @@ impl OnGpus<'_, '_> {
         }
         let mut stream = self.stream.borrow_mut();
         let lane = stream.lane();
-        let known = lane.links.0.get(group.ranks());
+        let known = lane.links.agreements.get(group.ranks());
         let own = known.map_or(0, |(number, _)| *number).to_le_bytes();
         let is_shared = self.of_all(group, own.to_vec())?.iter().all(|other| *other == own);
         if let Some((_, link)) = known.filter(|_| is_shared) {
@@ -95,11 +100,11 @@ impl OnGpus<'_, '_> {
         let link = (gpus.len() == group.size()).then(|| lane.queue.link(key, group)).transpose()?;
         let (is_linked, mut number) = (link.is_some(), DefaultHasher::new());
         all.hash(&mut number);
-        lane.links.0.insert(group.ranks().to_vec(), (number.finish() | 1, link));
+        lane.links.agreements.insert(group.ranks().to_vec(), (number.finish() | 1, link));
         Ok(is_linked)
     }
 
-    /// A result of `count` elements. `exchange` is given the addresses of the operand and of that result.
+    /// A result of `count` elements, which is still arriving. `exchange` is given the addresses of the operand and of that result.
     fn exchange(
         &self,
         group: &RankGroup,
@@ -108,13 +113,19 @@ impl OnGpus<'_, '_> {
         exchange: impl FnOnce(u64, u64) -> Exchange,
     ) -> Result<Tensor> {
         let mut stream = self.stream.borrow_mut();
-        let (_operand, from) = stream.find(operand)?;
-        let result = stream.allocate(count * operand.element().bytes())?;
+        let ((held, from), bytes) = (stream.find(operand)?, count * operand.element().bytes());
+        let result = stream.allocate(bytes)?;
         stream.finish()?;
-        let link = stream.lane().links.0.get_mut(group.ranks()).and_then(|(_, link)| link.as_mut());
-        // SAFETY: both buffers are held here, and the stream's queue is idle.
-        unsafe { link.expect("the group is linked").exchange(&exchange(from, result.start()), self.host, group)? };
-        Resident::tensor(result, operand.element(), &[count])
+        let Links { agreements, latest } = &mut stream.lane().links;
+        // Two of NCCL's communicators that work on one GPU at once can wait for each other for ever.
+        if let Some((_, other)) = latest.take().filter(|(ranks, _)| ranks != group.ranks()) {
+            other.wait()?;
+        }
+        let link = agreements.get_mut(group.ranks()).and_then(|(_, link)| link.as_mut()).expect("the group is linked");
+        // SAFETY: the stream's queue is idle, and the result's storage holds both buffers until it has arrived.
+        let pending = unsafe { link.start(&exchange(from, result.start()), self.host, group)? };
+        *latest = Some((group.ranks().to_vec(), pending.clone()));
+        Tensor::from_storage(operand.element(), &[count], Arc::new(Resident::arriving(result, bytes, pending, held)), 0)
     }
 }
 

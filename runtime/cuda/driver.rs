@@ -119,9 +119,20 @@ pub enum Exchange {
 
 /// The GPUs of a group of ranks, joined.
 pub trait Link: Send {
-    /// Returns once the exchange is done. The simulator moves the data through `host`.
+    /// Starts an exchange behind the link's earlier ones. The simulator moves the data through `host`.
     ///
     /// # Safety
-    /// The memory must be allocated, and no queue may still be using it.
-    unsafe fn exchange(&mut self, exchange: &Exchange, host: &dyn Communicator, group: &RankGroup) -> Result<()>;
+    /// Until it is done, the memory must be allocated, and nothing else may write the operand or use the result.
+    unsafe fn start(
+        &mut self,
+        exchange: &Exchange,
+        host: &dyn Communicator,
+        group: &RankGroup,
+    ) -> Result<Arc<dyn Pending>>;
+}
+
+/// An exchange that has been started.
+pub trait Pending: Send + Sync {
+    /// Returns once it is done, which on a later call is at once.
+    fn wait(&self) -> Result<()>;
 }

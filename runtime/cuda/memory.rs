@@ -8,7 +8,7 @@ use irc_dialects::interp::{Storage, Tensor, byte_size};
 use irc_dialects::ir::ElementType;
 use irc_dialects::{Result, error};
 
-use super::driver::Memory;
+use super::driver::{Memory, Pending};
 use crate::device::DeviceBuffer;
 use crate::free_ranges::FreeRanges;
 use crate::lock;
@@ -156,21 +156,43 @@ pub struct Resident {
     buffer: GpuBuffer,
     bytes: usize,
     fetched: OnceLock<Vec<u8>>,
+    /// The exchange that may still be writing the buffer, and the operand that it reads.
+    source: Option<(Arc<dyn Pending>, GpuBuffer)>,
 }
 
 impl Resident {
     /// All work that writes the buffer must be done.
     pub fn new(buffer: GpuBuffer, bytes: usize) -> Resident {
         assert!(bytes <= buffer.0.bytes, "an array fits its buffer");
-        Resident { buffer, bytes, fetched: OnceLock::new() }
+        Resident { buffer, bytes, fetched: OnceLock::new(), source: None }
+    }
+
+    /// The result of an exchange that is under way.
+    pub fn arriving(buffer: GpuBuffer, bytes: usize, exchange: Arc<dyn Pending>, operand: GpuBuffer) -> Resident {
+        let mut resident = Resident::new(buffer, bytes);
+        resident.source = Some((exchange, operand));
+        resident
+    }
+
+    pub fn buffer(&self) -> &GpuBuffer {
+        &self.buffer
+    }
+
+    pub fn is_arriving(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// Returns once the bytes are there.
+    pub fn wait(&self) -> Result<()> {
+        self.source.as_ref().map_or(Ok(()), |(exchange, _)| exchange.wait())
     }
 
     pub fn tensor(buffer: GpuBuffer, element: ElementType, shape: &[usize]) -> Result<Tensor> {
         Tensor::from_storage(element, shape, Arc::new(Resident::new(buffer, byte_size(element, shape)?)), 0)
     }
 
-    /// The buffer that holds a tensor, and where in it the tensor starts.
-    pub fn of(tensor: &Tensor) -> Option<(&GpuBuffer, usize)> {
+    /// The bytes that hold a tensor, and where in them it starts.
+    pub fn of(tensor: &Tensor) -> Option<(&Resident, usize)> {
         let (storage, offset) = tensor.storage();
         Some((storage.on_device()?.downcast_ref()?, offset))
     }
@@ -181,7 +203,8 @@ impl Storage for Resident {
         self.fetched.get_or_init(|| {
             let mut bytes = vec![0; self.bytes];
             // SAFETY: the buffer has these bytes, and no kernel writes to one that a tensor shares.
-            let outcome = unsafe { self.buffer.memory().read(self.buffer.start(), &mut bytes) };
+            let outcome =
+                self.wait().and_then(|()| unsafe { self.buffer.memory().read(self.buffer.start(), &mut bytes) });
             outcome.unwrap_or_else(|error| panic!("a GPU has lost a result that it had finished: {error}"));
             bytes
         })
@@ -192,6 +215,13 @@ impl Storage for Resident {
     }
 
     fn on_device(&self) -> Option<&dyn Any> {
-        Some(&self.buffer)
+        Some(self)
+    }
+}
+
+impl Drop for Resident {
+    fn drop(&mut self) {
+        // Neither buffer may be given away while an exchange uses it.
+        let _ = self.wait();
     }
 }

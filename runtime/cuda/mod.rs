@@ -94,11 +94,12 @@ pub unsafe fn lent(gpu: usize, address: u64, bytes: usize, owner: Box<dyn Send +
 
 /// The number of the real GPU that holds a tensor, and its address there.
 pub fn location(tensor: &Tensor) -> Option<(usize, u64)> {
-    let (buffer, offset) = Resident::of(tensor)?;
+    let (buffer, offset) = Resident::of(tensor).map(|(resident, offset)| (resident.buffer(), offset))?;
     Some((buffer.memory().ordinal()?, buffer.start() + offset as u64))
 }
 
 /// Whether a tensor lies on a GPU in memory that nothing else shares, so that another framework may write to it.
 pub fn is_sole_owner(tensor: &Tensor) -> bool {
-    Arc::strong_count(tensor.storage().0) == 1 && Resident::of(tensor).is_some_and(|(buffer, _)| buffer.is_sole_owner())
+    Arc::strong_count(tensor.storage().0) == 1
+        && Resident::of(tensor).is_some_and(|(it, _)| it.buffer().is_sole_owner())
 }

@@ -133,9 +133,15 @@ impl GpuStream<'_> {
 
     /// The address of a tensor on this GPU, and what keeps it there.
     pub(super) fn find(&mut self, tensor: &Tensor) -> Result<(GpuBuffer, u64)> {
-        if let Some((buffer, offset)) =
-            Resident::of(tensor).filter(|(it, _)| it.memory().ordinal() == self.memory.ordinal())
+        if let Some((resident, offset)) =
+            Resident::of(tensor).filter(|(it, _)| it.buffer().memory().ordinal() == self.memory.ordinal())
         {
+            if resident.is_arriving() {
+                // The GPU has these to do meanwhile.
+                self.send()?;
+                resident.wait()?;
+            }
+            let buffer = resident.buffer();
             if !self.lane().pool.owns(buffer) && !self.device.guard_pages {
                 self.held.push(buffer.clone());
             }
@@ -253,6 +259,10 @@ impl Stream for GpuStream<'_> {
 
     fn count_traffic(&mut self, counts: bool) -> Traffic {
         self.lane().queue.count_traffic(counts)
+    }
+
+    fn exchanges_in_background(&self) -> bool {
+        true
     }
 
     fn evaluate(

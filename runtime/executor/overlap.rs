@@ -1,7 +1,8 @@
 //! Collectives, and the kernels that run while they are under way.
 //!
-//! The kernels go to another thread and the collectives stay on this one. So a communicator serves one thread, and MPI
-//! is called only on the thread that called irc, whatever its thread level.
+//! A GPU starts the collectives on a stream of their own. Elsewhere the kernels go to another thread and the collectives
+//! stay on this one. So a communicator serves one thread, and MPI is called only on the thread that called irc, whatever
+//! its thread level.
 
 use std::panic::resume_unwind;
 use std::thread;
@@ -11,7 +12,6 @@ use irc_dialects::dist::{Alone, Communicator};
 use irc_dialects::internal::*;
 use irc_dialects::interp::{Evaluation, Tensor};
 use irc_dialects::interrupt::Interrupt;
-use irc_dialects::shape::Bindings;
 use irc_passes::lower::program::{Action, HostOperation, Register, Step};
 use irc_passes::lower::repays_a_thread;
 use rustc_hash::FxHashMap;
@@ -39,6 +39,9 @@ impl<'a, S: Stream> Executor<'a, S> {
         };
         let collectives: Vec<_> = steps.iter().map_while(with_host).collect();
         let kernels = &steps[collectives.len()..];
+        if self.stream.exchanges_in_background() {
+            return Some(Flight { collectives, kernels });
+        }
         let bytes = collectives.iter().map(|(step, _)| self.bytes_of(&step.reads).max(self.bytes_of(&step.defines)));
         let work = kernels.iter().flat_map(Step::calls).filter_map(|call| self.bindings.try_evaluate(call.work));
         repays_a_thread(bytes.fold(0, i64::saturating_add), work.fold(0, i64::saturating_add))
@@ -50,24 +53,37 @@ impl<'a, S: Stream> Executor<'a, S> {
         sizes.map(|(_, bytes)| bytes as i64).fold(0, i64::saturating_add)
     }
 
-    /// Neither side cuts the other short when it fails, so the other ranks do find this one in the collectives.
     pub(super) fn overlap(&mut self, flight: &Flight<'a>, link: &dyn Communicator) -> Result<()> {
         let operands = self.operands_of(flight)?;
-        let (bindings, interrupt) = (self.bindings.clone(), Interrupt::current());
-        let mut compute = || interrupt.during(|| self.perform_all(flight.kernels, &Alone));
-        let (exchanged, computed) = thread::scope(|scope| {
-            let kernels = thread::Builder::new().name("irc-overlap".into()).spawn_scoped(scope, &mut compute);
-            let exchanged = flight.exchange(operands, &bindings, link);
-            (exchanged, kernels.ok().map(|kernels| kernels.join().unwrap_or_else(|panic| resume_unwind(panic))))
-        });
-        // If the system has refused a thread, the kernels take their turn now.
-        computed.unwrap_or_else(compute)?;
-        let mut arrays = exchanged?;
+        let mut arrays = if self.stream.exchanges_in_background() {
+            let arriving = flight
+                .exchange(operands, |host, operands| self.stream.evaluate(host, operands, &self.bindings, link))?;
+            self.perform_all(flight.kernels, &Alone)?;
+            arriving
+        } else {
+            self.on_two_threads(flight, operands, link)?
+        };
         for (step, host) in &flight.collectives {
             let results = step.defines.iter().filter_map(|register| arrays.remove(register)).collect();
             self.receive(&step.defines, results, &host.symbols).map_err(|error| step.origin.blame(error))?;
         }
         Ok(())
+    }
+
+    /// Neither side cuts the other short when it fails, so the other ranks do find this one in the collectives.
+    fn on_two_threads(&mut self, flight: &Flight<'a>, operands: Arrays, link: &dyn Communicator) -> Result<Arrays> {
+        let (bindings, interrupt) = (self.bindings.clone(), Interrupt::current());
+        let mut compute = || interrupt.during(|| self.perform_all(flight.kernels, &Alone));
+        let (exchanged, computed) = thread::scope(|scope| {
+            let kernels = thread::Builder::new().name("irc-overlap".into()).spawn_scoped(scope, &mut compute);
+            let exchanged = flight.exchange(operands, |host, operands| {
+                Evaluation::run(host.evaluate, operands, &host.attrs, &host.result_types, &bindings, link)
+            });
+            (exchanged, kernels.ok().map(|kernels| kernels.join().unwrap_or_else(|panic| resume_unwind(panic))))
+        });
+        // If the system has refused a thread, the kernels take their turn now.
+        computed.unwrap_or_else(compute)?;
+        exchanged
     }
 
     /// Those that no collective of the flight gives. They share their buffers, which no kernel can then write over.
@@ -86,10 +102,14 @@ impl<'a, S: Stream> Executor<'a, S> {
 
 impl Flight<'_> {
     /// Performs the collectives in their order, and adds their results to the arrays.
-    fn exchange(&self, mut arrays: Arrays, bindings: &Bindings, link: &dyn Communicator) -> Result<Arrays> {
+    fn exchange(
+        &self,
+        mut arrays: Arrays,
+        mut evaluate: impl FnMut(&HostOperation, &[Tensor]) -> Result<Vec<Tensor>>,
+    ) -> Result<Arrays> {
         for (step, host) in &self.collectives {
             let operands: Vec<Tensor> = step.reads.iter().map(|register| arrays[register].clone()).collect();
-            let results = Evaluation::run(host.evaluate, &operands, &host.attrs, &host.result_types, bindings, link);
+            let results = evaluate(host, &operands);
             arrays.extend(step.defines.iter().copied().zip(results.map_err(|error| step.origin.blame(error))?));
         }
         Ok(arrays)

@@ -108,3 +108,17 @@ fn nccl_takes_the_collectives_of_ranks_that_have_a_gpu_each() {
         }
     }
 }
+
+#[test]
+fn a_kernel_is_launched_before_a_collective_is_waited_for() {
+    let text = "mesh world = [tp = 2]
+        func f(%a: f32[N@tp] on world, %b: f32[N] on world) {
+          %all = dist.reshard(%a) : f32[N] on world
+          %other = exp(%b)
+          return %all, %other
+        }";
+    let settings = [("FAKE_GPUS", "2"), ("FAKE_TELLS_OF_WAITS", "1")];
+    let exit = Machine::with(&["libcuda", "libnccl"]).irc(&settings, text, &["run", "--dim", "N=4"]);
+    let after_start = exit.stderr.rsplit_once("nccl: all-gather\n").map(|(_, calls)| calls);
+    assert!(exit.status == 0 && after_start.is_some_and(|calls| calls.starts_with("driver: launch")), "{exit:?}");
+}

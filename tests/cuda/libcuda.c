@@ -72,7 +72,10 @@ int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { return noted("do
 
 int cuStreamCreate(void **stream, unsigned flags) { return made(stream); }
 int cuStreamDestroy_v2(void *stream) { return in_context(); }
-int cuStreamSynchronize(void *stream) { return capturing ? INVALID_VALUE : in_context(); }
+int cuStreamSynchronize(void *stream) {
+    if (getenv("FAKE_TELLS_OF_WAITS")) fprintf(stderr, "driver: wait\n");
+    return capturing ? INVALID_VALUE : in_context();
+}
 
 int cuLaunchKernel(const char *function, unsigned blocks, unsigned y, unsigned z, unsigned threads) {
     if (!function || blocks == 0 || y * z != 1 || threads != 256) return INVALID_VALUE;

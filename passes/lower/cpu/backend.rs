@@ -10,10 +10,6 @@ use crate::lower::launch::Launch;
 use crate::lower::storage::MinorDims;
 
 impl Backend for Target {
-    fn overlaps_collectives(&self) -> bool {
-        true
-    }
-
     fn preferred_minor_dims(&self, group: &Group, is_constant: &[bool]) -> Option<MinorDims> {
         contraction::vector_dims(group, is_constant)
     }

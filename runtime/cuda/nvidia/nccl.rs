@@ -12,7 +12,7 @@ use libloading::Library;
 
 use super::queue::CudaStream;
 use super::{Card, Named};
-use crate::cuda::driver::{Exchange, Invitation, KEY_BYTES, Link};
+use crate::cuda::driver::{Exchange, Invitation, KEY_BYTES, Link, Pending};
 
 #[repr(C)]
 struct UniqueId([u8; KEY_BYTES]);
@@ -87,14 +87,28 @@ pub fn link(card: Arc<Card>, key: &[u8; KEY_BYTES], group: &RankGroup) -> Result
     nccl.check(unsafe {
         (nccl.comm_init_rank)(&mut comm, group.size() as c_int, UniqueId(*key), group.position() as c_int)
     })?;
-    Ok(Box::new(NcclLink { nccl, comm, stream }))
+    Ok(Box::new(NcclLink { nccl, comm, stream: Arc::new(LinkStream(stream)) }))
 }
 
 /// A communicator with a stream of its own.
 struct NcclLink {
     nccl: &'static Nccl,
     comm: Comm,
-    stream: CudaStream,
+    stream: Arc<LinkStream>,
+}
+
+struct LinkStream(CudaStream);
+
+// SAFETY: the driver lets any threads use a stream at once.
+unsafe impl Send for LinkStream {}
+// SAFETY: as above.
+unsafe impl Sync for LinkStream {}
+
+/// It also waits for the exchanges that were started later.
+impl Pending for LinkStream {
+    fn wait(&self) -> Result<()> {
+        self.0.wait()
+    }
 }
 
 // SAFETY: any thread may use these handles, one at a time.
@@ -108,8 +122,8 @@ fn data_type(element: ElementType) -> c_int {
 }
 
 impl Link for NcclLink {
-    unsafe fn exchange(&mut self, exchange: &Exchange, _: &dyn Communicator, _: &RankGroup) -> Result<()> {
-        let (_current, nccl, comm, stream) = (self.stream.card.enter()?, self.nccl, self.comm, self.stream.handle);
+    unsafe fn start(&mut self, exchange: &Exchange, _: &dyn Communicator, _: &RankGroup) -> Result<Arc<dyn Pending>> {
+        let (_current, nccl, comm, stream) = (self.stream.0.card.enter()?, self.nccl, self.comm, self.stream.0.handle);
         // SAFETY: as the caller promises. A group that is started is ended.
         nccl.check(unsafe {
             match *exchange {
@@ -132,13 +146,14 @@ impl Link for NcclLink {
                 }
             }
         })?;
-        self.stream.wait()
+        Ok(self.stream.clone())
     }
 }
 
 impl Drop for NcclLink {
     fn drop(&mut self) {
+        let _ = self.stream.wait();
         // SAFETY: the communicator is live and idle, and nothing else destroys it.
-        let _ = self.stream.card.enter().map(|_current| unsafe { (self.nccl.comm_destroy)(self.comm) });
+        let _ = self.stream.0.card.enter().map(|_current| unsafe { (self.nccl.comm_destroy)(self.comm) });
     }
 }
