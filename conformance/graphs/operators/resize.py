@@ -20,11 +20,19 @@ def scales_for(d: Draw, choices: tuple[float, ...]) -> list[float]:
     return [1, 1, d.one_of(*choices), d.one_of(*choices)]
 
 
+def require_new_shape(x: Value, y: Value, scales: list[float]) -> None:
+    """Unlike the standard, ONNX Runtime only copies an image whose shape stays, whatever the scales."""
+    if any(scale != 1 for scale in scales):
+        require(all(a.shape != b.shape for a, b in zip(x.arrays, y.arrays, strict=True)))
+
+
 @draws("Upsample", rounds=True)
 def upsample(d: Draw) -> list[Value]:
     mode = d.maybe("nearest", "linear")
     x, scales = image(d, mode), [float(scale) for scale in scales_for(d, tuple(s for s in SCALES if s >= 1))]
-    return d.node(x, scales=scales if d.opset < 9 else d.given(scales, np.float32), mode=mode)
+    [y] = d.node(x, scales=scales if d.opset < 9 else d.given(scales, np.float32), mode=mode)
+    require_new_shape(x, y, scales)
+    return [y]
 
 
 @draws("Resize", rounds=True)
@@ -37,7 +45,10 @@ def resize(d: Draw) -> list[Value]:
 
 
 def resize_by_scales(d: Draw, x: Value, mode: str | None) -> list[Value]:
-    return d.node(x, d.given(scales_for(d, SCALES), np.float32), mode=mode)
+    scales = scales_for(d, SCALES)
+    [y] = d.node(x, d.given(scales, np.float32), mode=mode)
+    require_new_shape(x, y, scales)
+    return [y]
 
 
 def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
@@ -68,8 +79,10 @@ def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
         starts = [d.one_of(0.13, 0.31, -0.217) if spatial else 0 for spatial in is_spatial]
         ends = [d.one_of(0.61, 0.87, 1.193) if spatial else 1 for spatial in is_spatial]
         named |= {"roi": d.given(starts + ends, np.float32), "extrapolation_value": d.maybe(7.0)}
+    scales: list[float] = []
     if transformation != "tf_crop_and_resize" and d.chance():
-        named["scales"] = d.given([d.one_of(*SCALES) if spatial else 1 for spatial in is_spatial], np.float32)
+        scales = [d.one_of(*SCALES) if spatial else 1 for spatial in is_spatial]
+        named["scales"] = d.given(scales, np.float32)
     else:
         target = [
             sizes.computed(d, x, 1, 30) if spatial else sizes.same_as(d, x, axis)
@@ -80,6 +93,7 @@ def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
         if named["axes"] and min(named["axes"]) >= 0:
             named["keep_aspect_ratio_policy"] = d.maybe("stretch", "not_larger", "not_smaller")
     [y] = d.node(x, **named)
+    require_new_shape(x, y, scales)
     if transformation == "tf_crop_and_resize":
         # ONNX Runtime does not crop a dim whose size stays.
         require(all(np.not_equal(a.shape[2:], b.shape[2:]).all() for a, b in zip(x.arrays, y.arrays, strict=True)))

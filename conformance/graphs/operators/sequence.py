@@ -35,6 +35,7 @@ class Chain:
 def sequence(d: Draw) -> list[Value]:
     x, chain = Draw(d.graph, "Identity").operand(range(1, 4)), Chain(d)
     axis = d.axis(x.rank)
+    has_empty_piece = False
     match d.operator if d.operator in MAKERS else d.one_of(*MAKERS):
         case "SequenceConstruct":
             chain.then("SequenceConstruct", x, *(d.data(x.shape, x.dtype) for _ in range(d.between(0, 2))))
@@ -46,7 +47,9 @@ def sequence(d: Draw) -> list[Value]:
             # The manual's limit: the length must be known at import.
             require(size == x.shape[axis] and any(x is value for value, _ in d.graph.inputs))
             first = d.between(1, size)
-            split = d.maybe(d.given(first), d.given([first, size - first]))
+            length, lengths = d.given(first), d.given([first, size - first])
+            split = d.maybe(length, lengths)
+            has_empty_piece = split is lengths and first == size
             chain.then("SplitToSequence", x, split, axis=axis, keepdims=None if split else d.flag())
 
     def position() -> Value:
@@ -60,7 +63,10 @@ def sequence(d: Draw) -> list[Value]:
         chain.then("Identity")
     match d.operator if d.operator in READERS else d.one_of(*READERS):
         case "ConcatFromSequence":
-            chain.then("ConcatFromSequence", axis=axis, new_axis=d.flag())
+            new_axis = d.flag()
+            # The standard stacks only pieces of one shape. ONNX Runtime lets an empty piece of another shape pass.
+            require(not (new_axis and has_empty_piece))
+            chain.then("ConcatFromSequence", axis=axis, new_axis=new_axis)
         case "SequenceAt":
             chain.then("SequenceAt", position())
         case _:
