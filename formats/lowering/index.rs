@@ -3,7 +3,7 @@
 use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType::I64, OpDef, Reducer, Value};
 use irc_dialects::shape::{Constraint, Dim};
-use irc_dialects::{Result, attrs, bail, ensure, error, tensor};
+use irc_dialects::{Result, attrs, ensure, error, tensor};
 
 use crate::import::emitter::Emitter;
 
@@ -217,46 +217,5 @@ impl Emitter {
     pub fn true_positions(&mut self, flags: Value) -> Result<Value> {
         let [_] = self.exactly(flags)?;
         self.nonzero(flags).and_then(|positions| self.flatten(positions))
-    }
-
-    fn sorting_order(&mut self, vector: Value) -> Result<Value> {
-        let size = self.size(vector, 0);
-        self.argsort(vector, 0, false, size)
-    }
-
-    /// The distinct slices along an axis, sorted or in order of appearance; where each first appears; which of them
-    /// each slice of `x` is; and how often each appears.
-    pub fn unique_slices(&mut self, x: Value, axis: usize, is_sorted: bool) -> Result<[Value; 4]> {
-        /// Slices are sorted by one stable pass for each of their elements.
-        const MAX_SLICE: i64 = 256;
-        let (size, rank) = (self.size(x, axis), self.rank(x));
-        let rows = self.move_axis(x, axis, 0).and_then(|rows| self.merge(rows, 1..rank))?;
-        let Some(width) = self.size(rows, 1).as_constant().filter(|width| *width <= MAX_SLICE) else {
-            bail!(Unsupported, "its slices must have a constant size of at most {MAX_SLICE} elements");
-        };
-        let mut order = self.iota(&[size], 0, I64)?;
-        for column in (0..width).rev() {
-            let keys = self.pick(rows, 1, column).and_then(|keys| self.gather(keys, order, 0))?;
-            order = self.sorting_order(keys).and_then(|step| self.gather(order, step, 0))?;
-        }
-
-        let sorted = self.gather(rows, order, 0)?;
-        let previous = self.pad_axis(sorted, 0, Dim::ONE, -Dim::ONE, 0)?;
-        let differs = self.not_equal(sorted, previous).and_then(|differs| self.max(differs, &[1], false))?;
-        let is_first = self.iota(&[size], 0, I64).and_then(|steps| self.equal(steps, 0))?;
-        let is_new = self.or(is_first, differs)?;
-
-        let mut firsts = self.true_positions(is_new).and_then(|starts| self.gather(order, starts, 0))?;
-        let news = self.cast(is_new, I64)?;
-        let groups = self.emit_one(&tensor::CUMSUM, &[news], attrs![axis = 0]).and_then(|count| self.sub(count, 1))?;
-        let mut groups = self.sorting_order(order).and_then(|places| self.gather(groups, places, 0))?;
-        if !is_sorted {
-            let appearance = self.sorting_order(firsts)?;
-            firsts = self.gather(firsts, appearance, 0)?;
-            groups = self.sorting_order(appearance).and_then(|ranks| self.gather(ranks, groups, 0))?;
-        }
-        let (zeros, ones) = (self.full_like(firsts, 0)?, self.full(&[size], 1, I64)?);
-        let counts = self.scatter(&tensor::SCATTER, [zeros, groups, ones], 0, Some(Reducer::Sum))?;
-        Ok([self.gather(x, firsts, axis)?, firsts, groups, counts])
     }
 }

@@ -4,7 +4,6 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType, Operand, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
-use smallvec::smallvec;
 
 use crate::import::emitter::Emitter;
 
@@ -63,34 +62,6 @@ impl Emitter {
         let (base, exponent) = (self.cast(base, common)?, self.cast(exponent, common)?);
         let power = self.pow(base, exponent)?;
         self.cast(power, element)
-    }
-
-    /// The running combination along an axis, by a loop, which has no gradient.
-    pub fn prefixes(
-        &mut self,
-        x: Value,
-        axis: usize,
-        identity: f64,
-        combine: fn(&mut Self, Value, Value) -> Result<Value>,
-    ) -> Result<Value> {
-        self.wide(x, |b, x| {
-            let (mut shape, element) = (b.shape(x), b.element(x));
-            let length = shape.remove(axis);
-            let start = b.full(&shape, identity, element)?;
-            let (_, stacked) = b.scan(length, &[start], |b, step, carried| {
-                let next = b.gather(x, step, axis)?;
-                let all = combine(b, carried[0], next)?;
-                Ok((smallvec![all], smallvec![all]))
-            })?;
-            b.move_axis(stacked[0], 0, axis)
-        })
-    }
-
-    pub fn log_cum_sum_exp(&mut self, x: Value, axis: usize) -> Result<Value> {
-        self.prefixes(x, axis, f64::NEG_INFINITY, |b, all, next| {
-            let both = b.emit_one(&tensor::STACK, &[all, next], attrs![axis = 0])?;
-            b.log_sum_exp(both, &[0], false)
-        })
     }
 
     /// The angle of the point `(x, y)`.

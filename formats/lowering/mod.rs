@@ -13,6 +13,7 @@ pub mod quantised;
 pub mod recurrent;
 pub mod resize;
 mod rotary;
+pub mod running;
 pub mod sample;
 mod special;
 pub mod window;
@@ -151,6 +152,18 @@ impl Emitter {
         let mut perm: Vec<usize> = (0..self.rank(x)).filter(|&axis| axis != from).collect();
         perm.insert(to, from);
         self.transpose(x, &perm)
+    }
+
+    /// Joins values of one shape along a new axis.
+    pub fn stack(&mut self, layers: &[Value], axis: usize) -> Result<Value> {
+        self.emit_one(&tensor::STACK, layers, attrs![axis = axis])
+    }
+
+    /// Joins the layers along the first dim of `stack` anew: along a new axis, or else along one that they have.
+    pub fn rejoin(&mut self, stack: Value, axis: i64, is_new_axis: bool) -> Result<Value> {
+        let axis = position(axis, self.rank(stack) - usize::from(!is_new_axis))?;
+        let moved = self.move_axis(stack, 0, axis)?;
+        if is_new_axis { Ok(moved) } else { self.merge(moved, axis..axis + 2) }
     }
 
     /// Repeats each position of an axis, as in `a a b b`.

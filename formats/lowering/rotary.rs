@@ -1,9 +1,9 @@
 //! Rotary position embeddings.
 
+use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, Value};
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, attrs, tensor};
 
 use crate::import::emitter::Emitter;
 
@@ -23,7 +23,7 @@ impl Emitter {
             })
         };
         let parts = [part(BinaryOp::Sub, cos, sin)?, part(BinaryOp::Add, sin, cos)?];
-        let y = self.emit_one(&tensor::STACK, &parts, attrs![axis = pair_axis]).and_then(|y| self.merge(y, 3..5))?;
+        let y = self.stack(&parts, pair_axis).and_then(|y| self.merge(y, 3..5))?;
         if rotated == width {
             return Ok(y);
         }

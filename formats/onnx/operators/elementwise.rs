@@ -149,15 +149,7 @@ fn bit_shift(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     if n.choice("direction", &[("LEFT", true), ("RIGHT", false)])? {
         return b.shift_left(x, count);
     }
-    let logical = b.shift_right(x, count)?;
-    if b.element(x).is_unsigned() {
-        return Ok(logical);
-    }
-    // Shifting the complement in zeros shifts the number in ones.
-    let (complement, is_negative) = (b.not(x)?, b.less(x, 0)?);
-    let shifted = b.shift_right(complement, count)?;
-    let extended = b.not(shifted)?;
-    b.select(is_negative, extended, logical)
+    b.shift_right_signed(x, count)
 }
 
 /// A bound of `Clip`, which older opsets give as an attribute and newer ones as an input.

@@ -91,7 +91,7 @@ fn multinomial(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let ([batch, classes], element) = (b.exactly(n.input(0)?)?, n.element("dtype", I32)?);
     let samples = n.maybe_int("sample_size").map_or(Ok(1), |_| n.count("sample_size"))?;
     let shares = b.cast(n.input(0)?, F64).and_then(|logits| b.softmax(logits, 1))?;
-    let running = b.emit_one(&tensor::CUMSUM, &[shares], attrs![axis = 1]).and_then(|it| b.unsqueeze(it, &[1]))?;
+    let running = b.cumsum(shares, 1).and_then(|it| b.unsqueeze(it, &[1]))?;
     let total = b.narrow(running, 2, classes - 1, Dim::ONE)?;
     let point =
         draw(b, n, float_seed(n), 0, &[batch, samples.into(), Dim::ONE], F64).and_then(|it| b.mul(it, total))?;

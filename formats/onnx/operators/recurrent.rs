@@ -78,7 +78,7 @@ fn layer(b: &mut Emitter, n: &Node<'_>, kind: Kind, defaults: &[&str]) -> Result
     }
     let stack = |(output, layers): (usize, &Values)| {
         let axis = usize::from(output == 0);
-        let stacked = b.emit_one(&tensor::STACK, layers, attrs![axis = axis])?;
+        let stacked = b.stack(layers, axis)?;
         if is_batch_major { b.move_axis(stacked, axis + 1, 0) } else { Ok(stacked) }
     };
     outputs.iter().enumerate().map(stack).collect()

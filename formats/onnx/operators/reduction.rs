@@ -2,10 +2,10 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{ElementType, OpDef, Reducer, Value};
-use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
 
 use super::{Emitter, Node, Operator, one};
+use crate::lowering::running::{Accumulate, Prefix};
 use crate::lowering::{position, span};
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
@@ -28,12 +28,8 @@ pub const OPERATORS: &[Operator] = &[
     one("ReduceLogSumExp", 2, REDUCE, |b, n| reduce_reals(b, n, Emitter::log_sum_exp)),
     one("ArgMax", 1, LOCATE, |b, n| locate(b, n, &tensor::ARGMAX)),
     one("ArgMin", 1, LOCATE, |b, n| locate(b, n, &tensor::ARGMIN)),
-    one("CumSum", 2, "exclusive reverse", |b, n| {
-        accumulate(b, n, 0, |b, x, axis| b.emit_one(&tensor::CUMSUM, &[x], attrs![axis = axis]))
-    }),
-    one("CumProd", 2, "exclusive reverse", |b, n| {
-        accumulate(b, n, 1, |b, x, axis| b.emit_one(&tensor::CUMPROD, &[x], attrs![axis = axis]))
-    }),
+    one("CumSum", 2, "exclusive reverse", |b, n| running(b, n, 0, Emitter::cumsum)),
+    one("CumProd", 2, "exclusive reverse", |b, n| running(b, n, 1, Emitter::cumprod)),
     one("LogCumSumExp", 1, "axis", log_cum_sum_exp),
     one("Softmax", 1, "axis", |b, n| over_rows(b, n, |b, x, axis| b.softmax(x, axis))),
     one("LogSoftmax", 1, "axis", |b, n| over_rows(b, n, Emitter::precise_log_softmax)),
@@ -85,17 +81,11 @@ fn locate(b: &mut Emitter, n: &Node<'_>, def: &'static OpDef) -> Result<Value> {
     b.emit_one(def, &[flipped], attrs).and_then(|from_end| b.sub(last, from_end))
 }
 
-fn accumulate(b: &mut Emitter, n: &Node<'_>, identity: i64, scan: AlongAxis) -> Result<Value> {
-    let mut x = n.input(0)?;
-    let (axis, reverses) = (position(n.known_number(b, 1)? as i64, b.rank(x))?, n.flag("reverse", false));
-    if reverses {
-        x = b.flip(x, axis)?;
-    }
-    if n.flag("exclusive", false) {
-        x = b.pad_axis(x, axis, Dim::ONE, -Dim::ONE, identity)?;
-    }
-    let scanned = scan(b, x, axis)?;
-    if reverses { b.flip(scanned, axis) } else { Ok(scanned) }
+fn running(b: &mut Emitter, n: &Node<'_>, identity: i64, accumulate: Accumulate) -> Result<Value> {
+    let x = n.input(0)?;
+    let axis = position(n.known_number(b, 1)? as i64, b.rank(x))?;
+    let prefix = Prefix { is_reversed: n.flag("reverse", false), is_exclusive: n.flag("exclusive", false) };
+    b.over_prefixes(x, axis, prefix, identity, accumulate)
 }
 
 fn log_cum_sum_exp(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {

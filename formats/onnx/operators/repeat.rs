@@ -4,7 +4,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::{Bool, I64};
 use irc_dialects::ir::{Value, Values};
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, attrs, ensure, tensor};
+use irc_dialects::{Result, ensure};
 
 use super::{Emitter, Node, Sequence};
 use crate::onnx::proto::Graph;
@@ -150,7 +150,7 @@ impl Loop<'_> {
         for (position, next) in step.carried.into_iter().enumerate() {
             if self.n.scope.is_sequence(next) {
                 let members = Sequence::of(self.n, next)?.appended_to(position)?;
-                layers.push(b.emit_one(&tensor::STACK, &members, attrs![axis = 0])?);
+                layers.push(b.stack(&members, 0)?);
             } else {
                 carried.push(next);
             }

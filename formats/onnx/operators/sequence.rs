@@ -70,7 +70,7 @@ impl Sequence {
 
     fn stacked(self, b: &mut Emitter) -> Result<Value> {
         match self {
-            Self::Listed(members) => b.emit_one(&tensor::STACK, &members, attrs![axis = 0]),
+            Self::Listed(members) => b.stack(&members, 0),
             Self::Stacked(stack) => Ok(stack),
             Self::Tail { .. } => Err(only_appended_to()),
         }
@@ -158,9 +158,7 @@ fn concat(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         }
         other => other.stacked(b)?,
     };
-    let axis = position(axis, b.rank(stack) - usize::from(!is_new))?;
-    let moved = b.move_axis(stack, 0, axis)?;
-    if is_new { Ok(moved) } else { b.merge(moved, axis..axis + 2) }
+    b.rejoin(stack, axis, is_new)
 }
 
 fn split(b: &mut Emitter, n: &Node<'_>) -> Result<Sequence> {

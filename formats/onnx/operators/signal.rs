@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use irc_dialects::ir::ElementType::{F64, I64};
 use irc_dialects::ir::Value;
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, attrs, ensure, tensor};
+use irc_dialects::{Result, ensure};
 
 use super::{Emitter, Node, Operator, one};
 use crate::lowering::position;
@@ -23,9 +23,9 @@ fn transform(b: &mut Emitter, x: Value, length: Dim, bins: Dim, sign: f64) -> Re
     let turns = b.cast(steps, F64).and_then(|steps| b.div(steps, length))?;
     let angles = b.mul(turns, sign * TAU)?;
     let (cos, sin) = (b.cos(angles)?, b.sin(angles)?);
-    let rows = [[cos, sin], [b.neg(sin)?, cos]].map(|row| b.emit_one(&tensor::STACK, &row, attrs![axis = 2]));
+    let rows = [[cos, sin], [b.neg(sin)?, cos]].map(|row| b.stack(&row, 2));
     let rows = rows.into_iter().take(if parts == Dim::ONE { 1 } else { 2 }).collect::<Result<Vec<_>>>()?;
-    let matrix = b.emit_one(&tensor::STACK, &rows, attrs![axis = 1])?;
+    let matrix = b.stack(&rows, 1)?;
     b.wide(x, |b, x| b.cast_like(matrix, x).and_then(|matrix| b.einsum("...tp,tpfq->...fq", &[x, matrix])))
 }
 

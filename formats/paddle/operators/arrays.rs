@@ -42,7 +42,7 @@ pub fn stacked(b: &mut Emitter, array: &Item) -> Result<Value> {
         Item::Tensor(stack) => Ok(*stack),
         Item::List(elements) => {
             ensure!(!elements.is_empty(), Invalid, "the array is empty");
-            b.emit_one(&tensor::STACK, elements, attrs![axis = 0])
+            b.stack(elements, 0)
         }
     }
 }
@@ -116,7 +116,5 @@ fn to_tensor(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
         return b.emit_one(if stacks { &tensor::STACK } else { &tensor::CONCAT }, elements, attrs![axis = axis]);
     }
     let stack = stack_of(b, n)?;
-    let axis = position(axis, b.rank(stack) - usize::from(!stacks))?;
-    let moved = b.move_axis(stack, 0, axis)?;
-    if stacks { Ok(moved) } else { b.merge(moved, axis..axis + 2) }
+    b.rejoin(stack, axis, stacks)
 }

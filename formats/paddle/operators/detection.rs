@@ -20,8 +20,7 @@ fn roi_align(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let [count, _] = b.exactly(n.input(1)?)?;
     let owners = match n.optional(2)? {
         Some(counts) => {
-            let (ends, numbers) =
-                (b.emit_one(&tensor::CUMSUM, &[counts], attrs![axis = 0])?, b.iota(&[count], 0, I64)?);
+            let (ends, numbers) = (b.cumsum(counts, 0)?, b.iota(&[count], 0, I64)?);
             b.count_below(ends, numbers, true)?
         }
         None => b.full(&[count], 0, I64)?,

@@ -59,13 +59,13 @@ fn masked_select(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let shape = b.shape(both);
     let mask = b.cast(n.input(1)?, Bool).and_then(|mask| b.broadcast(mask, &shape))?;
     let (elements, mask) = (b.flatten(both)?, b.flatten(mask)?);
-    let positions = b.nonzero(mask).and_then(|positions| b.flatten(positions))?;
+    let positions = b.true_positions(mask)?;
     b.gather(elements, positions, 0)
 }
 
 /// Each row comes from the operand that the index names for it.
 fn multiplex(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
-    let (choices, chosen) = (b.emit_one(&tensor::STACK, &n.inputs(0)?, attrs![axis = 1])?, index_list(b, n)?);
+    let (choices, chosen) = (b.stack(&n.inputs(0)?, 1)?, index_list(b, n)?);
     let tuples = b.cast(chosen, I64).and_then(|chosen| b.unsqueeze(chosen, &[1]))?;
     b.gather_nd(choices, tuples, 1)
 }
@@ -75,7 +75,7 @@ fn repeat_each(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let (x, axis) = (n.x()?, axis(b, n)?);
     let size = b.size(x, axis);
     let counts = b.cast(n.input(1)?, I64).and_then(|counts| b.broadcast(counts, &[size]))?;
-    let (ends, total) = (b.emit_one(&tensor::CUMSUM, &[counts], attrs![axis = 0])?, b.sum(counts, &[0], false)?);
+    let (ends, total) = (b.cumsum(counts, 0)?, b.sum(counts, &[0], false)?);
     let places = b.run_time_dims(total, false).and_then(|total| b.iota(&total, 0, I64))?;
     let sources = b.count_below(ends, places, true)?;
     b.gather(x, sources, axis)

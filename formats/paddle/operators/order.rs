@@ -122,14 +122,10 @@ fn unique(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 /// The first slice of each run of equal ones, then the run of each slice, and the length of each run.
 fn unique_consecutive(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let (x, axis) = slices(b, n)?;
-    let (length, others) = (b.size(x, axis), (0..b.rank(x)).filter(|&other| other != axis).collect::<Vec<_>>());
-    let previous = b.pad_axis(x, axis, Dim::ONE, -Dim::ONE, 0)?;
-    let differs = b.not_equal(x, previous).and_then(|differs| b.max(differs, &others, false))?;
-    let is_first = b.iota(&[length], 0, I64).and_then(|places| b.equal(places, 0))?;
-    let is_new = b.or(is_first, differs)?;
+    let (length, is_new) = (b.size(x, axis), b.starts_run(x, axis)?);
     let starts = b.true_positions(is_new)?;
     let ends = b.pad_axis(starts, 0, -Dim::ONE, Dim::ONE, length)?;
-    let seen = b.cast(is_new, I64).and_then(|ones| b.emit_one(&tensor::CUMSUM, &[ones], attrs![axis = 0]))?;
+    let seen = b.cast(is_new, I64).and_then(|ones| b.cumsum(ones, 0))?;
     let results = [b.sub(seen, 1)?, b.sub(ends, starts)?];
     give_positions(b, n, &results)?;
     b.gather(x, starts, axis)

@@ -1,7 +1,7 @@
 //! `rnn`: stacked LSTM, GRU or simple layers, in one or two directions.
 
 use irc_dialects::ir::Value;
-use irc_dialects::{Result, attrs, ensure, tensor};
+use irc_dialects::{Result, ensure};
 
 use super::{Emitter, Node, Table};
 use crate::lowering::recurrent::{Cell, Kind};
@@ -66,7 +66,7 @@ fn rnn(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
         }
         x = b.concat(&shown, 2)?;
     }
-    let stacked = last_states.iter().map(|all| b.emit_one(&tensor::STACK, all, attrs![axis = 0]));
+    let stacked = last_states.iter().map(|all| b.stack(all, 0));
     let stacked = Item::List(stacked.collect::<Result<_>>()?);
     n.give(&[n.input(4)?]);
     n.further.push(stacked);

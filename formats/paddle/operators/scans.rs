@@ -2,17 +2,17 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType::Bool;
-use irc_dialects::ir::{BinaryOp, OpDef, Value};
-use irc_dialects::shape::Dim;
-use irc_dialects::{Result, attrs, ensure, tensor};
+use irc_dialects::ir::{BinaryOp, Value};
+use irc_dialects::{Result, ensure};
 
 use super::reduce::line;
 use super::{Emitter, Node, Table};
+use crate::lowering::running::{Accumulate, Prefix};
 
 pub(super) const TABLE: Table = &[
-    ("cumsum", |b, n| running(b, n, 0.0, |b, x, axis| scanned(b, &tensor::CUMSUM, x, axis))),
+    ("cumsum", |b, n| running(b, n, 0.0, Emitter::cumsum)),
     ("cumprod", |b, n| {
-        let products = running(b, n, 1.0, |b, x, axis| scanned(b, &tensor::CUMPROD, x, axis))?;
+        let products = running(b, n, 1.0, Emitter::cumprod)?;
         if b.rank(n.x()?) == 0 { b.reshape(products, &[]) } else { Ok(products) }
     }),
     ("logcumsumexp", |b, n| running(b, n, f64::NEG_INFINITY, Emitter::log_cum_sum_exp)),
@@ -20,24 +20,12 @@ pub(super) const TABLE: Table = &[
     ("cummin", |b, n| running_extreme(b, n, BinaryOp::LessEqual)),
 ];
 
-fn scanned(b: &mut Emitter, def: &'static OpDef, x: Value, axis: usize) -> Result<Value> {
-    b.emit_one(def, &[x], attrs![axis = axis])
-}
-
-type Scan = fn(&mut Emitter, Value, usize) -> Result<Value>;
-
-fn running(b: &mut Emitter, n: &Node<'_>, identity: f64, scan: Scan) -> Result<Value> {
-    let ((x, axis), reverse) = (line(b, n)?, n.flag("reverse")?);
-    let mut x = b.cast(x, n.element()?)?;
+fn running(b: &mut Emitter, n: &Node<'_>, identity: f64, accumulate: Accumulate) -> Result<Value> {
+    let (x, axis) = line(b, n)?;
+    let x = b.cast(x, n.element()?)?;
     ensure!(b.element(x) != Bool, Invalid, "it takes numbers, not bools");
-    if reverse {
-        x = b.flip(x, axis)?;
-    }
-    if n.flag("exclusive")? {
-        x = b.pad_axis(x, axis, Dim::ONE, Dim::from(-1), identity)?;
-    }
-    let scanned = scan(b, x, axis)?;
-    if reverse { b.flip(scanned, axis) } else { Ok(scanned) }
+    let prefix = Prefix { is_reversed: n.flag("reverse")?, is_exclusive: n.flag("exclusive")? };
+    b.over_prefixes(x, axis, prefix, identity, accumulate)
 }
 
 /// The extremes, and then their positions.

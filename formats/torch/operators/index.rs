@@ -212,7 +212,7 @@ fn masked_scatter(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let shape = n.shape()?;
     let (mask, source) = (b.broadcast(n.tensor("mask")?, &shape)?, b.flatten(n.tensor("source")?)?);
     let ones = b.flatten(mask).and_then(|mask| b.cast(mask, I64))?;
-    let counts = b.emit_one(&tensor::CUMSUM, &[ones], attrs![axis = 0]).and_then(|counts| b.reshape(counts, &shape))?;
+    let counts = b.cumsum(ones, 0).and_then(|counts| b.reshape(counts, &shape))?;
     let shifted = b.pad_axis(source, 0, Dim::ONE, Dim::ZERO, 0)?;
     b.gather(shifted, counts, 0).and_then(|taken| b.select(mask, taken, n.x()?))
 }

@@ -46,7 +46,7 @@ fn distances(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 fn pair_distances(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let ([count, _], shape) = (b.exactly(n.x()?)?, n.shape()?);
     let later_rows = b.iota(&[count], 0, I64).and_then(|rows| b.sub(count - 1, rows))?;
-    let (ends, pairs) = (b.emit_one(&tensor::CUMSUM, &[later_rows], attrs![axis = 0])?, b.iota(&shape, 0, I64)?);
+    let (ends, pairs) = (b.cumsum(later_rows, 0)?, b.iota(&shape, 0, I64)?);
     let first = b.count_below(ends, pairs, true)?;
     let second = b.gather(ends, first, 0).and_then(|end| b.sub(pairs, end)).and_then(|back| b.add(back, count))?;
     let (x, y) = (b.gather(n.x()?, first, 0)?, b.gather(n.x()?, second, 0)?);

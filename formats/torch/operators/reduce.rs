@@ -7,6 +7,7 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
 
 use super::{Emitter, Node, Table};
+use crate::lowering::running::Accumulate;
 use crate::torch::node::Item;
 
 pub(super) const TABLE: Table = &[
@@ -23,8 +24,8 @@ pub(super) const TABLE: Table = &[
     ("std.correction", |b, n| variance_and_mean(b, n).and_then(|both| b.sqrt(both[0]))),
     ("argmax", |b, n| position_of_extreme(b, n, &tensor::ARGMAX)),
     ("argmin", |b, n| position_of_extreme(b, n, &tensor::ARGMIN)),
-    ("cumsum", |b, n| scan(b, n, &tensor::CUMSUM)),
-    ("cumprod", |b, n| scan(b, n, &tensor::CUMPROD)),
+    ("cumsum", |b, n| running(b, n, Emitter::cumsum)),
+    ("cumprod", |b, n| running(b, n, Emitter::cumprod)),
     ("logcumsumexp", |b, n| n.line(b).and_then(|(x, axis)| b.log_cum_sum_exp(x, axis))),
 ];
 
@@ -100,9 +101,9 @@ fn extreme(b: &mut Emitter, n: &Node<'_>, def: &'static OpDef) -> Result<Vec<Val
     Ok(vec![extremes, positions])
 }
 
-fn scan(b: &mut Emitter, n: &Node<'_>, def: &'static OpDef) -> Result<Value> {
+fn running(b: &mut Emitter, n: &Node<'_>, accumulate: Accumulate) -> Result<Value> {
     let (x, axis) = n.line(b)?;
-    b.cast(x, n.element()?).and_then(|x| b.emit_one(def, &[x], attrs![axis = axis]))
+    b.cast(x, n.element()?).and_then(|x| accumulate(b, x, axis))
 }
 
 fn running_extreme(b: &mut Emitter, n: &Node<'_>, beats: BinaryOp) -> Result<Vec<Value>> {

@@ -140,7 +140,7 @@ fn self_attention(
     if !n.wants(1) {
         return Ok(smallvec![results[0]]);
     }
-    Ok(smallvec![results[0], b.emit_one(&tensor::STACK, &results[1..3], attrs![axis = 0])?])
+    Ok(smallvec![results[0], b.stack(&results[1..3], 0)?])
 }
 
 /// The queries, keys and values, each `[batch, heads, length, width]`.
