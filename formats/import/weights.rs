@@ -16,13 +16,13 @@ use super::contents::Contents;
 const MAX_BEHIND: usize = 64;
 
 #[derive(Default)]
-pub struct Weights {
+pub struct FollowedWeights {
     /// For each value whose contents come from weights, those weights.
     behind: FxHashMap<Value, Values>,
     frozen: BTreeSet<Value>,
 }
 
-impl Weights {
+impl FollowedWeights {
     pub fn follow(&mut self, weight: Value) {
         self.behind.insert(weight, Values::from_elem(weight, 1));
     }

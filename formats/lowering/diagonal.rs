@@ -13,13 +13,6 @@ pub fn matrices_last(axes: [i64; 2], rank: usize) -> Result<Vec<usize>> {
     Ok((0..rank).filter(|axis| !last.contains(axis)).chain(last.iter().copied()).collect())
 }
 
-/// The transposition that takes another one back.
-pub fn undone(order: &[usize]) -> Vec<usize> {
-    let mut places: Vec<usize> = (0..order.len()).collect();
-    places.sort_by_key(|&place| order[place]);
-    places
-}
-
 impl Emitter {
     /// The matrices in the last two dims, each as one line, and the positions of a diagonal in such a line.
     fn diagonal_positions(&mut self, x: Value, offset: i64) -> Result<(Value, Value)> {

@@ -53,6 +53,13 @@ pub fn span(range: Range<usize>) -> Vec<usize> {
     range.collect()
 }
 
+/// The transposition that takes another one back.
+pub fn inverse_permutation(order: &[usize]) -> Vec<usize> {
+    let mut places: Vec<usize> = (0..order.len()).collect();
+    places.sort_by_key(|&place| order[place]);
+    places
+}
+
 impl Emitter {
     /// The dims of a value that must have exactly `N`.
     pub fn exactly<const N: usize>(&self, x: Value) -> Result<[Dim; N]> {

@@ -16,19 +16,19 @@ use crate::files::folder_of;
 use crate::mapped::{MappedFile, stored_tensor};
 
 #[derive(Clone)]
-struct File {
+struct DataFile {
     map: Arc<MappedFile>,
     /// Absolute, so that the printed program finds its weights wherever it is saved.
     path: Arc<str>,
 }
 
-impl AsRef<[u8]> for File {
+impl AsRef<[u8]> for DataFile {
     fn as_ref(&self) -> &[u8] {
         self.map.bytes()
     }
 }
 
-impl File {
+impl DataFile {
     fn open(path: &Path) -> Result<Self> {
         Ok(Self { map: MappedFile::open(path)?, path: resolved(path)?.to_string_lossy().into() })
     }
@@ -44,16 +44,16 @@ fn resolved(path: &Path) -> Result<PathBuf> {
 }
 
 pub struct Files {
-    model: File,
+    model: DataFile,
     /// The folder that the model was named in, and the one that it lies in, which differ if it is a link.
     folders: [PathBuf; 2],
-    external: RefCell<FxHashMap<String, File>>,
+    external: RefCell<FxHashMap<String, DataFile>>,
 }
 
 impl Files {
     pub fn open(path: &Path) -> Result<Self> {
         let folder = |path: &Path| resolved(folder_of(path));
-        let model = File::open(path)?;
+        let model = DataFile::open(path)?;
         Ok(Self { model, folders: [folder(path)?, folder(&resolved(path)?)?], external: RefCell::default() })
     }
 
@@ -107,7 +107,7 @@ impl Files {
         Ok(Weight { data: Some(Tensor::from_bytes(element, &shape, listed)?), file: None })
     }
 
-    fn external(&self, location: &str) -> Result<File> {
+    fn external(&self, location: &str) -> Result<DataFile> {
         if let Some(file) = self.external.borrow().get(location) {
             return Ok(file.clone());
         }
@@ -119,7 +119,7 @@ impl Files {
         if !self.folders.iter().any(|folder| path.starts_with(folder)) {
             return Err(leaves());
         }
-        let file = File::open(&path)?;
+        let file = DataFile::open(&path)?;
         self.external.borrow_mut().insert(location.to_owned(), file.clone());
         Ok(file)
     }

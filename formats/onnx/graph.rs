@@ -12,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{Files, element_type, four_bit_type};
 use super::initializers::Initializers;
-use super::narrow::Narrow;
 use super::node::{Attributes, Node};
+use super::quantisation::Quantisation;
 use super::signature::Inputs;
 use super::{names, operators, proto};
 use crate::import::emitter::Emitter;
@@ -57,7 +57,7 @@ pub struct Model<'a> {
     pub steps: &'a Cell<usize>,
     /// The sequence that each placeholder names.
     pub sequences: RefCell<FxHashMap<Value, operators::Sequence>>,
-    pub narrow: Narrow,
+    pub quantisation: Quantisation,
 }
 
 /// The names that a graph or a function's body sees.
@@ -176,7 +176,7 @@ impl<'a> Scope<'a> {
         let count = if b.rank(stored) > 1 { shape[shape.len() - 1] } else { shape.iter().product() };
         let codes = b.unpacked(stored, 4, count).and_then(|codes| b.reshape(codes, &shape))?;
         let codes = if element == ElementType::I8 { b.signed_nibbles(codes)? } else { codes };
-        self.model.narrow.note_four_bits(codes);
+        self.model.quantisation.note_four_bits(codes);
         Ok(codes)
     }
 
@@ -249,7 +249,7 @@ impl<'a> Scope<'a> {
                 ensure!(self.opset > 0, Invalid, "the model imports no standard opset");
                 b.stand_for(operator.name, name);
                 let results = Node::new(self, &inputs, &attributes, &node.outputs).lower(b, operator)?;
-                results.iter().for_each(|&result| self.model.narrow.follow(operator.name, &inputs, result));
+                results.iter().for_each(|&result| self.model.quantisation.follow(operator.name, &inputs, result));
                 results
             }
         };

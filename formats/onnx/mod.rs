@@ -5,11 +5,11 @@ mod graph;
 mod initializers;
 mod labels;
 mod names;
-mod narrow;
 mod node;
 mod operators;
 mod order;
 mod proto;
+mod quantisation;
 mod signature;
 mod sparse;
 mod support;
@@ -28,7 +28,7 @@ use rustc_hash::FxHashSet;
 use self::files::Files;
 use self::graph::{Functions, Model, Scope};
 use self::initializers::Initializers;
-use self::narrow::Narrow;
+use self::quantisation::Quantisation;
 use self::signature::Inputs;
 use crate::import::emitter::Emitter;
 use crate::import::identifier;
@@ -147,7 +147,7 @@ impl Import<'_> {
                 initializers: Initializers::new(self.graph, self.arrays, unread_weights),
                 steps: &steps,
                 sequences: RefCell::default(),
-                narrow: Narrow::default(),
+                quantisation: Quantisation::default(),
             };
             let (specialised, mut emitter) = (inputs.specialised(), Emitter::with_sizes(self.name, self.sizes));
             emitter.bind(more_sizes, "the import");

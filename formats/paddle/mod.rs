@@ -25,7 +25,7 @@ pub fn read(path: &Path, sizes: &[(&str, usize)]) -> Result<Function> {
 
 fn translate(text: &[u8], path: &Path, sizes: &[(&str, usize)]) -> Result<Function> {
     let program = json::decode(text)?;
-    support::check_support(&program)?;
+    support::check(&program)?;
     let weights = weights::read(&path.with_extension("pdiparams"), &program)?;
     let name = crate::import::identifier(&path.file_stem().unwrap_or_default().to_string_lossy());
     let mut emitter = Emitter::with_sizes(&name, sizes);

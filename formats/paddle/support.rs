@@ -22,7 +22,7 @@ const STRUCTURAL: [&str; 10] = [
 pub const YIELD: &str = "2.yield";
 
 /// One error for all the operations that have no translation.
-pub fn check_support(program: &Block) -> Result<()> {
+pub fn check(program: &Block) -> Result<()> {
     let mut missing: IndexMap<String, Vec<String>> = IndexMap::new();
     program.walk(&mut |op| {
         if !STRUCTURAL.contains(&op.kind.as_str()) && op.kind != YIELD && operators::find(&op.kind).is_none() {

@@ -15,8 +15,9 @@ use crate::mapped::{MappedFile, stored_tensor};
 
 pub type Weights = BTreeMap<String, Weight>;
 
+/// Paddle's message of this name.
 #[derive(Message)]
-struct Description {
+struct TensorDesc {
     #[prost(int32, tag = "1")]
     element: i32,
     #[prost(int64, repeated, packed = "false", tag = "2")]
@@ -78,7 +79,7 @@ impl Records {
         }
         self.version()?;
         let length = self.number(4)?;
-        let description = Description::decode(self.take(length)?).map_err(|cause| error!(Syntax, "{cause}"))?;
+        let description = TensorDesc::decode(self.take(length)?).map_err(|cause| error!(Syntax, "{cause}"))?;
         ensure!(description.dims.len() <= Type::MAX_RANK, Unsupported, "it has more than {} dims", Type::MAX_RANK);
         let size = |&dim: &i64| usize::try_from(dim).map_err(|_| error!(Syntax, "a dim cannot be {dim}"));
         let shape: Sizes = description.dims.iter().map(size).collect::<Result<_>>()?;

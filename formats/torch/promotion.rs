@@ -6,9 +6,9 @@ use irc_dialects::ir::ElementType::{self, Bool, F32, I16, I64};
 use super::node::{Item, Node};
 use crate::import::emitter::Emitter;
 
-/// Between two types of one category, the operand with more weight decides.
+/// Between two types of one category, the operand of higher priority decides.
 #[derive(PartialEq, PartialOrd)]
-enum Weight {
+enum Priority {
     Number,
     NoDims,
     Dims,
@@ -29,23 +29,23 @@ fn category(element: ElementType) -> Category {
     }
 }
 
-fn weighed(b: &Emitter, n: &Node<'_>, at: usize) -> Result<(ElementType, Weight)> {
+fn type_and_priority(b: &Emitter, n: &Node<'_>, at: usize) -> Result<(ElementType, Priority)> {
     Ok(match n.item(at) {
-        Item::Flag(_) => (Bool, Weight::Number),
-        Item::Int(_) => (I64, Weight::Number),
-        Item::Float(_) | Item::Number(_) => (n.default_float, Weight::Number),
+        Item::Flag(_) => (Bool, Priority::Number),
+        Item::Int(_) => (I64, Priority::Number),
+        Item::Float(_) | Item::Number(_) => (n.default_float, Priority::Number),
         _ => {
             let ty = b.ty(n.tensor(at)?);
-            (ty.element, if ty.rank() == 0 { Weight::NoDims } else { Weight::Dims })
+            (ty.element, if ty.rank() == 0 { Priority::NoDims } else { Priority::Dims })
         }
     })
 }
 
 /// The common type of the first two arguments.
 pub fn common_element(b: &Emitter, n: &Node<'_>) -> Result<ElementType> {
-    let ((left, left_weight), (right, right_weight)) = (weighed(b, n, 0)?, weighed(b, n, 1)?);
-    let left_rank = (category(left), left_weight, left.bytes());
-    let right_rank = (category(right), right_weight, right.bytes());
+    let ((left, left_priority), (right, right_priority)) = (type_and_priority(b, n, 0)?, type_and_priority(b, n, 1)?);
+    let left_rank = (category(left), left_priority, left.bytes());
+    let right_rank = (category(right), right_priority, right.bytes());
     Ok(match left_rank == right_rank {
         true if left == right => left,
         true if left.is_float() => F32,

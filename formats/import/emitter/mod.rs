@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::contents::{self, Contents};
 use super::dividends::Dividends;
 use super::tidy;
-use super::weights::Weights;
+use super::weights::FollowedWeights;
 
 /// The most elements that are listed in a `constant`.
 const MAX_LISTED: usize = 16;
@@ -31,7 +31,7 @@ pub struct Emitter {
     builder: Builder,
     contents: FxHashMap<Value, Contents>,
     sources: FxHashMap<Value, Sources>,
-    weights: Weights,
+    weights: FollowedWeights,
     /// The values whose contents were worked out exactly, where a run may round or wrap. They serve only as sizes.
     idealised: FxHashSet<Value>,
     /// The sizes that the caller has fixed, by symbol, and what asks for each.
@@ -67,7 +67,7 @@ impl Emitter {
             builder: Builder::new(name),
             contents: FxHashMap::default(),
             sources: FxHashMap::default(),
-            weights: Weights::default(),
+            weights: FollowedWeights::default(),
             idealised: FxHashSet::default(),
             bound: sizes.iter().map(|&(symbol, size)| (Name::new(symbol), (size, "--dim"))).collect(),
             producers: FxHashMap::default(),

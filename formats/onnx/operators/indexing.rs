@@ -31,7 +31,7 @@ fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [x, indices] = n.first()?;
     let axis = n.axis(b.rank(x), 0)?;
     if axis == 0
-        && let Some(rows) = n.scope.model.narrow.gather_rows(b, x, indices)?
+        && let Some(rows) = n.scope.model.quantisation.gather_rows(b, x, indices)?
     {
         return Ok(rows);
     }

@@ -84,7 +84,7 @@ fn unsqueeze(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 fn transpose(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let x = n.input(0)?;
     let perm = n.ints("perm").map_or_else(|| Ok((0..b.rank(x)).rev().collect()), |perm| positions(perm, b.rank(x)))?;
-    n.scope.model.narrow.transpose(b, x, &perm)
+    n.scope.model.quantisation.transpose(b, x, &perm)
 }
 
 fn expand(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {

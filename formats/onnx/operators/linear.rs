@@ -7,21 +7,21 @@ use irc_dialects::{Result, attrs, tensor};
 use super::{ANY, Emitter, Node, Operator, one};
 
 pub const OPERATORS: &[Operator] = &[
-    one("MatMul", 2, "", |b, n| n.scope.model.narrow.matmul(b, n.input(0)?, n.input(1)?)),
+    one("MatMul", 2, "", |b, n| n.scope.model.quantisation.matmul(b, n.input(0)?, n.input(1)?)),
     one("Gemm", 3, "alpha beta transA transB", gemm),
     one("Einsum", ANY, "equation", einsum),
     one("GroupedMatMul", 4, "transB", grouped_matmul),
 ];
 
 fn gemm(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
-    let (operands, narrow) = (n.first()?, &n.scope.model.narrow);
+    let (operands, quantisation) = (n.first()?, &n.scope.model.quantisation);
     let [_, _] = b.exactly(operands[1])?;
     let transposes = [n.flag("transA", false) && b.rank(operands[0]) > 1, n.flag("transB", false)];
     let multiply = |b: &mut Emitter, operands: [Value; 2]| {
-        if narrow.is_dequantised(b, operands[1]) && b.rank(operands[0]) == 2 {
+        if quantisation.is_dequantised(b, operands[1]) && b.rank(operands[0]) == 2 {
             let perm = |side: usize| if transposes[side] { [1, 0] } else { [0, 1] };
-            let [left, right] = [0, 1].map(|side| narrow.transpose(b, operands[side], &perm(side)));
-            return narrow.matmul(b, left?, right?);
+            let [left, right] = [0, 1].map(|side| quantisation.transpose(b, operands[side], &perm(side)));
+            return quantisation.matmul(b, left?, right?);
         }
         let set = ["transpose_a", "transpose_b"].into_iter().zip(transposes).filter(|(_, is_set)| *is_set);
         b.emit_one(&tensor::MATMUL, &operands, set.fold(attrs![], |attrs, (name, _)| attrs.with(name, true)))
@@ -38,7 +38,7 @@ fn gemm(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
             let bias = b.widened(bias).and_then(|bias| b.affine(bias, beta, 0))?;
             y = b.add(y, bias)?;
         }
-        narrow.pass_on_product(product, y);
+        quantisation.pass_on_product(product, y);
         Ok(y)
     })
 }

@@ -45,16 +45,16 @@ fn spread(b: &mut Emitter, n: &Node<'_>, parameter: Value, x: Value) -> Result<V
 }
 
 fn quantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
-    let ([x, scale], zero, narrow) = (n.first()?, n.optional(2), &n.scope.model.narrow);
+    let ([x, scale], zero, quantisation) = (n.first()?, n.optional(2), &n.scope.model.quantisation);
     // As ONNX Runtime does, 16-bit floats are divided in f32: a rounded quotient would skip levels.
     let usual = if b.element(scale).is_float() { b.element(scale).accumulator() } else { F32 };
     let precision = n.element("precision", usual)?;
     let four_bits = four_bit_type(n.int("output_dtype", 0));
     let element = four_bits.map_or_else(|| n.element("output_dtype", zero.map_or(U8, |zero| b.element(zero))), Ok)?;
-    let has_four_bits = four_bits.is_some() || zero.is_some_and(|zero| narrow.has_four_bits(zero));
+    let has_four_bits = four_bits.is_some() || zero.is_some_and(|zero| quantisation.has_four_bits(zero));
 
     let (real, scale) = (b.cast(x, precision)?, b.cast(scale, precision).and_then(|scale| spread(b, n, scale, x))?);
-    let scaled = match narrow.is_integer_product(x) {
+    let scaled = match quantisation.is_integer_product(x) {
         // As in the `QLinear` operators. A division would take longer than a shallow product.
         true => b.div(1, scale).and_then(|inverse| b.mul(real, inverse))?,
         false => b.div(real, scale)?,
@@ -65,7 +65,7 @@ fn quantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         return Ok(codes);
     }
     let lowest = if element == I8 { -MIDDLE_CODE } else { 0 };
-    b.clamp(codes, lowest, lowest + 2 * MIDDLE_CODE - 1).inspect(|&codes| narrow.note_four_bits(codes))
+    b.clamp(codes, lowest, lowest + 2 * MIDDLE_CODE - 1).inspect(|&codes| quantisation.note_four_bits(codes))
 }
 
 fn dequantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
@@ -78,7 +78,7 @@ fn dequantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let quantised = Quantised { codes: b.codes(x, zero)?, scale: spread(b, n, scale, x)? };
     let real = b.dequantised(quantised).and_then(|real| b.cast(real, element))?;
     if element == F32 {
-        n.scope.model.narrow.note_dequantised(real, quantised);
+        n.scope.model.quantisation.note_dequantised(real, quantised);
     }
     Ok(real)
 }
@@ -86,7 +86,7 @@ fn dequantize_linear(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 /// Whole blocks of 4-bit codes, in the form that products read without a wide copy.
 fn four_bit_blocks(b: &mut Emitter, n: &Node<'_>, x: Value, scales: Value) -> Result<Option<Value>> {
     let (rank, block) = (b.rank(x), n.int("block_size", 0));
-    if !n.scope.model.narrow.has_four_bits(x) || block <= 0 || block % 2 != 0 || b.rank(scales) != rank {
+    if !n.scope.model.quantisation.has_four_bits(x) || block <= 0 || block % 2 != 0 || b.rank(scales) != rank {
         return Ok(None);
     }
     let (axis, last) = (n.axis(rank, 1)?, rank - 1);

@@ -81,7 +81,7 @@ fn filter_windows(b: &Emitter, n: &Node<'_>, x: Value, weight: Value) -> Result<
 
 fn convolve(b: &mut Emitter, n: &Node<'_>, x: Value, weight: Value) -> Result<Value> {
     let windows = filter_windows(b, n, x, weight)?;
-    n.scope.model.narrow.conv(b, [x, weight], &windows, groups(n)?)
+    n.scope.model.quantisation.conv(b, [x, weight], &windows, groups(n)?)
 }
 
 pub fn convolve_codes(b: &mut Emitter, n: &Node<'_>, x: Codes, weight: Codes) -> Result<Value> {
@@ -99,7 +99,7 @@ fn biased(b: &mut Emitter, n: &Node<'_>, convolution: Convolution) -> Result<Val
     }
     b.all_wide([x, weight], |b, [x, weight]| {
         let product = convolution(b, n, x, weight)?;
-        b.add_per_channel(product, bias).inspect(|&y| n.scope.model.narrow.pass_on_product(product, y))
+        b.add_per_channel(product, bias).inspect(|&y| n.scope.model.quantisation.pass_on_product(product, y))
     })
 }
 

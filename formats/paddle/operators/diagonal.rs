@@ -5,8 +5,8 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, ensure};
 
 use super::{Emitter, Node, Table};
-use crate::lowering::diagonal::{matrices_last, undone};
-use crate::lowering::position;
+use crate::lowering::diagonal::matrices_last;
+use crate::lowering::{inverse_permutation, position};
 
 pub(super) const TABLE: Table = &[
     ("diagonal", diagonal),
@@ -55,7 +55,7 @@ fn diag(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 fn diag_embed(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let matrices = embedded(b, n.x()?, offset(n)?, 0.into())?;
     let order = matrices_last([n.int("dim1")?, n.int("dim2")?], b.rank(matrices))?;
-    b.transpose(matrices, &undone(&order))
+    b.transpose(matrices, &inverse_permutation(&order))
 }
 
 fn fill_diagonal(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
@@ -63,5 +63,6 @@ fn fill_diagonal(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let matrices = b.transpose(n.x()?, &order)?;
     let shape = b.diagonals(matrices, offset(n)?).map(|old| b.shape(old))?;
     let diagonals = b.reshape(n.input(1)?, &shape)?;
-    b.with_diagonals(matrices, offset(n)?, diagonals).and_then(|written| b.transpose(written, &undone(&order)))
+    b.with_diagonals(matrices, offset(n)?, diagonals)
+        .and_then(|written| b.transpose(written, &inverse_permutation(&order)))
 }

@@ -6,8 +6,8 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, ensure, tensor};
 
 use super::{Emitter, Node, Table};
-use crate::lowering::diagonal::{matrices_last, undone};
-use crate::lowering::{Border, position, positions, span};
+use crate::lowering::diagonal::matrices_last;
+use crate::lowering::{Border, inverse_permutation, position, positions, span};
 use crate::torch::node::at_least_1d;
 
 pub(super) const TABLE: Table = &[
@@ -51,7 +51,7 @@ pub(super) const TABLE: Table = &[
         let order = matrices_last([n.int("dim1")?, n.int("dim2")?], b.rank(n.x()?))?;
         let (matrices, diagonals) = (b.transpose(n.x()?, &order)?, n.operand(b, 1, n.element()?)?);
         let written = b.with_diagonals(matrices, n.int("offset")?, diagonals)?;
-        b.transpose(written, &undone(&order))
+        b.transpose(written, &inverse_permutation(&order))
     }),
 ];
 

@@ -54,19 +54,19 @@ pub(super) const TABLE: Table = &[
     ("angle", |b, n| real(b, n, angle)),
 ];
 
-type Function = fn(&mut Emitter, Value) -> Result<Value>;
+type Elementwise = fn(&mut Emitter, Value) -> Result<Value>;
 
 /// A function of floats, to which integers are converted.
-fn real(b: &mut Emitter, n: &Node<'_>, function: Function) -> Result<Value> {
+fn real(b: &mut Emitter, n: &Node<'_>, function: Elementwise) -> Result<Value> {
     n.operand(b, 0, n.element()?).and_then(|x| function(b, x))
 }
 
-fn in_f64(b: &mut Emitter, n: &Node<'_>, function: Function) -> Result<Value> {
+fn in_f64(b: &mut Emitter, n: &Node<'_>, function: Elementwise) -> Result<Value> {
     n.operand(b, 0, F64).and_then(|x| function(b, x))
 }
 
 /// A rounding, which leaves integers as they are.
-fn whole(b: &mut Emitter, n: &Node<'_>, round: Function) -> Result<Value> {
+fn whole(b: &mut Emitter, n: &Node<'_>, round: Elementwise) -> Result<Value> {
     if n.element()?.is_float() { round(b, n.x()?) } else { n.x() }
 }
 

@@ -7,8 +7,7 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, bail, ensure, tensor};
 
 use super::{Emitter, Node, Table};
-use crate::lowering::diagonal::undone;
-use crate::lowering::span;
+use crate::lowering::{inverse_permutation, span};
 use crate::torch::node::at_least_1d;
 
 pub(super) const TABLE: Table = &[
@@ -205,7 +204,7 @@ fn index_put(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let values = b.regroup(values, 0..leading_ones, &[]).and_then(|values| b.broadcast(values, &reached))?;
     let (written, shape) =
         (write(b, &tensor::SCATTER, [lines, flat, values], indexed.first, reducer)?, b.shape(indexed.x));
-    b.reshape(written, &shape).and_then(|written| b.transpose(written, &undone(&indexed.order)))
+    b.reshape(written, &shape).and_then(|written| b.transpose(written, &inverse_permutation(&indexed.order)))
 }
 
 fn masked_scatter(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {

@@ -18,7 +18,7 @@ pub(super) const TABLE: Table = &[
     ("slice_scatter", |b, n| {
         let (x, axis) = n.line(b)?;
         let part = n.operand(b, "src", n.element()?)?;
-        let (range, element) = (Range::of(b, n, b.size(x, axis), b.size(part, axis))?, n.element()?);
+        let (range, element) = (Slice::of(b, n, b.size(x, axis), b.size(part, axis))?, n.element()?);
         let (spread, marks) = (range.spread(b, part, axis)?, b.full(&[range.count], 1, element)?);
         let is_written = range.spread(b, marks, 0).and_then(|marks| b.not_equal(marks, 0))?;
         let is_written = b.along(is_written, axis, b.rank(x))?;
@@ -26,7 +26,7 @@ pub(super) const TABLE: Table = &[
     }),
     ("slice_backward", |b, n| {
         let (cotangent, axis) = n.line(b)?;
-        Range::of(b, n, n.shape()?[axis], b.size(cotangent, axis))?.spread(b, cotangent, axis)
+        Slice::of(b, n, n.shape()?[axis], b.size(cotangent, axis))?.spread(b, cotangent, axis)
     }),
     ("select_scatter", |b, n| {
         let (x, axis) = n.line(b)?;
@@ -55,14 +55,14 @@ fn from_front(b: &Emitter, position: Dim, size: Dim) -> Dim {
 }
 
 /// `count` positions of a dim of `size`.
-struct Range {
+struct Slice {
     first: Dim,
     step: i64,
     count: Dim,
     size: Dim,
 }
 
-impl Range {
+impl Slice {
     fn of(b: &Emitter, n: &Node<'_>, size: Dim, count: Dim) -> Result<Self> {
         let start = if n.has("start") { n.dim("start")? } else { Dim::ZERO };
         let first = match start.as_constant() {
@@ -86,7 +86,7 @@ impl Range {
 
 fn slice(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (x, axis) = n.line(b)?;
-    let Range { first, step, count, size } = Range::of(b, n, b.size(x, axis), n.shape()?[axis])?;
+    let Slice { first, step, count, size } = Slice::of(b, n, b.size(x, axis), n.shape()?[axis])?;
     if count == size {
         return Ok(x);
     }

@@ -8,7 +8,7 @@ import torch
 from torch.fx import GraphModule
 from torch.nn import functional
 
-from .strides import memory_order, undone
+from .strides import inverse_permutation, memory_order
 
 
 def keep_attention(module: GraphModule) -> None:
@@ -51,4 +51,4 @@ def _attention(
     result: torch.Tensor = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
         query.to(dtype), key.to(dtype), value.to(dtype), 0.0, is_causal, attn_mask=attn_mask, scale=scale
     )[0]
-    return result.permute(order).contiguous().permute(undone(order))
+    return result.permute(order).contiguous().permute(inverse_permutation(order))

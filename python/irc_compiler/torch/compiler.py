@@ -12,11 +12,11 @@ from torch.fx import GraphModule, Node
 
 from ..errors import InvalidError, UnsupportedError
 from ..options import Options, native_options
+from .assignment import READS_ONLY_SHAPE, SETTLED, assign
 from .attention import keep_attention
 from .decompositions import decompositions
 from .graph import example
 from .host import HostGraph
-from .placement import READS_ONLY_SHAPE, SETTLED, placed
 from .segment import Segment
 from .training import forward_and_backward
 
@@ -55,11 +55,11 @@ def backend(module: GraphModule, inputs: Sequence[Any], *, options: Mapping[str,
 
 def _compile(name: str, strict: bool, options: Options, module: GraphModule, _: Sequence[Any]) -> Any:
     splitter = _Splitter(name, module, options)
-    if strict and splitter.placement.lacking:
-        raise UnsupportedError(f"irc cannot compile {_listed(splitter.placement.lacking)}")
+    if strict and splitter.assignment.lacking:
+        raise UnsupportedError(f"irc cannot compile {_listed(splitter.assignment.lacking)}")
     graph = splitter.split(falls_back=not strict)
-    if splitter.placement.lacking:
-        warnings.warn(f"irc leaves to PyTorch {_listed(splitter.placement.lacking)}", FallbackWarning, stacklevel=1)
+    if splitter.assignment.lacking:
+        warnings.warn(f"irc leaves to PyTorch {_listed(splitter.assignment.lacking)}", FallbackWarning, stacklevel=1)
     return make_boxed_func(GraphModule(module, graph).forward)
 
 
@@ -71,18 +71,18 @@ class _Splitter:
     """Cuts a graph into as few segments as its order allows: one ends where PyTorch needs a value of it."""
 
     def __init__(self, name: str, module: GraphModule, options: Options) -> None:
-        self.placement = placed(module.graph, takes_cuda=options.get("device") == "cuda")
+        self.assignment = assign(module.graph, takes_cuda=options.get("device") == "cuda")
         self._name, self._nodes, self._options = name, module.graph.nodes, options
         self._host = HostGraph()
         self._pending: dict[Node, None] = {}
 
     def split(self, falls_back: bool) -> torch.fx.Graph:
         for node in self._nodes:
-            if node in self.placement.compiled:
+            if node in self.assignment.compiled:
                 self._pending[node] = None
             elif self._is_known_size(node):
                 self._host.define(node, self._host.size(example(node)))
-            elif node not in self.placement.views and node.target not in SETTLED:
+            elif node not in self.assignment.views and node.target not in SETTLED:
                 if any(map(self._is_pending, node.all_input_nodes)):
                     self._end_segment(falls_back)
                 self._host.copy(node)
@@ -93,11 +93,11 @@ class _Splitter:
         return node.target in READS_ONLY_SHAPE and (isinstance(size, int) or self._host.knows(size.node.expr))
 
     def _is_pending(self, node: Node) -> bool:
-        return node in self._pending or (node in self.placement.views and self._is_pending(node.all_input_nodes[0]))
+        return node in self._pending or (node in self.assignment.views and self._is_pending(node.all_input_nodes[0]))
 
     def _is_read_outside(self, node: Node) -> bool:
         for user in node.users:
-            if user in self.placement.views:
+            if user in self.assignment.views:
                 if self._is_read_outside(user):
                     return True
             elif not (user in self._pending or user.target in SETTLED or self._is_known_size(user)):
@@ -109,10 +109,10 @@ class _Splitter:
         results = [call for call in calls if isinstance(example(call), torch.Tensor) and self._is_read_outside(call)]
         self._pending.clear()
         try:
-            Segment(self._name, calls, self.placement.views, results).compile_into(self._host, self._options)
+            Segment(self._name, calls, self.assignment.views, results).compile_into(self._host, self._options)
         except (InvalidError, UnsupportedError) as error:
             if not falls_back:
                 raise
-            self.placement.lacking[f"the calls from {calls[0]} to {calls[-1]}"] = str(error)
+            self.assignment.lacking[f"the calls from {calls[0]} to {calls[-1]}"] = str(error)
             for call in calls:
                 self._host.copy(call)

@@ -13,7 +13,7 @@ from ..executable import Executable
 from ..options import Options
 from .graph import GraphWriter, example, is_data
 from .host import HostGraph
-from .strides import is_packed, memory_order, repeated_dims, undone, with_gaps
+from .strides import inverse_permutation, is_packed, memory_order, repeated_dims, with_gaps
 
 # The argument that the importer gives a program with dropout.
 _SEED = "dropout_seed"
@@ -76,7 +76,7 @@ class Segment:
         tensor = writer.input(node.name, value.dtype, [shape[dim] for dim in order])
         self._operands[tensor] = node
         if order != sorted(order):
-            tensor = writer.view("permute", tensor, undone(order), value.dtype, shape)
+            tensor = writer.view("permute", tensor, inverse_permutation(order), value.dtype, shape)
         if repeated:
             tensor = writer.view("expand", tensor, value.shape, value.dtype, value.shape)
         writer.names[node] = tensor
@@ -107,7 +107,7 @@ def _with_traced_strides(host: HostGraph, packed: Node, value: torch.Tensor) -> 
     strides = [host.size(stride) for stride in value.stride()]
     if is_packed(value):
         return host.method("as_strided_", packed, [host.size(size) for size in value.shape], strides)
-    tensor = host.method("permute", packed, undone(order))
+    tensor = host.method("permute", packed, inverse_permutation(order))
     return tensor if repeated_dims(value) else host.call(with_gaps, tensor, strides, host.size(value.storage_offset()))
 
 

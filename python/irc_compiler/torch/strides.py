@@ -26,7 +26,7 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     return [next(widest_first) if dim in moving else dim for dim in range(tensor.ndim)]
 
 
-def undone(order: list[int]) -> list[int]:
+def inverse_permutation(order: list[int]) -> list[int]:
     return [order.index(dim) for dim in range(len(order))]
 
 

@@ -60,7 +60,7 @@ fn matmul(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 
 fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [table, indices, scales] = n.first()?;
-    let (rank, is_packed) = (b.rank(table), !n.scope.model.narrow.has_four_bits(table));
+    let (rank, is_packed) = (b.rank(table), !n.scope.model.quantisation.has_four_bits(table));
     let (axis, along) = (position(n.int("gather_axis", 0), rank)?, position(n.int("quantize_axis", 1), rank)?);
     ensure!(axis != along, Unsupported, "it cannot gather along the axis that is quantised");
     ensure!(

@@ -35,7 +35,7 @@ _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 @dataclass
-class Placement:
+class Assignment:
     """A node that is in none of these is PyTorch's."""
 
     compiled: set[Node] = field(default_factory=set)
@@ -45,19 +45,19 @@ class Placement:
     """The operators that irc leaves to PyTorch, each with a reason."""
 
 
-def placed(graph: Graph, takes_cuda: bool = False) -> Placement:
+def assign(graph: Graph, takes_cuda: bool = False) -> Assignment:
     devices = {"cpu", "cuda"} if takes_cuda else {"cpu"}
     calls = [node for node in graph.nodes if _computes(node)]
     reasons = {call: reason for call in calls if (reason := _obstacle(call, devices))}
     reasons |= refusals(call for call in calls if call not in reasons)
-    placement = Placement(lacking={operator_name(call.target): reasons[call] for call in calls if call in reasons})
+    assignment = Assignment(lacking={operator_name(call.target): reasons[call] for call in calls if call in reasons})
     for call in calls:
         if call not in reasons:
             assert isinstance(call.target, OpOverload)
             is_view = call.target.is_view or call.target is aten._unsafe_view.default
             parts = [user for user in call.users if user.target is operator.getitem]
-            (placement.views if is_view else placement.compiled).update([call, *parts])
-    return placement
+            (assignment.views if is_view else assignment.compiled).update([call, *parts])
+    return assignment
 
 
 def _computes(node: Node) -> bool:

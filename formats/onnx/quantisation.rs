@@ -14,7 +14,7 @@ use crate::lowering::quantised::{Codes, Quantised};
 use crate::lowering::window::Windows;
 
 #[derive(Default)]
-pub struct Narrow {
+pub struct Quantisation {
     dequantised: RefCell<FxHashMap<Value, Quantised>>,
     /// Floats that were scaled from a sum of integers.
     integer_products: RefCell<FxHashSet<Value>>,
@@ -22,7 +22,7 @@ pub struct Narrow {
     four_bits: RefCell<FxHashSet<Value>>,
 }
 
-impl Narrow {
+impl Quantisation {
     pub fn note_dequantised(&self, real: Value, quantised: Quantised) {
         self.dequantised.borrow_mut().insert(real, quantised);
     }
