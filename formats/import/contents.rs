@@ -125,7 +125,7 @@ fn of_only_result(function: &Function, op: &Op, evaluate: Evaluate, operands: &[
     let operands = op.operands.iter().zip(operands).map(|(&value, contents)| {
         let sizes = followed_sizes(function.ty(value))?;
         let unknown = || vec![Fraction::unknown(); sizes.iter().product()];
-        Some((contents.as_ref().map_or_else(unknown, Contents::fractions), sizes))
+        Some(Array { elements: contents.as_ref().map_or_else(unknown, Contents::fractions), sizes })
     });
     let nest = Nest { description: &description?, operands: operands.collect::<Option<_>>()?, facts: function.facts() };
     Contents::new(ty, nest.run(&steps)?)
@@ -150,10 +150,16 @@ pub fn of_value(function: &Function, value: Value, known: &FxHashMap<Value, Cont
     }
 }
 
+struct Array {
+    /// In row-major order.
+    elements: Vec<Fraction>,
+    sizes: Sizes,
+}
+
 /// A primitive's loop nest over symbolic elements.
 struct Nest<'a> {
     description: &'a Description,
-    operands: Vec<(Vec<Fraction>, Sizes)>,
+    operands: Vec<Array>,
     facts: &'a Facts,
 }
 
@@ -167,7 +173,7 @@ impl Nest<'_> {
             Combine::Fold(reducer) if !is_scan => {
                 (vec![reducer.identity(ty.element).into(); sizes.iter().product()], Some(reducer))
             }
-            Combine::Update(reducer) => (self.operands[0].0.clone(), reducer),
+            Combine::Update(reducer) => (self.operands[0].elements.clone(), reducer),
             _ => return None,
         };
         // The identity of a float extreme is infinite, and so unknown here; the first term takes its place.
@@ -208,7 +214,7 @@ impl Nest<'_> {
     }
 
     fn read(&self, operand: usize, at: &[Dim]) -> Option<Option<Fraction>> {
-        let (elements, sizes) = &self.operands[operand];
+        let Array { elements, sizes } = &self.operands[operand];
         Some(self.locate(&self.description.operands[operand], sizes, at)?.map(|position| elements[position]))
     }
 

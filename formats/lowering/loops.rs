@@ -9,19 +9,33 @@ use smallvec::smallvec;
 
 use crate::import::emitter::Emitter;
 
+/// One of the values that each step of a loop gives to be stacked.
+struct Layer {
+    ty: Type,
+    /// Its dims as they are known around the loop. One that only the step knows is None.
+    outer_dims: Vec<Option<Dim>>,
+}
+
+impl Layer {
+    fn depends_on_data(&self) -> bool {
+        self.outer_dims.contains(&None)
+    }
+}
+
 impl Emitter {
-    /// The types of what a loop's first step gives to be stacked. A dim that only the step knows is None.
-    fn stacked_types(
+    /// Builds a loop's first step on trial, to see what it gives to be stacked.
+    fn trial_layers(
         &mut self,
         initial: &[Value],
         step: impl FnOnce(&mut Self, Value, &[Value]) -> Result<Values>,
-    ) -> Result<Vec<(Type, Vec<Option<Dim>>)>> {
+    ) -> Result<Vec<Layer>> {
         let types: Vec<Type> =
             std::iter::once(Type::scalar(I64)).chain(initial.iter().map(|&x| self.ty(x).clone())).collect();
         let trial = self.region(&types, |b, params| step(b, params[0], &params[1..]))?;
         let own: Vec<_> = trial.ops.iter().flat_map(|op| op.defined_symbols()).collect();
         let outer = |dim: &Dim| dim.symbols().iter().all(|symbol| !own.contains(symbol)).then_some(*dim);
-        Ok(trial.results.iter().map(|&x| (self.ty(x).clone(), self.ty(x).shape.iter().map(outer).collect())).collect())
+        let layer = |ty: &Type| Layer { ty: ty.clone(), outer_dims: ty.shape.iter().map(outer).collect() };
+        Ok(trial.results.iter().map(|&x| layer(self.ty(x))).collect())
     }
 
     /// The stack, which takes the shape of a layer if it is still empty.
@@ -43,13 +57,16 @@ impl Emitter {
         mut step: impl FnMut(&mut Self, Value, &[Value]) -> Result<(Values, Values)>,
     ) -> Result<(Values, Values)> {
         let mut carried = [&[self.scalar(0, I64)?], initial].concat();
-        for (ty, dims) in self.stacked_types(initial, |b, count, states| Ok(step(b, count, states)?.1))? {
-            ensure!(dims.iter().all(Option::is_some), Unsupported, "a step gives {ty}, whose size depends on data");
+        let layers = self.trial_layers(initial, |b, count, states| step(b, count, states).map(|(_, given)| given))?;
+        for layer in &layers {
+            let ty = &layer.ty;
+            ensure!(!layer.depends_on_data(), Unsupported, "a step gives {ty}, whose size depends on data");
             carried.push(self.full(&[&[length], &ty.shape[..]].concat(), 0, ty.element)?);
         }
         let (starts, states) = (self.less(carried[0], length)?, 1..initial.len() + 1);
         let last = self.repeat(starts, &carried, |b, carried| {
-            let ((next, given), count) = (step(b, carried[0], &carried[states.clone()])?, b.add(carried[0], 1)?);
+            let (next, given) = step(b, carried[0], &carried[states.clone()])?;
+            let count = b.add(carried[0], 1)?;
             let mut results: Values = [b.less(count, length)?, count].into_iter().chain(next).collect();
             for (&stack, value) in carried[states.end..].iter().zip(given) {
                 results.push(b.emit_one(&tensor::SCATTER, &[stack, carried[0], value], attrs![axis = 0])?);
@@ -75,20 +92,21 @@ impl Emitter {
             _ => Ok(condition),
         };
         let mut carried = [&[self.scalar(0, I64)?], initial].concat();
-        let layers = self.stacked_types(initial, |b, count, states| Ok(step(b, count, states)?.2))?;
-        for (ty, dims) in &layers {
-            let shape: Vec<Dim> = [None].iter().chain(dims).map(|dim| dim.unwrap_or(Dim::ZERO)).collect();
+        let layers =
+            self.trial_layers(initial, |b, count, states| step(b, count, states).map(|(_, _, given)| given))?;
+        for Layer { ty, outer_dims } in &layers {
+            let shape: Vec<Dim> = [None].iter().chain(outer_dims).map(|dim| dim.unwrap_or(Dim::ZERO)).collect();
             carried.push(self.full(&shape, 0, ty.element)?);
         }
         let (starts, states) = (goes_on(self, condition, carried[0])?, 1..initial.len() + 1);
         let last = self.repeat(starts, &carried, |b, carried| {
-            let ((condition, next, given), count) =
-                (step(b, carried[0], &carried[states.clone()])?, b.add(carried[0], 1)?);
+            let (condition, next, given) = step(b, carried[0], &carried[states.clone()])?;
+            let count = b.add(carried[0], 1)?;
             let mut results: Values = [goes_on(b, condition, count)?, count].into_iter().chain(next).collect();
-            for ((&stack, value), (_, dims)) in carried[states.end..].iter().zip(given).zip(&layers) {
-                let stack = if dims.contains(&None) { b.shaped_for(stack, value)? } else { stack };
+            for ((&stack, value), layer) in carried[states.end..].iter().zip(given).zip(&layers) {
+                let stack = if layer.depends_on_data() { b.shaped_for(stack, value)? } else { stack };
                 // Compiled code appends in place, as long as nothing else in the body reads the stack.
-                results.push(b.unsqueeze(value, &[0]).and_then(|layer| b.concat(&[stack, layer], 0))?);
+                results.push(b.unsqueeze(value, &[0]).and_then(|top| b.concat(&[stack, top], 0))?);
             }
             Ok(results)
         })?;

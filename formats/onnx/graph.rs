@@ -273,7 +273,8 @@ impl<'a> Scope<'a> {
         if attribute.reference.is_empty() {
             return Some((&attribute.name, attribute));
         }
-        self.call.iter().find(|entry| entry.0 == attribute.reference).map(|entry| (&*attribute.name, entry.1))
+        let &(_, given) = self.call.iter().find(|(name, _)| *name == attribute.reference)?;
+        Some((&attribute.name, given))
     }
 
     fn call(
@@ -288,7 +289,7 @@ impl<'a> Scope<'a> {
         ensure!(given <= most, Invalid, "the function takes {most} inputs, not {given}");
         self.spend(b, most + function.outputs.len() + function.defaults.len())?;
         attributes.extend(function.defaults.iter().map(|default| (&*default.name, default)));
-        let passes_graph = attributes.iter().any(|entry| entry.1.graph.is_some());
+        let passes_graph = attributes.iter().any(|(_, attribute)| attribute.graph.is_some());
         ensure!(!passes_graph, Unsupported, "a subgraph cannot be passed to a function");
         let arguments = || function.inputs.iter().zip(inputs.iter().copied().chain(std::iter::repeat(None)));
         let mut scope = Scope {

@@ -80,7 +80,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn attribute(&self, name: &str, kind: Kind) -> Option<&'a proto::Attribute> {
-        let attribute = self.attributes.iter().find(|entry| entry.0 == name)?.1;
+        let &(_, attribute) = self.attributes.iter().find(|(known, _)| *known == name)?;
         if attribute.kind != kind as i32 {
             self.fault.replace(Some(error!(Invalid, "the attribute `{name}` must be of type {kind:?}")));
             return None;
@@ -127,8 +127,8 @@ impl<'a> Node<'a> {
     /// The meaning of a text attribute that is one of a few words; the first word is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&'static str, T)]) -> Result<T> {
         let word = self.text(name, choices[0].0);
-        let chosen = choices.iter().find(|choice| choice.0 == word);
-        chosen.map(|choice| choice.1).ok_or_else(|| error!(Unsupported, "{name} = \"{word}\" is not supported"))
+        let chosen = choices.iter().find(|(known, _)| *known == word);
+        chosen.map(|&(_, meaning)| meaning).ok_or_else(|| error!(Unsupported, "{name} = \"{word}\" is not supported"))
     }
 
     pub fn ints(&self, name: &str) -> Option<&'a [i64]> {

@@ -29,7 +29,7 @@ impl Emitter {
         for (a, b) in self.shape(a).into_iter().rev().zip(self.shape(b).into_iter().rev()) {
             for (whole, cut) in [(a, b), (b, a)] {
                 if let Some(Atom::Min(x, y)) = cut.as_atom()
-                    && let Some((_, limit)) = [(x, y), (y, x)].into_iter().find(|pair| pair.0 == whole)
+                    && let Some((_, limit)) = [(x, y), (y, x)].into_iter().find(|&(size, _)| size == whole)
                     && self.facts().at_most(2.into(), limit)
                 {
                     self.require(Constraint::at_most(whole, limit))?;

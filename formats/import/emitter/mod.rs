@@ -27,6 +27,14 @@ pub type Sources = u64;
 /// The bit of everything unmarked.
 pub const UNMARKED: Sources = 1 << 63;
 
+/// The size to which the caller has fixed a symbol.
+#[derive(Clone, Copy)]
+struct FixedSize {
+    size: usize,
+    /// What asks for it.
+    origin: &'static str,
+}
+
 pub struct Emitter {
     builder: Builder,
     contents: FxHashMap<Value, Contents>,
@@ -34,8 +42,7 @@ pub struct Emitter {
     weights: FollowedWeights,
     /// The values whose contents were worked out exactly, where a run may round or wrap. They serve only as sizes.
     idealised: FxHashSet<Value>,
-    /// The sizes that the caller has fixed, by symbol, and what asks for each.
-    bound: FxHashMap<Name, (usize, &'static str)>,
+    bound: FxHashMap<Name, FixedSize>,
     /// What computes each tensor of integers.
     producers: FxHashMap<Value, Op>,
     dividends: Dividends,
@@ -63,24 +70,26 @@ impl DerefMut for Emitter {
 impl Emitter {
     /// Starts a function in which an input's dim that is one of these symbols has that size.
     pub fn with_sizes(name: &str, sizes: &[(&str, usize)]) -> Self {
-        Self {
+        let mut emitter = Self {
             builder: Builder::new(name),
             contents: FxHashMap::default(),
             sources: FxHashMap::default(),
             weights: FollowedWeights::default(),
             idealised: FxHashSet::default(),
-            bound: sizes.iter().map(|&(symbol, size)| (Name::new(symbol), (size, "--dim"))).collect(),
+            bound: FxHashMap::default(),
             producers: FxHashMap::default(),
             dividends: Dividends::default(),
             settled: 0,
             names: FxHashMap::default(),
             depth: 0,
-        }
+        };
+        emitter.bind(sizes, "--dim");
+        emitter
     }
 
     /// Fixes more symbols for the inputs to come. A run at other sizes is told that `origin` needs these.
     pub fn bind(&mut self, sizes: &[(&str, usize)], origin: &'static str) {
-        self.bound.extend(sizes.iter().map(|&(symbol, size)| (Name::new(symbol), (size, origin))));
+        self.bound.extend(sizes.iter().map(|&(symbol, size)| (Name::new(symbol), FixedSize { size, origin })));
     }
 
     /// The function, without what nothing reads and with single numbers written in place.
@@ -122,7 +131,7 @@ impl Emitter {
 
     pub fn input(&mut self, name: &str, ty: Type) -> Result<Value> {
         for symbol in ty.shape.iter().flat_map(|dim| dim.symbols()) {
-            if let Some(&(size, origin)) = self.bound.get(&symbol) {
+            if let Some(&FixedSize { size, origin }) = self.bound.get(&symbol) {
                 self.assume(Constraint::equal(Atom::Symbol(symbol), size).asked_by(origin))?;
             }
         }

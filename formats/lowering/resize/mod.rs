@@ -42,8 +42,12 @@ pub enum Coordinates {
     HalfPixelUnshifted,
     AlignCorners,
     Asymmetric,
-    /// Corners aligned to two fractions of the input. What lies outside it gets the third number.
-    Crop(f64, f64, f64),
+    /// Corners aligned to two fractions of the input. What lies outside the input is `outside`.
+    Crop {
+        start: f64,
+        end: f64,
+        outside: f64,
+    },
 }
 
 /// Whose float arithmetic is followed.
@@ -104,7 +108,7 @@ impl Target {
         use Rounding::{CeilIfShrinking, Floor, HalfDown, HalfUp};
         let times = if self.size == before { 1 } else { self.size.exact_div(before)?.as_constant()? };
         let is_regular = match (method.filter, self.coordinates) {
-            (_, Crop(start, end, _)) => (start, end, times) == (0.0, 1.0, 1),
+            (_, Crop { start, end, .. }) => (start, end, times) == (0.0, 1.0, 1),
             (Filter::Nearest(Floor | CeilIfShrinking), Asymmetric) => {
                 let reciprocal = f64::from(1.0 / times as f32);
                 method.arithmetic == Arithmetic::OnnxRuntime || stands_for(reciprocal, 1, times, F32)
@@ -164,7 +168,7 @@ impl Emitter {
             _ => self.interpolate(resized, &samplings, method)?,
         };
         for Sampling { target, centres } in samplings {
-            let Coordinates::Crop(_, _, outside) = target.coordinates else { continue };
+            let Coordinates::Crop { outside, .. } = target.coordinates else { continue };
             let inside = self.clamp(centres, 0, self.size(x, target.axis) - 1)?;
             let is_inside = self.equal(inside, centres)?;
             let is_inside = self.along(is_inside, target.axis, self.rank(x))?;
@@ -180,7 +184,7 @@ impl Emitter {
         for target in targets {
             let before = self.size(x, target.axis);
             let may_stay = match (target.scale, target.coordinates) {
-                (None, _) | (_, Coordinates::Crop(..)) => false,
+                (None, _) | (_, Coordinates::Crop { .. }) => false,
                 (Some(Scale::Known(scale)), _) => (1.0..2.0).contains(&scale),
                 (Some(Scale::Computed(_)), _) => true,
             };
@@ -234,7 +238,7 @@ impl Emitter {
                 self.ratio(before - 1, gaps, real).and_then(|gap| self.mul(steps, gap))
             }
             Coordinates::AlignCorners => self.mul(steps, before - 1).and_then(|stretched| self.div(stretched, gaps)),
-            Coordinates::Crop(start, end, _) => {
+            Coordinates::Crop { start, end, .. } => {
                 let last = self.scalar(before - 1, real)?;
                 let stretched = self.mul(steps, end - start).and_then(|cropped| self.mul(cropped, last))?;
                 let (offsets, first) = (self.div(stretched, gaps)?, self.mul(last, start)?);

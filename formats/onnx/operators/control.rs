@@ -17,14 +17,15 @@ pub const OPERATORS: &[Operator] = &[
 ];
 
 fn branch(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
-    let graphs = [n.graph("else_branch")?, n.graph("then_branch")?];
+    let (else_graph, then_graph) = (n.graph("else_branch")?, n.graph("then_branch")?);
+    let taken = |holds: bool| if holds { then_graph } else { else_graph };
     let condition = b.reshape(n.input(0)?, &[])?;
     if let Some(flag) = b.dims(condition).and_then(|flags| flags[0].as_constant()) {
-        return n.scope.inline(b, graphs[usize::from(flag != 0)], &[]);
+        return n.scope.inline(b, taken(flag != 0), &[]);
     }
     let specialised = n.scope.model.inputs.specialised();
     let mut try_branch = |graph| b.branch(|b| n.scope.inline_for_tensors(b, graph, &[]));
-    let both = try_branch(graphs[1]).and_then(|then| Ok((then, try_branch(graphs[0])?)));
+    let both = try_branch(then_graph).and_then(|then| Ok((then, try_branch(else_graph)?)));
     both.and_then(|(then, otherwise)| b.if_else(condition, then, otherwise)).or_else(|misfit| {
         if n.scope.model.inputs.specialised() != specialised {
             return Err(misfit);
@@ -32,7 +33,7 @@ fn branch(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
         // One branch may not suit these types, or the two may differ in rank, as they do around PyTorch's
         // `squeeze`. The program is then specialised on the condition.
         match n.decided(b, condition)? {
-            Some(holds) => n.scope.inline(b, graphs[usize::from(holds)], &[]),
+            Some(holds) => n.scope.inline(b, taken(holds), &[]),
             None => Err(misfit),
         }
     })
@@ -50,7 +51,8 @@ fn scan(b: &mut Emitter, n: &Node<'_>) -> Result<Values> {
         let axis = position(entry("scan_input_axes", at), b.rank(x))?;
         sequences.push((if entry("scan_input_directions", at) != 0 { b.flip(x, axis)? } else { x }, axis));
     }
-    let length = b.size(sequences[0].0, sequences[0].1);
+    let (first, first_axis) = sequences[0];
+    let length = b.size(first, first_axis);
     sequences.iter().try_for_each(|&(x, axis)| b.require(Constraint::equal(b.size(x, axis), length)).map(drop))?;
     let (mut results, stacked) = b.scan(length, initial, |b, step, states| {
         let elements = sequences.iter().map(|&(x, axis)| b.gather(x, step, axis)).collect::<Result<Vec<_>>>()?;

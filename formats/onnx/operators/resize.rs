@@ -51,7 +51,7 @@ fn coordinates(b: &mut Emitter, n: &Node<'_>, count: usize) -> Result<Vec<Coordi
     }
     let (region, outside) = (n.known(b, 1)?.to_f64(), n.float("extrapolation_value", 0.0));
     ensure!(region.len() == 2 * count, Invalid, "the region must have {} entries, not {}", 2 * count, region.len());
-    Ok((0..count).map(|at| Coordinates::Crop(region[at], region[at + count], outside)).collect())
+    Ok((0..count).map(|at| Coordinates::Crop { start: region[at], end: region[at + count], outside }).collect())
 }
 
 /// The scale of each axis. An input that gives them is made a constant, if it can be.

@@ -113,7 +113,7 @@ fn concat(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     // Merging the inputs' symbols now keeps them out of the broadcasts of later layers.
     for pair in pieces.windows(2) {
         let dims = b.shape(pair[0]).into_iter().zip(b.shape(pair[1])).enumerate();
-        for (_, (first, second)) in dims.filter(|dim| dim.0 != axis) {
+        for (_, (first, second)) in dims.filter(|&(at, _)| at != axis) {
             b.require(Constraint::equal(first, second))?;
         }
     }

@@ -43,7 +43,8 @@ pub(super) const TABLE: Table = &[
 /// A vector is not transposed.
 fn matmul(b: &mut Emitter, x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Result<Value> {
     let flags = [("transpose_a", transpose_x && b.rank(x) > 1), ("transpose_b", transpose_y && b.rank(y) > 1)];
-    let attrs = flags.into_iter().filter(|flag| flag.1).fold(attrs![], |attrs, flag| attrs.with(flag.0, true));
+    let set = flags.into_iter().filter(|(_, is_set)| *is_set);
+    let attrs = set.fold(attrs![], |attrs, (name, _)| attrs.with(name, true));
     b.emit_one(&tensor::MATMUL, &[x, y], attrs)
 }
 
