@@ -107,6 +107,10 @@ impl<'a> Node<'a> {
         Ok(count)
     }
 
+    pub fn count_or(&self, name: &str, default: i64) -> Result<i64> {
+        if self.maybe_int(name).is_some() { self.count(name) } else { Ok(default) }
+    }
+
     pub fn flag(&self, name: &str, default: bool) -> bool {
         self.int(name, default.into()) != 0
     }
@@ -207,7 +211,7 @@ impl<'a> Node<'a> {
         only(&self.known(b, input)?.to_f64(), input)
     }
 
-    pub fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
+    fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
         ensure!(
             b.element(value).is_integer(),
             Invalid,
@@ -236,7 +240,11 @@ impl<'a> Node<'a> {
 
     /// As [`Self::sizes`], for numbers that may turn out negative in the run.
     fn offsets(&self, b: &mut Emitter, input: usize) -> Result<Vec<Dim>> {
-        self.integers(b, self.input(input)?, true)
+        self.offsets_of(b, self.input(input)?)
+    }
+
+    pub fn offsets_of(&self, b: &mut Emitter, value: Value) -> Result<Vec<Dim>> {
+        self.integers(b, value, true)
     }
 
     pub fn offset(&self, b: &mut Emitter, input: usize) -> Result<Dim> {

@@ -59,10 +59,14 @@ impl Quantisation {
         }
     }
 
+    /// The bytes behind a float.
+    fn bytes(&self, b: &Emitter, real: Value) -> Option<Quantised> {
+        self.dequantised.borrow().get(&real).copied().filter(|quantised| b.has_bytes(quantised.codes))
+    }
+
     /// The bytes behind a float, if their parameters are the same along these axes.
-    fn bytes(&self, b: &Emitter, real: Value, mut axes: impl Iterator<Item = usize>) -> Option<Quantised> {
-        let quantised = self.dequantised.borrow().get(&real).copied()?;
-        (b.has_bytes(quantised.codes) && axes.all(|axis| b.is_even_along(quantised, axis))).then_some(quantised)
+    fn bytes_even_along(&self, b: &Emitter, real: Value, axes: impl IntoIterator<Item = usize>) -> Option<Quantised> {
+        self.bytes(b, real).filter(|&quantised| axes.into_iter().all(|axis| b.is_even_along(quantised, axis)))
     }
 
     fn dequantise(&self, b: &mut Emitter, quantised: Quantised) -> Result<Value> {
@@ -70,14 +74,14 @@ impl Quantisation {
     }
 
     pub fn transpose(&self, b: &mut Emitter, x: Value, perm: &[usize]) -> Result<Value> {
-        let Some(quantised) = self.bytes(b, x, 0..0) else { return b.transpose(x, perm) };
+        let Some(quantised) = self.bytes(b, x) else { return b.transpose(x, perm) };
         let transposed = b.rearranged(quantised, |b, x| b.transpose(x, perm))?;
         self.dequantise(b, transposed)
     }
 
     /// Rows of a table of bytes, which is then never widened as a whole.
     pub fn gather_rows(&self, b: &mut Emitter, table: Value, indices: Value) -> Result<Option<Value>> {
-        let Some(quantised) = self.bytes(b, table, 0..0) else { return Ok(None) };
+        let Some(quantised) = self.bytes(b, table) else { return Ok(None) };
         let rows = b.size(table, 0);
         let gathered = b.rearranged(quantised, |b, x| match b.size(x, 0) == rows {
             true => b.gather(x, indices, 0),
@@ -88,7 +92,7 @@ impl Quantisation {
 
     /// Whether a product with this right operand is better built by [`Self::matmul`].
     pub fn is_dequantised(&self, b: &Emitter, real: Value) -> bool {
-        self.bytes(b, real, 0..0).is_some()
+        self.bytes(b, real).is_some()
     }
 
     pub fn matmul(&self, b: &mut Emitter, left: Value, right: Value) -> Result<Value> {
@@ -96,8 +100,8 @@ impl Quantisation {
             return b.matmul(left, right);
         }
         let (along_row, along_column) = (b.rank(left) - 1, b.rank(right) - 2);
-        let Some(columns) = self.bytes(b, right, [along_column].into_iter()) else { return b.matmul(left, right) };
-        let rows = self.bytes(b, left, [along_row].into_iter()).filter(|_| b.sums_fit(b.size(right, along_column)));
+        let Some(columns) = self.bytes_even_along(b, right, [along_column]) else { return b.matmul(left, right) };
+        let rows = self.bytes_even_along(b, left, [along_row]).filter(|_| b.sums_fit(b.size(right, along_column)));
         let Some(rows) = rows else { return b.matmul_by_bytes(left, columns) };
         let product = b.quantised_matmul(rows, columns)?;
         self.integer_products.borrow_mut().insert(product);
@@ -106,21 +110,22 @@ impl Quantisation {
 
     pub fn conv(&self, b: &mut Emitter, [x, weight]: [Value; 2], windows: &Windows, groups: i64) -> Result<Value> {
         let rank = b.rank(weight);
-        let Some(filter) = self.bytes(b, weight, 1..rank).filter(|_| b.element(x) == F32) else {
+        let Some(filter) = self.bytes_even_along(b, weight, 1..rank).filter(|_| b.element(x) == F32) else {
             return b.conv(x, weight, windows, groups);
         };
         let for_outputs = [&[b.ty(filter.scale).count()][..], &vec![Dim::ONE; rank - 2]].concat();
         let (scale, depth) = (b.reshape(filter.scale, &for_outputs)?, b.shape(weight)[1..].iter().product());
-        let (product, scale) = match (self.bytes(b, x, 0..b.rank(x)).filter(|_| b.sums_fit(depth)), filter.codes) {
-            (Some(image), _) => {
-                let sums = b.integer_conv(image.codes, filter.codes, windows, groups)?;
-                (b.cast(sums, F32)?, b.mul(scale, image.scale)?)
-            }
-            (None, Codes { value, zero: None }) => {
-                (b.cast(value, F32).and_then(|it| b.conv(x, it, windows, groups))?, scale)
-            }
-            (None, _) => return b.conv(x, weight, windows, groups),
-        };
+        let (product, scale) =
+            match (self.bytes_even_along(b, x, 0..b.rank(x)).filter(|_| b.sums_fit(depth)), filter.codes) {
+                (Some(image), _) => {
+                    let sums = b.integer_conv(image.codes, filter.codes, windows, groups)?;
+                    (b.cast(sums, F32)?, b.mul(scale, image.scale)?)
+                }
+                (None, Codes { value, zero: None }) => {
+                    (b.cast(value, F32).and_then(|it| b.conv(x, it, windows, groups))?, scale)
+                }
+                (None, _) => return b.conv(x, weight, windows, groups),
+            };
         let product = b.mul(product, scale)?;
         if self.is_dequantised(b, x) {
             self.integer_products.borrow_mut().insert(product);

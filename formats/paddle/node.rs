@@ -61,8 +61,17 @@ impl Node<'_> {
         }
     }
 
-    /// An operand's integers. One that only the run knows becomes a symbol, and may be negative only if `signed`.
-    pub fn dims(&self, b: &mut Emitter, at: usize, signed: bool) -> Result<Vec<Dim>> {
+    /// An operand's integers. One that only the run knows becomes a symbol, and must not be negative.
+    pub fn dims(&self, b: &mut Emitter, at: usize) -> Result<Vec<Dim>> {
+        self.integers(b, at, false)
+    }
+
+    /// As [`Self::dims`], for numbers that may turn out negative in the run.
+    pub fn offsets(&self, b: &mut Emitter, at: usize) -> Result<Vec<Dim>> {
+        self.integers(b, at, true)
+    }
+
+    fn integers(&self, b: &mut Emitter, at: usize, signed: bool) -> Result<Vec<Dim>> {
         let mut dims = Vec::new();
         for value in self.inputs(at)? {
             dims.extend(b.needed_dims(value).map_or_else(|| b.run_time_dims(value, signed), Ok)?);
@@ -71,11 +80,11 @@ impl Node<'_> {
     }
 
     pub fn dim(&self, b: &mut Emitter, at: usize) -> Result<Dim> {
-        only(&self.dims(b, at, false)?, at)
+        only(&self.dims(b, at)?, at)
     }
 
     pub fn constants(&self, b: &mut Emitter, at: usize) -> Result<Vec<i64>> {
-        let constants = self.dims(b, at, false)?.into_iter().map(Dim::as_constant).collect::<Option<_>>();
+        let constants = self.dims(b, at)?.into_iter().map(Dim::as_constant).collect::<Option<_>>();
         constants.ok_or_else(|| error!(Unsupported, "operand {at} must be known when the program is compiled"))
     }
 
@@ -134,6 +143,10 @@ impl Node<'_> {
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| error!(Unsupported, "{name} = \"{word}\" is not supported"))
     }
 
+    pub fn has_attr(&self, name: &str) -> bool {
+        self.op.attr(name).is_some()
+    }
+
     fn attr<T>(&self, name: &str, read: impl FnOnce(&Json) -> Result<T>) -> Result<T> {
         let attr = self.op.attr(name).ok_or_else(|| error!(Invalid, "the attribute `{name}` is missing"))?;
         read(attr).map_err(|error| error.context(format_args!("`{name}`")))
@@ -142,7 +155,7 @@ impl Node<'_> {
     /// False when absent.
     pub fn flag(&self, name: &str) -> Result<bool> {
         let read = |attr: &Json| attr["D"].as_bool().ok_or_else(|| error!(Syntax, "expected true or false"));
-        if self.op.attr(name).is_some() { self.attr(name, read) } else { Ok(false) }
+        if self.has_attr(name) { self.attr(name, read) } else { Ok(false) }
     }
 
     pub fn int(&self, name: &str) -> Result<i64> {

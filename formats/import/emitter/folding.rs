@@ -195,4 +195,10 @@ impl Emitter {
         }
         Ok(dims)
     }
+
+    /// As [`Self::run_time_dims`], for a value that holds one size.
+    pub fn run_time_size(&mut self, value: Value) -> Result<Dim> {
+        let sizes = self.run_time_dims(value, false)?;
+        sizes.first().copied().ok_or_else(|| error!(Invalid, "{} holds no size", self.ty(value)))
+    }
 }

@@ -143,7 +143,7 @@ impl Emitter {
         }
         let scale = self.scale_value(scale, real)?;
         let product = self.mul(scale, size)?;
-        Ok(self.run_time_dims(product, false)?[0])
+        self.run_time_size(product)
     }
 
     pub fn resize(&mut self, x: Value, targets: &[Target], method: &Method) -> Result<Value> {

@@ -105,8 +105,8 @@ fn integer_range(b: &mut Emitter, n: &Node<'_>, start: Value, limit: Value, step
     let (from, to) = (b.cast(start, ElementType::I64)?, b.cast(limit, ElementType::I64)?);
     let distance = b.sub(to, from)?;
     let distance = match step.is_non_negative() && b.dims(distance).is_none() {
-        true => b.maximum(distance, 0).and_then(|ahead| n.integers(b, ahead, false))?[0],
-        false => n.integers(b, distance, true)?[0],
+        true => b.maximum(distance, 0).and_then(|ahead| n.sizes_of(b, ahead))?[0],
+        false => n.offsets_of(b, distance)?[0],
     };
     let count = if step.is_non_negative() { distance.ceil_div(step) } else { -(-distance).floor_div(step) };
     let element = b.element(start);

@@ -46,9 +46,8 @@ fn roi_align(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     // Implementations disagree on what the mode "max" takes the greatest of.
     n.choice("mode", &[("avg", ())])?;
     let modes = [("half_pixel", true), ("output_half_pixel", false)];
-    let count = |name: &str| n.maybe_int(name).map_or(Ok(1), |_| n.count(name));
     let bins = Bins {
-        counts: [count("output_height")?, count("output_width")?],
+        counts: [n.count_or("output_height", 1)?, n.count_or("output_width", 1)?],
         scale: n.float("spatial_scale", 1.0),
         samples: n.int("sampling_ratio", 0),
         is_centred: n.opset >= 16 && n.choice("coordinate_transformation_mode", &modes)?,

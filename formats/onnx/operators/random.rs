@@ -89,7 +89,7 @@ fn bernoulli(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 /// The class whose share of the running total a uniform number falls in.
 fn multinomial(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let ([batch, classes], element) = (b.exactly(n.input(0)?)?, n.element("dtype", I32)?);
-    let samples = n.maybe_int("sample_size").map_or(Ok(1), |_| n.count("sample_size"))?;
+    let samples = n.count_or("sample_size", 1)?;
     let shares = b.cast(n.input(0)?, F64).and_then(|logits| b.softmax(logits, 1))?;
     let running = b.cumsum(shares, 1).and_then(|it| b.unsqueeze(it, &[1]))?;
     let total = b.narrow(running, 2, classes - 1, Dim::ONE)?;

@@ -71,7 +71,7 @@ fn windows_over(b: &Emitter, n: &Node<'_>, x: Value, sizes: &[Dim]) -> Result<Wi
 }
 
 fn groups(n: &Node<'_>) -> Result<i64> {
-    n.maybe_int("group").map_or(Ok(1), |_| n.count("group"))
+    n.count_or("group", 1)
 }
 
 fn filter_windows(b: &Emitter, n: &Node<'_>, x: Value, weight: Value) -> Result<Windows> {

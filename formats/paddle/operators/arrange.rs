@@ -10,19 +10,17 @@ use crate::lowering::{position, positions};
 
 pub(super) const TABLE: Table = &[
     ("transpose", |b, n| b.emit_one(&tensor::TRANSPOSE, &[n.x()?], attrs![perm = n.ints("perm")?])),
-    ("reshape", |b, n| n.dims(b, 1, false).and_then(|shape| reshape(b, n.x()?, shape))),
+    ("reshape", |b, n| n.dims(b, 1).and_then(|shape| reshape(b, n.x()?, shape))),
     ("view_shape", |b, n| reshape(b, n.x()?, n.sizes("dims")?)),
     ("flatten", flatten),
     ("squeeze", squeeze),
     ("unsqueeze", unsqueeze),
-    ("expand", |b, n| n.dims(b, 1, false).and_then(|shape| expand(b, n.x()?, shape))),
+    ("expand", |b, n| n.dims(b, 1).and_then(|shape| expand(b, n.x()?, shape))),
     ("expand_as", |b, n| match n.optional(1)? {
         Some(model) => expand(b, n.x()?, b.shape(model).into_vec()),
         None => expand(b, n.x()?, n.sizes("target_shape")?),
     }),
-    ("tile", |b, n| {
-        n.dims(b, 1, false).and_then(|repeats| b.emit_one(&tensor::TILE, &[n.x()?], attrs![repeats = repeats]))
-    }),
+    ("tile", |b, n| n.dims(b, 1).and_then(|repeats| b.emit_one(&tensor::TILE, &[n.x()?], attrs![repeats = repeats]))),
     ("repeat_interleave", repeat_interleave),
     ("concat", concat),
     ("stack", |b, n| b.emit_one(&tensor::STACK, &n.inputs(0)?, attrs![axis = n.int("axis")?])),
@@ -127,7 +125,7 @@ pub(super) fn slicing(b: &mut Emitter, n: &Node<'_>, first: usize) -> Result<Att
         Some(far) if far.unsigned_abs() >= i32::MAX as u64 => (far.signum() * i64::MAX).into(),
         _ => dim,
     };
-    let mut bounds = |at| -> Result<Vec<Dim>> { Ok(n.dims(b, at, true)?.into_iter().map(open).collect()) };
+    let mut bounds = |at| -> Result<Vec<Dim>> { Ok(n.offsets(b, at)?.into_iter().map(open).collect()) };
     let attrs = attrs![axes = n.ints("axes")?, starts = bounds(first)?, ends = bounds(first + 1)?];
     Ok(if n.has(first + 2) { attrs.with("steps", n.constants(b, first + 2)?) } else { attrs })
 }
@@ -161,7 +159,7 @@ fn slice(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 
 /// A size of -1 takes the rest of the dim.
 fn crop(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
-    let (mut x, sizes, starts) = (n.x()?, n.dims(b, 1, false)?, n.dims(b, 2, false)?);
+    let (mut x, sizes, starts) = (n.x()?, n.dims(b, 1)?, n.dims(b, 2)?);
     ensure!(sizes.len() == b.rank(x) && starts.len() == b.rank(x), Invalid, "it takes a size and a start for each dim");
     for (axis, (size, start)) in sizes.into_iter().zip(starts).enumerate() {
         let end = if size == Dim::from(-1) { b.size(x, axis) } else { start + size };
@@ -171,7 +169,7 @@ fn crop(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 }
 
 fn roll(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
-    let (attrs, axes) = (attrs![shifts = n.dims(b, 1, true)?], n.ints("axis")?);
+    let (attrs, axes) = (attrs![shifts = n.offsets(b, 1)?], n.ints("axis")?);
     b.emit_one(&tensor::ROLL, &[n.x()?], if axes.is_empty() { attrs } else { attrs.with("axes", axes) })
 }
 
@@ -184,7 +182,7 @@ fn pad(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 }
 
 fn split(b: &mut Emitter, n: &mut Node<'_>) -> Result<Vec<Value>> {
-    let (x, mut sizes) = (n.x()?, n.dims(b, 1, false)?);
+    let (x, mut sizes) = (n.x()?, n.dims(b, 1)?);
     let axis = n.axis(b, 2, b.rank(x))?;
     if let Some(open) = sizes.iter().position(|size| *size == Dim::from(-1)) {
         sizes[open] = b.size(x, axis) - 1 - sizes.iter().copied().sum::<Dim>();

@@ -105,7 +105,7 @@ fn pop(b: &mut Emitter, n: &mut Node<'_>) -> Result<Item> {
 }
 
 fn slice(b: &mut Emitter, n: &mut Node<'_>) -> Result<Item> {
-    let (stack, starts, ends) = (stack_of(b, n)?, n.dims(b, 1, true)?, n.dims(b, 2, true)?);
+    let (stack, starts, ends) = (stack_of(b, n)?, n.offsets(b, 1)?, n.offsets(b, 2)?);
     b.emit_one(&tensor::SLICE, &[stack], attrs![axes = [0], starts = starts, ends = ends]).map(Item::Tensor)
 }
 

@@ -25,14 +25,15 @@ pub(super) fn windows(b: &Emitter, n: &Node<'_>, x: Value, sizes: &[Dim]) -> Res
     let (count, mut windows) = (sizes.len(), Windows::new(sizes));
     ensure!(b.rank(x) == count + 2, Invalid, "a window of {count} dims does not fit {}", b.ty(x));
     for (name, list) in [("strides", &mut windows.strides), ("dilations", &mut windows.dilations)] {
-        if n.op.attr(name).is_some() {
+        if n.has_attr(name) {
             *list = n.ints(name)?;
         }
         let fits = list.len() == count && list.iter().all(|step| (1..=i32::MAX.into()).contains(step));
         ensure!(fits, Invalid, "`{name}` must be {count} positive numbers");
     }
-    let (amounts, given) = (n.sizes("paddings")?, n.op.attr("padding_algorithm").is_some());
-    match if given { n.text("padding_algorithm")? } else { String::new() }.as_str() {
+    let amounts = n.sizes("paddings")?;
+    let algorithm = if n.has_attr("padding_algorithm") { n.text("padding_algorithm")? } else { String::new() };
+    match algorithm.as_str() {
         "VALID" => {}
         "SAME" => {
             // Paddle drops the dilation here.
@@ -65,8 +66,7 @@ fn conv(b: &mut Emitter, n: &Node<'_>, x: Value) -> Result<Value> {
 fn conv_transpose(b: &mut Emitter, n: &Node<'_>, x: Value) -> Result<Value> {
     let (mut windows, groups) = (filter_windows(b, n, x)?, n.int("groups")?);
     ensure!(groups >= 1, Invalid, "there are no groups of channels");
-    let (wanted, extra) =
-        (if n.has(2) { n.dims(b, 2, false)? } else { n.sizes("output_size")? }, n.sizes("output_padding")?);
+    let (wanted, extra) = (if n.has(2) { n.dims(b, 2)? } else { n.sizes("output_size")? }, n.sizes("output_padding")?);
     for axis in 0..windows.sizes.len() {
         let full = (b.size(x, axis + 2) - 1) * windows.strides[axis] + windows.reach(axis);
         windows.high[axis] = match wanted.get(axis) {

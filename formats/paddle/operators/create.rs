@@ -15,11 +15,11 @@ pub(super) const TABLE: Table = &[
     ("full_int_array", |b, n| b.constant(&[n.ints("value")?.len().into()], &n.values("value", I64)?, n.element()?)),
     ("full_like", |b, n| n.number(b, 1, n.element()?).and_then(|value| filled(b, &b.shape(n.x()?), value, n))),
     ("full_with_tensor", |b, n| {
-        let (value, shape) = (n.number(b, 0, n.element()?)?, n.dims(b, 1, false)?);
+        let (value, shape) = (n.number(b, 0, n.element()?)?, n.dims(b, 1)?);
         filled(b, &shape, value, n)
     }),
     ("full_batch_size_like", full_batch_size_like),
-    ("empty", |b, n| n.dims(b, 0, false).and_then(|shape| filled(b, &shape, 0.into(), n))),
+    ("empty", |b, n| n.dims(b, 0).and_then(|shape| filled(b, &shape, 0.into(), n))),
     ("empty_like", |b, n| filled(b, &b.shape(n.x()?), 0.into(), n)),
     ("assign_value", |b, n| listed(b, &n.sizes("shape")?, &n.values("values", n.element()?)?, n)),
     ("shape", shape),
@@ -101,7 +101,7 @@ fn arange(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
             let wide = if element.is_float() { element } else { F64 };
             let (distance, step) = (b.cast(distance, wide)?, b.cast(step, wide)?);
             let count = b.div(distance, step).and_then(|steps| b.ceil(steps)).and_then(|count| b.maximum(count, 0))?;
-            b.run_time_dims(count, false)?[0]
+            b.run_time_size(count)?
         }
     };
     let ramp = b.iota(&[count], 0, element)?;
@@ -142,7 +142,7 @@ fn sequence_mask(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let (lengths, rank, mut width) = (b.cast(n.x()?, I64)?, b.rank(n.x()?), n.dim(b, 1)?);
     if width.as_constant().is_some_and(|width| width < 0) {
         let longest = b.max(lengths, &span(0..rank), false).and_then(|longest| b.maximum(longest, 0))?;
-        width = b.run_time_dims(longest, false)?[0];
+        width = b.run_time_size(longest)?;
     }
     let (positions, lengths) = (b.iota(&[width], 0, I64)?, b.unsqueeze(lengths, &[rank])?);
     b.less(positions, lengths).and_then(|mask| b.cast(mask, n.element()?))

@@ -124,7 +124,7 @@ fn whole(b: &mut Emitter, n: &Node<'_>, round: impl FnOnce(&mut Emitter, Value) 
 }
 
 fn round(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
-    let decimals = if n.op.attr("decimals").is_some() { n.int("decimals")? } else { 0 };
+    let decimals = if n.has_attr("decimals") { n.int("decimals")? } else { 0 };
     ensure!(decimals >= 0 || b.element(n.x()?).is_float(), Unsupported, "integers cannot be rounded to tens");
     whole(b, n, |b, x| b.round_to(x, decimals))
 }

@@ -12,7 +12,7 @@ pub(super) const TABLE: Table = &[
     ("segment_pool", |b, n| {
         let last = b.cast(n.input(1)?, I64).and_then(|segments| b.max(segments, &[0], false))?;
         let count = b.add(last, 1).and_then(|count| b.maximum(count, 0))?;
-        let count = b.run_time_dims(count, false)?[0];
+        let count = b.run_time_size(count)?;
         collect(b, n.x()?, n.input(1)?, count, n.choice("pooltype", &REDUCERS)?)
     }),
     ("send_u_recv", |b, n| b.gather(n.x()?, n.input(1)?, 0).and_then(|messages| receive(b, n, messages, 2))),

@@ -31,7 +31,7 @@ pub(super) fn channels_first(
     compute: fn(&mut Emitter, &Node<'_>, Value) -> Result<Value>,
 ) -> Result<Value> {
     let last = b.rank_from(n.x()?, 2)? - 1;
-    if n.op.attr("data_format").is_none() || !n.text("data_format")?.ends_with('C') {
+    if !n.has_attr("data_format") || !n.text("data_format")?.ends_with('C') {
         return compute(b, n, n.x()?);
     }
     let x = b.move_axis(n.x()?, last, 1)?;
@@ -73,7 +73,7 @@ fn plain_prelu(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 
 /// The amounts come in pairs, for the last dim first.
 fn pad(b: &mut Emitter, n: &Node<'_>, mut x: Value) -> Result<Value> {
-    let (amounts, mode) = (n.dims(b, 1, true)?, n.text("mode")?);
+    let (amounts, mode) = (n.offsets(b, 1)?, n.text("mode")?);
     ensure!(amounts.len() == 6 && b.rank(x) == 5, Invalid, "it takes 5 dims and 6 amounts");
     for (axis, pair) in (2..5).rev().zip(amounts.chunks(2)) {
         x = match mode.as_str() {

@@ -76,7 +76,7 @@ fn repeat_each(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let size = b.size(x, axis);
     let counts = b.cast(n.input(1)?, I64).and_then(|counts| b.broadcast(counts, &[size]))?;
     let (ends, total) = (b.cumsum(counts, 0)?, b.sum(counts, &[0], false)?);
-    let places = b.run_time_dims(total, false).and_then(|total| b.iota(&total, 0, I64))?;
+    let places = b.run_time_size(total).and_then(|total| b.iota(&[total], 0, I64))?;
     let sources = b.count_below(ends, places, true)?;
     b.gather(x, sources, axis)
 }

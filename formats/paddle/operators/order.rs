@@ -136,7 +136,7 @@ fn bincount(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let ([count], least) = (b.exactly(bins)?, n.dim(b, 2)?);
     let needed =
         b.max(bins, &[0], false).and_then(|last| b.add(last, 1)).and_then(|needed| b.maximum(needed, least))?;
-    let zeros = b.run_time_dims(needed, false).and_then(|shape| b.full(&shape, 0, element))?;
+    let zeros = b.run_time_size(needed).and_then(|size| b.full(&[size], 0, element))?;
     let weights = match n.optional(1)? {
         Some(weights) => b.cast(weights, element)?,
         None => b.full(&[count], 1, element)?,

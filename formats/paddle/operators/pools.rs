@@ -20,7 +20,7 @@ pub(super) const TABLE: Table = &[
 ];
 
 fn kernel_size(b: &mut Emitter, n: &Node<'_>, x: Value) -> Result<Vec<Dim>> {
-    let sizes = if n.has(1) { n.dims(b, 1, false)? } else { n.sizes("kernel_size")? };
+    let sizes = if n.has(1) { n.dims(b, 1)? } else { n.sizes("kernel_size")? };
     ensure!(b.rank(x) == sizes.len() + 2, Invalid, "a window of {} dims does not fit {}", sizes.len(), b.ty(x));
     Ok(sizes)
 }
@@ -90,7 +90,7 @@ fn max_pool_with_index(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
 
 fn unpool(b: &mut Emitter, n: &mut Node<'_>) -> Result<Value> {
     let (x, rank) = (n.x()?, b.rank_from(n.x()?, 3)?);
-    let sizes = if n.has(2) { n.dims(b, 2, false)? } else { n.sizes("output_size")? };
+    let sizes = if n.has(2) { n.dims(b, 2)? } else { n.sizes("output_size")? };
     ensure!(sizes.len() + 2 == rank, Invalid, "{} sizes do not fit {}", sizes.len(), b.ty(x));
     ensure!(b.rank(n.input(1)?) == rank, Invalid, "the positions do not fit {}", b.ty(x));
     let planes = [b.size(x, 0), b.size(x, 1), sizes.iter().product()];

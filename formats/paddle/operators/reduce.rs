@@ -75,7 +75,7 @@ pub(super) fn line(b: &mut Emitter, n: &Node<'_>) -> Result<(Value, usize)> {
     if n.flag("flatten")? || b.rank(x) == 0 {
         return Ok((b.flatten(x)?, 0));
     }
-    let name = if n.op.attr("dim").is_some() { "dim" } else { "axis" };
+    let name = if n.has_attr("dim") { "dim" } else { "axis" };
     Ok((x, if n.has(1) { n.axis(b, 1, b.rank(x))? } else { n.axis_of(b, name, x)? }))
 }
 

@@ -17,9 +17,7 @@ pub(super) const TABLE: Table = &[
     ("bicubic_interp", |b, n| channels_first(b, n, interpolate)),
     ("interp_antialias", |b, n| channels_first(b, n, interpolate_smoothly)),
     ("grid_sample", grid_sample),
-    ("affine_grid", |b, n| {
-        n.dims(b, 1, false).and_then(|shape| b.affine_grid(n.x()?, &shape, n.flag("align_corners")?))
-    }),
+    ("affine_grid", |b, n| n.dims(b, 1).and_then(|shape| b.affine_grid(n.x()?, &shape, n.flag("align_corners")?))),
 ];
 
 /// One scale for each of `count` dims, or none.
@@ -36,7 +34,7 @@ fn targets(b: &mut Emitter, n: &Node<'_>, x: Value, coordinates: Coordinates) ->
     let (count, given) = (b.rank(x) - 2, [2, 1].into_iter().find(|&at| n.has(at)));
     let scales = if given.is_some() { Vec::new() } else { scales(b, n, count)? };
     let sizes = match given {
-        Some(at) => n.dims(b, at, false)?,
+        Some(at) => n.dims(b, at)?,
         None if scales.is_empty() => {
             let names = ["out_d", "out_h", "out_w"].into_iter().skip(3usize.saturating_sub(count));
             names.map(|name| n.int(name).map(Dim::from)).collect::<Result<_>>()?

@@ -69,7 +69,7 @@ fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         "packed codes must be u8 along the last axis"
     );
     ensure!(b.rank(scales) == rank, Invalid, "{} are not the scales of {}", b.ty(scales), b.ty(table));
-    let (bits, block) = (bits(n)?, n.maybe_int("block_size").map_or(Ok(128), |_| n.count("block_size"))?);
+    let (bits, block) = (bits(n)?, n.count_or("block_size", 128)?);
     let size = if is_packed { b.size(table, along) * (8 / bits) } else { b.size(table, along) };
     let (blocks, rows) = (b.size(scales, along), b.size(table, axis));
 
