@@ -7,7 +7,14 @@ pub mod fraction;
 pub mod tidy;
 mod weights;
 
+use irc_dialects::interp::Tensor;
+use irc_dialects::ir::Weight;
 use irc_dialects::text;
+
+/// A weight that lies in no file.
+pub fn in_memory(data: Tensor) -> Weight {
+    Weight { data: Some(data), file: None }
+}
 
 /// The text with all that a name cannot hold replaced.
 pub fn identifier(text: &str) -> String {

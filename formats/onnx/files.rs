@@ -11,8 +11,10 @@ use irc_dialects::{Result, bail, ensure, error};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::elements::{element_type, four_bit_type};
 use super::proto;
 use crate::files::folder_of;
+use crate::import::in_memory;
 use crate::mapped::{MappedFile, stored_tensor};
 
 #[derive(Clone)]
@@ -70,7 +72,7 @@ impl Files {
             ensure!(length == bytes, Syntax, "{element}{:?} needs {bytes} bytes, but has {length}", tensor.dims);
             Ok(())
         };
-        if tensor.location == 1 {
+        if tensor.location == proto::EXTERNAL {
             let number = |key: &str, default: usize| match proto::lookup(&tensor.external, key) {
                 Some(text) => text.parse().map_err(|_| error!(Syntax, "the external {key} `{text}` is not a size")),
                 None => Ok(default),
@@ -86,25 +88,14 @@ impl Files {
             check_length(tensor.raw.len())?;
             if !self.model.as_ref().as_ptr_range().contains(&tensor.raw.as_ptr()) {
                 // A sparse tensor has been made dense.
-                return Ok(Weight {
-                    data: Some(Tensor::from_bytes(element, &shape, tensor.raw.to_vec())?),
-                    file: None,
-                });
+                return Tensor::from_bytes(element, &shape, tensor.raw.to_vec()).map(in_memory);
             }
             let offset = tensor.raw.as_ptr().addr().wrapping_sub(self.model.as_ref().as_ptr().addr());
             return self.model.weight(element, &shape, offset);
         }
-        let listed: Vec<u8> = match element {
-            ElementType::F32 => bytemuck::cast_slice(&tensor.floats).to_vec(),
-            ElementType::F64 => bytemuck::cast_slice(&tensor.doubles).to_vec(),
-            ElementType::I64 => bytemuck::cast_slice(&tensor.int64s).to_vec(),
-            ElementType::U64 => bytemuck::cast_slice(&tensor.uint64s).to_vec(),
-            ElementType::U32 => tensor.uint64s.iter().flat_map(|&int| (int as u32).to_le_bytes()).collect(),
-            ElementType::Bool => tensor.int32s.iter().map(|&flag| u8::from(flag != 0)).collect(),
-            _ => tensor.int32s.iter().flat_map(|int| int.to_le_bytes().into_iter().take(element.bytes())).collect(),
-        };
+        let listed = listed_bytes(tensor, element);
         check_length(listed.len())?;
-        Ok(Weight { data: Some(Tensor::from_bytes(element, &shape, listed)?), file: None })
+        Tensor::from_bytes(element, &shape, listed).map(in_memory)
     }
 
     fn external(&self, location: &str) -> Result<DataFile> {
@@ -125,6 +116,19 @@ impl Files {
     }
 }
 
+/// The bytes of a tensor whose elements are in the list for their type.
+fn listed_bytes(tensor: &proto::Tensor, element: ElementType) -> Vec<u8> {
+    match element {
+        ElementType::F32 => bytemuck::cast_slice(&tensor.floats).to_vec(),
+        ElementType::F64 => bytemuck::cast_slice(&tensor.doubles).to_vec(),
+        ElementType::I64 => bytemuck::cast_slice(&tensor.int64s).to_vec(),
+        ElementType::U64 => bytemuck::cast_slice(&tensor.uint64s).to_vec(),
+        ElementType::U32 => tensor.uint64s.iter().flat_map(|&int| (int as u32).to_le_bytes()).collect(),
+        ElementType::Bool => tensor.int32s.iter().map(|&flag| u8::from(flag != 0)).collect(),
+        _ => tensor.int32s.iter().flat_map(|int| int.to_le_bytes().into_iter().take(element.bytes())).collect(),
+    }
+}
+
 pub fn sizes_of(dims: &[i64]) -> Result<Sizes> {
     ensure!(dims.len() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", dims.len(), Type::MAX_RANK);
     dims.iter().map(|&dim| usize::try_from(dim).map_err(|_| error!(Syntax, "a dim cannot be {dim}"))).collect()
@@ -142,39 +146,4 @@ fn stored_type(tensor: &proto::Tensor) -> Result<(ElementType, Sizes)> {
         _ => shape = Sizes::from_elem(count.div_ceil(2), 1),
     }
     Ok((ElementType::U8, shape))
-}
-
-/// The type that holds the elements of one of ONNX's 4-bit integer types.
-pub fn four_bit_type(code: i64) -> Option<ElementType> {
-    match code {
-        21 => Some(ElementType::U8),
-        22 => Some(ElementType::I8),
-        _ => None,
-    }
-}
-
-/// The element type that ONNX gives this number.
-pub fn element_type(code: i64) -> Result<ElementType> {
-    let missing = match code {
-        1 => return Ok(ElementType::F32),
-        2 => return Ok(ElementType::U8),
-        3 => return Ok(ElementType::I8),
-        5 => return Ok(ElementType::I16),
-        6 => return Ok(ElementType::I32),
-        7 => return Ok(ElementType::I64),
-        9 => return Ok(ElementType::Bool),
-        10 => return Ok(ElementType::F16),
-        11 => return Ok(ElementType::F64),
-        16 => return Ok(ElementType::Bf16),
-        4 => return Ok(ElementType::U16),
-        12 => return Ok(ElementType::U32),
-        13 => return Ok(ElementType::U64),
-        8 => "string",
-        14 | 15 => "complex",
-        17..=20 | 24 => "float8",
-        21 | 22 => bail!(Unsupported, "4-bit integers are supported only as weights and from `QuantizeLinear`"),
-        23 => "float4",
-        _ => bail!(Unsupported, "the element type with number {code} is not supported"),
-    };
-    bail!(Unsupported, "the element type {missing} is not supported")
 }

@@ -10,13 +10,15 @@ use irc_dialects::shape::Shape;
 use irc_dialects::{Error, Result, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{Files, element_type, four_bit_type};
+use super::elements::{element_type, four_bit_type};
+use super::files::Files;
 use super::initializers::Initializers;
 use super::node::{Attributes, Node};
 use super::quantisation::Quantisation;
 use super::signature::Inputs;
 use super::{names, operators, proto};
 use crate::import::emitter::Emitter;
+use crate::import::in_memory;
 
 /// The versions of the standard operator set whose meaning is known.
 const OPSETS: RangeInclusive<i64> = 1..=29;
@@ -138,7 +140,7 @@ impl<'a> Scope<'a> {
     pub fn random_key(&self, b: &mut Emitter) -> Result<Value> {
         /// Large and odd, so that nearby seeds and turns do not give one key.
         const SPREAD: i64 = 0x2545_f491_4f6c_dd1d;
-        let (origin, seed) = (b.origin().clone(), Weight { data: Some(Tensor::new(&[], vec![0i64])?), file: None });
+        let (origin, seed) = (b.origin().clone(), in_memory(Tensor::new(&[], vec![0i64])?));
         let mut key = self.model.initializers.declare_unread(b, "random_seed", seed)?;
         b.set_origin(origin);
         for &turn in self.turns {
@@ -230,10 +232,7 @@ impl<'a> Scope<'a> {
 
     fn node(&mut self, b: &mut Emitter, node: &'a proto::Node) -> Result<()> {
         let attributes: Vec<_> = node.attributes.iter().filter_map(|attribute| self.resolved(attribute)).collect();
-        let names =
-            node.inputs.iter().chain(&node.outputs).chain([&node.name]).map(|name| self.prefix.len() + name.len());
-        let lists = attributes.iter().map(|(_, list)| 8 * (list.ints.len() + list.floats.len()) + list.text.len());
-        self.spend(b, names.chain(lists).map(|bytes| 1 + bytes / BYTES_PER_STEP).sum())?;
+        self.spend(b, self.steps_of(node, &attributes))?;
         let first_new = b.function().values().len();
         let name =
             format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
@@ -266,6 +265,14 @@ impl<'a> Scope<'a> {
             self.define(output, value)?;
         }
         Ok(())
+    }
+
+    /// What a node counts for against the limit on a model's size.
+    fn steps_of(&self, node: &proto::Node, attributes: &Attributes<'_>) -> usize {
+        let names =
+            node.inputs.iter().chain(&node.outputs).chain([&node.name]).map(|name| self.prefix.len() + name.len());
+        let lists = attributes.iter().map(|(_, list)| 8 * (list.ints.len() + list.floats.len()) + list.text.len());
+        names.chain(lists).map(|bytes| 1 + bytes / BYTES_PER_STEP).sum()
     }
 
     /// The attribute, or the one of the call that it refers to.

@@ -14,6 +14,7 @@ use super::signature::fitted;
 use super::{names, proto};
 use crate::import::contents::followed_sizes;
 use crate::import::emitter::Emitter;
+use crate::import::in_memory;
 
 pub struct Initializers<'a> {
     /// The names that the main graph's initializers get back.
@@ -76,7 +77,7 @@ impl<'a> Initializers<'a> {
                 .map(Tensor::ty)
                 .filter(|ty| followed_sizes(ty).is_some() || ty.element.is_integer())
         {
-            weight = Weight { data: Some(fitted(given, &ty)?), file: None };
+            weight = in_memory(fitted(given, &ty)?);
         }
         let data = weight.data.clone();
         if let Some(((value, first), data)) = self.declared.borrow().get(name).zip(data.as_ref())

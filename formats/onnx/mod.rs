@@ -1,5 +1,6 @@
 //! Reads ONNX models.
 
+mod elements;
 mod files;
 mod graph;
 mod initializers;

@@ -8,7 +8,7 @@ use irc_dialects::ir::{ElementType, Value, Values};
 use irc_dialects::shape::{Atom, Constraint, Dim, Relation};
 use irc_dialects::{Error, Result, bail, ensure, error};
 
-use super::files::element_type;
+use super::elements::element_type;
 use super::graph::Scope;
 use super::operators::{self, Lowering, Operator};
 use super::proto::{self, AttributeKind as Kind};

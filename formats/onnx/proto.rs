@@ -142,10 +142,12 @@ pub struct Tensor {
     pub doubles: Vec<f64>,
     #[prost(message, repeated, tag = "13")]
     pub external: Vec<Entry>,
-    /// 1 if the data are in another file.
     #[prost(int32, tag = "14")]
     pub location: i32,
 }
+
+/// The `location` of a tensor whose data are in another file.
+pub const EXTERNAL: i32 = 1;
 
 #[derive(Message)]
 pub struct SparseTensor {

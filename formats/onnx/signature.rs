@@ -5,16 +5,17 @@ use std::cell::Cell;
 use indexmap::IndexMap;
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{Type, Value, Weight};
+use irc_dialects::ir::{Type, Value};
 use irc_dialects::shape::{Bindings, Dim};
 use irc_dialects::{Error, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 
-use super::files::element_type;
+use super::elements::element_type;
 use super::labels::{Formula, Labels};
 use super::proto;
 use crate::import::contents::followed_sizes;
 use crate::import::emitter::{Emitter, Sources, UNMARKED};
+use crate::import::in_memory;
 
 #[derive(Clone)]
 struct Input<'a> {
@@ -73,14 +74,14 @@ impl<'a> Inputs<'a> {
         let mut values = Vec::new();
         for Input { name, ty, known, source } in &self.inputs {
             b.stand_for("", *name);
+            let blame = |error: Error| error.context(format_args!("input `{name}`"));
             let value = match known.filter(|_| self.specialised() & source != 0) {
                 Some(tensor) => {
-                    let data = fitted(tensor, ty).map_err(|error| error.context(format_args!("input `{name}`")))?;
-                    b.fixed(name, Weight { data: Some(data), file: None })?
+                    let data = fitted(tensor, ty).map_err(blame)?;
+                    b.fixed(name, in_memory(data))?
                 }
                 None => {
-                    let value =
-                        b.input(name, ty.clone()).map_err(|error| error.context(format_args!("input `{name}`")))?;
+                    let value = b.input(name, ty.clone()).map_err(blame)?;
                     b.mark_source(value, *source);
                     value
                 }

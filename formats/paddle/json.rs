@@ -36,20 +36,24 @@ pub struct Block {
     pub ops: Vec<Operation>,
 }
 
+/// The number by which a program knows a value.
+pub type Id = i64;
+/// What stands for an optional operand that is left out.
+pub const ABSENT: Id = 0;
+
 /// A block's argument or an operation's result.
 #[derive(Deserialize)]
 pub struct Defined {
     #[serde(rename = "%", alias = "#")]
-    pub id: i64,
+    pub id: Id,
     #[serde(rename = "TT", default)]
     pub ty: Json,
 }
 
 #[derive(Deserialize)]
 pub struct Used {
-    /// 0 for an optional operand that is absent.
     #[serde(rename = "%")]
-    pub id: i64,
+    pub id: Id,
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use indexmap::IndexMap;
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Function, Type, Value, Weight};
+use irc_dialects::ir::{ElementType, Function, Type, Value};
 use irc_dialects::shape::{Constraint, Dim};
 use irc_dialects::{Result, ensure, error, text};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ use super::graph::{Argument, Call, Declaration, Graph};
 use super::node::{Item, Node};
 use super::operators::{self, Translation};
 use crate::import::emitter::Emitter;
-use crate::import::identifier;
+use crate::import::{identifier, in_memory};
 
 pub struct Reader<'a> {
     emitter: Emitter,
@@ -36,9 +36,7 @@ impl<'a> Reader<'a> {
 
     pub fn declare(&mut self, input: &'a Declaration, data: Option<&Tensor>) -> Result<()> {
         let value = match data {
-            Some(data) => {
-                self.emitter.opaque_parameter(&input.name, Weight { data: Some(data.clone()), file: None })?
-            }
+            Some(data) => self.emitter.opaque_parameter(&input.name, in_memory(data.clone()))?,
             None => self.emitter.input(&input.name, self.ty(input)?)?,
         };
         self.values.insert(&input.name, value);

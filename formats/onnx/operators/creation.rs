@@ -4,11 +4,12 @@ use std::f64::consts::TAU;
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Scalar, Value, Weight};
+use irc_dialects::ir::{ElementType, Scalar, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, bail, ensure};
 
 use super::{Emitter, Node, Operator, one};
+use crate::import::in_memory;
 
 pub const OPERATORS: &[Operator] = &[
     one("Constant", 0, "value value_float value_floats value_int value_ints", constant),
@@ -43,7 +44,7 @@ fn constant(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     } else {
         bail!(Invalid, "it has no value");
     };
-    b.fixed(&name, Weight { data: Some(data), file: None })
+    b.fixed(&name, in_memory(data))
 }
 
 /// The only element of a tensor.
@@ -63,7 +64,7 @@ fn constant_of_shape(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         // A number in a program's text is at most the greatest `i64`.
         Some(value) if value.element() == ElementType::U64 => {
             let name = b.origin().value.clone();
-            let value = b.fixed(&name, Weight { data: Some(value), file: None })?;
+            let value = b.fixed(&name, in_memory(value))?;
             b.reshape(value, &[]).and_then(|value| b.broadcast(value, &shape))
         }
         Some(value) => b.full(&shape, number(&value)?, value.element()),

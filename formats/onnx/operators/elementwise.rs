@@ -5,7 +5,7 @@ use irc_dialects::ir::{BinaryOp, ElementType, Operand, UnaryOp, Value};
 use irc_dialects::{Result, attrs, tensor};
 
 use super::{ANY, Emitter, Node, Operator, one};
-use crate::onnx::files::element_type;
+use crate::onnx::elements::element_type;
 
 pub const OPERATORS: &[Operator] = &[
     one("Abs", 1, "", |b, n| b.abs(n.input(0)?)),

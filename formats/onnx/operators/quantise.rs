@@ -10,7 +10,7 @@ use irc_dialects::{Result, ensure};
 use super::window::{CONV, convolve_codes};
 use super::{Emitter, Node, Operator, many, one};
 use crate::lowering::quantised::{Codes, Quantised};
-use crate::onnx::files::four_bit_type;
+use crate::onnx::elements::four_bit_type;
 
 pub const OPERATORS: &[Operator] = &[
     one("QuantizeLinear", 3, "axis block_size output_dtype precision saturate", quantize_linear),

@@ -8,7 +8,7 @@ use irc_dialects::{Result, ensure};
 
 use super::Reader;
 use crate::import::emitter::Emitter;
-use crate::paddle::json::Block;
+use crate::paddle::json::{Block, Id};
 use crate::paddle::node::{Item, Node};
 use crate::paddle::operators::stacked;
 use crate::paddle::support::YIELD;
@@ -35,7 +35,7 @@ impl Reader {
     }
 
     pub(super) fn repeat(&mut self, b: &mut Emitter, node: &Node<'_>, body: &Block) -> Result<Vec<Value>> {
-        let carries: Vec<i64> = node.op.operands.iter().skip(1).map(|used| used.id).collect();
+        let carries: Vec<Id> = node.op.operands.iter().skip(1).map(|used| used.id).collect();
         let (first, changed) = (condition(b, node.x()?)?, self.changed_in(b, &[body], &carries)?);
         let (declared, mut initial) = (carries.len(), Vec::new());
         for &id in carries.iter().chain(&changed) {
@@ -50,18 +50,18 @@ impl Reader {
         Ok(self.rebind(results, &changed))
     }
 
-    fn is_empty_array(&self, id: i64) -> bool {
+    fn is_empty_array(&self, id: Id) -> bool {
         self.item(id).is_ok_and(|item| is_empty_array(&item))
     }
 
     /// The ids of the outer values that some blocks change in place. Those and the arrays that a loop `carries` can
     /// then be stacked: an empty one gets the type of what the blocks write to it.
-    fn changed_in(&mut self, b: &mut Emitter, blocks: &[&Block], carries: &[i64]) -> Result<Vec<i64>> {
+    fn changed_in(&mut self, b: &mut Emitter, blocks: &[&Block], carries: &[Id]) -> Result<Vec<Id>> {
         let mut changed = IndexSet::new();
         for block in blocks {
             block.walk(&mut |op| changed.extend(self.overwritten(op).into_iter().filter(|&id| self.item(id).is_ok())));
         }
-        let mut changed: Vec<i64> = changed.into_iter().collect();
+        let mut changed: Vec<Id> = changed.into_iter().collect();
         for block in blocks {
             if carries.iter().chain(&changed).any(|&id| self.is_empty_array(id)) {
                 self.type_arrays(b, block, carries, &changed)?;
@@ -72,7 +72,7 @@ impl Reader {
     }
 
     /// Reads a block on trial, to see what it writes to the arrays that are empty.
-    fn type_arrays(&mut self, b: &mut Emitter, block: &Block, carries: &[i64], changed: &[i64]) -> Result<()> {
+    fn type_arrays(&mut self, b: &mut Emitter, block: &Block, carries: &[Id], changed: &[Id]) -> Result<()> {
         let arguments: Vec<Item> = carries.iter().map(|&id| self.item(id)).collect::<Result<_>>()?;
         let mut written = Vec::new();
         let trial = b.region(&[], |b, _| {
@@ -105,7 +105,7 @@ impl Reader {
         b: &mut Emitter,
         block: &Block,
         arguments: &[Value],
-        changed: &[i64],
+        changed: &[Id],
         states: &[Value],
     ) -> Result<Values> {
         let arguments: Vec<Item> = arguments.iter().copied().map(Item::Tensor).collect();
@@ -119,7 +119,7 @@ impl Reader {
         b: &mut Emitter,
         block: &Block,
         arguments: &[Item],
-        changed: &[i64],
+        changed: &[Id],
         states: &[Value],
     ) -> Result<(Vec<Item>, Vec<Item>)> {
         let (wanted, given) = (block.args.len(), arguments.len());
@@ -136,7 +136,7 @@ impl Reader {
     }
 
     /// Binds the changed values to the last results of a branch or a loop, and gives the others.
-    fn rebind(&mut self, results: Values, changed: &[i64]) -> Vec<Value> {
+    fn rebind(&mut self, results: Values, changed: &[Id]) -> Vec<Value> {
         let (declared, states) = results.split_at(results.len() - changed.len());
         for (&id, &state) in changed.iter().zip(states) {
             self.bind(id, Ok(Item::Tensor(state)));

@@ -11,37 +11,38 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::json::{Block, Defined, Operation};
+use super::json::{ABSENT, Block, Defined, Id, Operation};
 use super::layout::layout;
 use super::node::{Item, Node};
-use super::operators::{self, Translation};
+use super::operators::{self, Operator, Translation};
 use super::weights::Weights;
 use crate::import::emitter::Emitter;
 use crate::import::identifier;
 
 /// Operations translated in all. A loop is read again when its sizes turn out to change, and loops nest.
-const MOST_STEPS: usize = 10_000_000;
-const MOST_VALUES: usize = 2_000_000;
+const MAX_STEPS: usize = 10_000_000;
+const MAX_VALUES: usize = 2_000_000;
 
 /// What an id stands for, or why it cannot be read.
 type Binding = Result<Item, &'static str>;
 
+#[derive(Default)]
 pub struct Reader {
     weights: Weights,
     /// The open blocks, innermost last.
-    scopes: Vec<FxHashMap<i64, Binding>>,
+    scopes: Vec<FxHashMap<Id, Binding>>,
     /// For the result of each operation that works in place, the id under which its tensor was first defined.
-    aliases: FxHashMap<i64, i64>,
+    aliases: FxHashMap<Id, Id>,
     declared: FxHashMap<String, Value>,
     symbols: FxHashSet<String>,
+    /// The outputs, by their positions.
     fetched: BTreeMap<i64, Value>,
     steps: usize,
 }
 
 impl Reader {
     pub fn new(weights: Weights) -> Self {
-        let (aliases, declared, symbols, fetched) = Default::default();
-        Self { weights, scopes: vec![FxHashMap::default()], aliases, declared, symbols, fetched, steps: 0 }
+        Self { weights, scopes: vec![FxHashMap::default()], ..Self::default() }
     }
 
     pub fn main(mut self, b: &mut Emitter, program: &Block) -> Result<()> {
@@ -64,19 +65,19 @@ impl Reader {
     }
 
     /// The ids of what an operation changes in place: an operand, and the value that this was first.
-    fn overwritten(&self, op: &Operation) -> Vec<i64> {
+    fn overwritten(&self, op: &Operation) -> Vec<Id> {
         let used = operators::find(&op.kind).and_then(|operator| op.operands.get(operator.overwrites?));
-        let id = used.map(|used| used.id).filter(|&id| id != 0);
+        let id = used.map(|used| used.id).filter(|&id| id != ABSENT);
         id.into_iter().chain(id.and_then(|id| self.aliases.get(&id).copied())).collect()
     }
 
-    fn bind(&mut self, id: i64, binding: Binding) {
+    fn bind(&mut self, id: Id, binding: Binding) {
         if let Some(scope) = self.scopes.last_mut() {
             scope.insert(id, binding);
         }
     }
 
-    fn item(&self, id: i64) -> Result<Item> {
+    fn item(&self, id: Id) -> Result<Item> {
         match self.scopes.iter().rev().find_map(|scope| scope.get(&id)) {
             Some(Ok(item)) => Ok(item.clone()),
             Some(Err(why)) => Err(error!(Unsupported, "%{id} is {why}")),
@@ -85,7 +86,7 @@ impl Reader {
     }
 
     fn node<'a>(&self, op: &'a Operation) -> Result<Node<'a>> {
-        let operand = |id: i64| if id == 0 { Ok(None) } else { self.item(id).map(Some) };
+        let operand = |id: Id| if id == ABSENT { Ok(None) } else { self.item(id).map(Some) };
         Ok(Node {
             op,
             operands: op.operands.iter().map(|used| operand(used.id)).collect::<Result<_>>()?,
@@ -95,11 +96,11 @@ impl Reader {
 
     fn operation(&mut self, b: &mut Emitter, op: &Operation) -> Result<()> {
         self.steps += 1;
-        ensure!(self.steps <= MOST_STEPS, Unsupported, "reading the program takes more than {MOST_STEPS} steps");
+        ensure!(self.steps <= MAX_STEPS, Unsupported, "reading the program takes more than {MAX_STEPS} steps");
         ensure!(
-            b.function().values().len() <= MOST_VALUES,
+            b.function().values().len() <= MAX_VALUES,
             Unsupported,
-            "the program has more than {MOST_VALUES} values"
+            "the program has more than {MAX_VALUES} values"
         );
         let place = || op.results().first().map_or_else(|| op.name(), |result| format!("{} %{}", op.name(), result.id));
         let name = |result: &Defined| {
@@ -107,22 +108,7 @@ impl Reader {
         };
         let operator = operators::find(&op.kind);
         b.stand_for(operator.map_or("", |operator| operator.name), op.results().first().map(name).unwrap_or_default());
-        let mut translate = || match (self.node(op)?, operator) {
-            (mut node, Some(operator)) => {
-                let first = match operator.translation {
-                    Translation::Tensor(translate) => Item::Tensor(translate(b, &mut node)?),
-                    Translation::List(translate) => Item::List(translate(b, &mut node)?.into()),
-                    Translation::Array(translate) => translate(b, &mut node)?,
-                };
-                for id in self.overwritten(op) {
-                    self.bind(id, Ok(first.clone()));
-                }
-                Ok([first].into_iter().chain(node.further).collect())
-            }
-            (node, None) => self.structural(b, &node),
-        };
-        let items: Result<Vec<Item>> = translate();
-        let mut items = items.map_err(|error| error.context(place()))?.into_iter();
+        let mut items = self.translate(b, op, operator).map_err(|error| error.context(place()))?.into_iter();
         for result in op.results() {
             let item = items.next().ok_or("a side result that irc does not compute");
             if let Ok(Item::Tensor(value)) = item
@@ -133,6 +119,21 @@ impl Reader {
             self.bind(result.id, item);
         }
         Ok(())
+    }
+
+    /// The results of an operation, as far as irc computes them.
+    fn translate(&mut self, b: &mut Emitter, op: &Operation, operator: Option<Operator>) -> Result<Vec<Item>> {
+        let mut node = self.node(op)?;
+        let Some(operator) = operator else { return self.structural(b, &node) };
+        let first = match operator.translation {
+            Translation::Tensor(translate) => Item::Tensor(translate(b, &mut node)?),
+            Translation::List(translate) => Item::List(translate(b, &mut node)?.into()),
+            Translation::Array(translate) => translate(b, &mut node)?,
+        };
+        for id in self.overwritten(op) {
+            self.bind(id, Ok(first.clone()));
+        }
+        Ok([first].into_iter().chain(node.further).collect())
     }
 
     fn structural(&mut self, b: &mut Emitter, node: &Node<'_>) -> Result<Vec<Item>> {

@@ -3,11 +3,12 @@
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
 use irc_dialects::ir::ElementType::{self, Bool, F64, I64};
-use irc_dialects::ir::{OpDef, Operand, Scalar, Value, Weight};
+use irc_dialects::ir::{OpDef, Operand, Scalar, Value};
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, ensure, tensor};
 
 use super::{Emitter, Node, Table};
+use crate::import::in_memory;
 use crate::lowering::{position, span};
 
 pub(super) const TABLE: Table = &[
@@ -55,7 +56,7 @@ pub(super) fn listed(b: &mut Emitter, shape: &[Dim], values: &[Scalar], n: &Node
         }
     };
     let name = format!("{}.values", b.origin().value);
-    let table = b.fixed(&name, Weight { data: Some(data), file: None })?;
+    let table = b.fixed(&name, in_memory(data))?;
     b.reshape(table, shape)
 }
 
