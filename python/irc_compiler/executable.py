@@ -1,12 +1,11 @@
 """A program that is ready to run."""
 
-import os
 from typing import TYPE_CHECKING, Unpack
 
 from . import _native
 from ._arrays import Inputs, Outputs, as_numpy, lent
 from ._native import Array
-from .options import Options, native_options
+from .options import Options, Path, native_options
 from .records import KernelProfile
 from .session import Session
 
@@ -21,7 +20,7 @@ class Executable:
         self._native = native
 
     @staticmethod
-    def open(path: str | os.PathLike[str], **options: Unpack[Options]) -> "Executable":
+    def open(path: Path, **options: Unpack[Options]) -> "Executable":
         """Loads what `Program.build` wrote. The file holds machine code, so trust it as you would a shared library."""
         return Executable(_native.Executable.open(path, native_options(options)))
 

@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias, Unpack
 
 from . import _native
@@ -35,6 +35,10 @@ def load(path: Path, *, dims: Mapping[str, int] | None = None, inputs: Inputs | 
     return Program(_native.Program.open(path, lent(inputs), list((dims or {}).items())))
 
 
+def _types(named_parts: Iterable[tuple[str, Any]]) -> dict[str, Type]:
+    return {name: Type._from_parts(*parts) for name, parts in named_parts}
+
+
 class Program:
     """A function with its meshes and weights, from `load` or `parse`.
 
@@ -47,22 +51,22 @@ class Program:
     @property
     def arguments(self) -> dict[str, Type]:
         """The global type of each argument. Weights are not arguments."""
-        return {name: Type._from_parts(*parts) for name, parts in self._native.arguments()}
+        return _types(self._native.arguments())
 
     @property
     def weights(self) -> dict[str, Type]:
         """The global type of each weight."""
-        return {name: Type._from_parts(*parts) for name, parts in self._native.weights()}
+        return _types(self._native.weights())
 
     @property
     def results(self) -> dict[str, Type]:
         """The global type of each result."""
-        return {name: Type._from_parts(*parts) for name, parts in self._native.results()}
+        return _types(self._native.results())
 
     @property
     def values(self) -> dict[str, Type]:
         """The type of each argument, weight and computed value. After `partition` that is one rank's."""
-        return {name: Type._from_parts(*parts) for name, parts in self._native.values()}
+        return _types(self._native.values())
 
     @property
     def warnings(self) -> list[str]:

@@ -8,11 +8,12 @@ import numpy as np
 from jax.extend import backend
 from jax.sharding import NamedSharding
 
+from .._layout_faults import report_faults
 from ..errors import InputError
 from ..options import Options
 from ..program import Program
 from ..records import Type
-from .layouts import chosen_devices, complete, report, translate
+from .layouts import FAULTS_HEADING, LayoutWarning, chosen_devices, complete, translate
 
 _KINDS = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "bool": "bool"}
 
@@ -26,7 +27,8 @@ def compile_with_xla(
     """
     completed = complete(program, options)
     text = completed.emit("stablehlo")
-    report([line.removeprefix("// ") for line in text.splitlines() if line.startswith("// ")], strict)
+    faults = [line.removeprefix("// ") for line in text.splitlines() if line.startswith("// ")]
+    report_faults(FAULTS_HEADING, faults, LayoutWarning, strict)
     return XlaExecutable(completed, text, chosen_devices(completed, devices))
 
 

@@ -1,7 +1,6 @@
 """The layouts of a program's arguments and results as `NamedSharding`s."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
@@ -9,12 +8,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..errors import InvalidError, UnsupportedError
+from .._layout_faults import report_faults
+from ..errors import InvalidError
 from ..options import Options
 from ..program import Program
 from ..records import Layout, Type
 
-_MOST_LISTED = 8
+FAULTS_HEADING = "XLA cannot express all of the plan:"
 
 
 class LayoutWarning(UserWarning):
@@ -55,7 +55,7 @@ def shardings(
             faults += [f"{name}: {ty}: {fault}; it becomes {sharding.spec}"] if fault else []
             translated.append(sharding)
         trees.append(structure.unflatten(translated))
-    report(faults, strict)
+    report_faults(FAULTS_HEADING, faults, LayoutWarning, strict)
     return Shardings(*trees)
 
 
@@ -101,13 +101,3 @@ def _major_size(factors: Sequence[int | str], size: int) -> int:
         return major
     known = [factor for factor in minor if isinstance(factor, int)]
     return size // max(math.prod(known), 1) if known == minor else 1
-
-
-def report(faults: Sequence[str], strict: bool) -> None:
-    if not faults:
-        return
-    more = [f"and {len(faults) - _MOST_LISTED} more"] if len(faults) > _MOST_LISTED else []
-    message = "\n  ".join(["XLA cannot express all of the plan:", *faults[:_MOST_LISTED], *more])
-    if strict:
-        raise UnsupportedError(message)
-    warnings.warn(message, LayoutWarning, stacklevel=3)

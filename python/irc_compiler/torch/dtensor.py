@@ -11,7 +11,8 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard, distr
 from torch.nn import Module, Parameter
 from torch.utils import _pytree as pytree
 
-from ..errors import InvalidError, UnsupportedError
+from .._layout_faults import report_faults
+from ..errors import InvalidError
 from ..options import Options
 from ..program import Program
 from ..records import Type
@@ -20,8 +21,6 @@ from .dtensor_layouts import translate, whole_axes
 from .inputs import named_inputs
 
 Placements: TypeAlias = tuple[Placement, ...]
-
-_MOST_LISTED = 8
 
 
 class LayoutWarning(UserWarning):
@@ -58,7 +57,7 @@ def distribute(
         placements[name] = tuple(kept)
         if reason := next((fault for _, fault in along_axes if fault), None):
             faults.append(f"{name}: {ty}: {reason}; it becomes {list(placements[name])}")
-    _report(faults, strict)
+    report_faults("DTensor cannot express these layouts:", faults, LayoutWarning, strict)
 
     _distribute_stored(module, stored, placements, mesh)
     for path, submodule in module.named_modules():
@@ -94,16 +93,6 @@ def _check_fit(types: Mapping[str, Type], stored: Mapping[str, torch.Tensor], me
             raise InvalidError(
                 f"`{name}` is {types[name]} in the program, but {list(stored[name].shape)} in the module"
             )
-
-
-def _report(faults: list[str], strict: bool) -> None:
-    if not faults:
-        return
-    more = [f"and {len(faults) - _MOST_LISTED} more"] if len(faults) > _MOST_LISTED else []
-    message = "\n  ".join(["DTensor cannot express these layouts:", *faults[:_MOST_LISTED], *more])
-    if strict:
-        raise UnsupportedError(message)
-    warnings.warn(message, LayoutWarning, stacklevel=3)
 
 
 def _whole_values(placements: Placements) -> Placements:
