@@ -70,7 +70,7 @@ impl Emitter {
         self.select(reflects, mirrored, direct)
     }
 
-    /// Newton's method, from `sqrt(-log(1 - x^2))` scaled to have the right slope at 0.
+    /// Newton's method, from `sqrt(-log(1 - x^2))` scaled to have the right slope at 0. It is NaN beyond -1 and 1.
     pub fn inverse_erf(&mut self, x: Value) -> Result<Value> {
         const STEPS: usize = 5;
         let size = self.abs(x)?;
@@ -89,7 +89,7 @@ impl Emitter {
                 .and_then(|step| self.div(step, FRAC_2_SQRT_PI))?;
             root = self.add(root, step)?;
         }
-        let root = self.greater_equal(size, 1).and_then(|is_end| self.select(is_end, f64::INFINITY, root))?;
+        let root = self.equal(size, 1).and_then(|is_end| self.select(is_end, f64::INFINITY, root))?;
         self.sign(x).and_then(|sign| self.mul(sign, root))
     }
 

@@ -81,3 +81,10 @@ def test_element_types_are_promoted_as_in_eager(dtype):
     torch._dynamo.reset()
     inputs = torch.arange(6).to(dtype), torch.tensor(2.5, dtype=torch.float64), torch.full((6,), 1.5).half()
     assert_close(torch.compile(mixed, backend="irc", options={"strict": True})(*inputs), mixed(*inputs))
+
+
+def test_the_inverse_of_erf_is_nan_outside_its_domain():
+    torch._dynamo.reset()
+    x = torch.tensor([-torch.inf, -1.5, -1.0, 0.0, 1.0, 2.0])
+    got = torch.compile(lambda x: x.erfinv(), backend="irc", options={"strict": True})(x)
+    assert_close(got, torch.tensor([torch.nan, torch.nan, -torch.inf, 0.0, torch.inf, torch.nan]), equal_nan=True)

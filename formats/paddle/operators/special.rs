@@ -9,7 +9,8 @@ use super::{Emitter, Node, Table};
 pub(super) const TABLE: Table = &[
     ("lgamma", |b, n| in_f64(b, n, Emitter::log_gamma)),
     ("digamma", |b, n| in_f64(b, n, Emitter::digamma)),
-    ("erfinv", |b, n| in_f64(b, n, Emitter::inverse_erf)),
+    // Paddle's stays infinite beyond -1 and 1.
+    ("erfinv", |b, n| in_f64(b, n, |b, x| b.clamp(x, -1, 1).and_then(|x| b.inverse_erf(x)))),
 ];
 
 fn in_f64(b: &mut Emitter, n: &Node<'_>, function: fn(&mut Emitter, Value) -> Result<Value>) -> Result<Value> {
