@@ -16,6 +16,7 @@ from torch.testing import assert_close
 import irc_compiler
 from irc_compiler.torch import LayoutWarning, distribute
 from irc_compiler.torch.dtensor_layouts import translate, whole_axes
+from irc_compiler.torch.sizes import Sizes
 
 TOKENS = {"input_ids": ["B", "S"], "labels": ["B", "S"]}
 PLANS = {
@@ -97,6 +98,18 @@ def test_layouts_as_placements(dims, placement, fault):
     translation = translate(program.arguments["x"].layout, "tp", ["dp", "tp"])
     assert translation.placement == placement
     assert translation.fault is None if fault is None else fault in translation.fault
+
+
+def test_a_made_up_symbol_takes_no_name_of_the_user_s():
+    class Shorter(nn.Module):
+        def forward(self, x):
+            return x.new_ones(torch.sym_int(x.shape[0] * 0.7))
+
+    exported = torch.export.export(Shorter(), (torch.ones(10),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    given, *_, made, _ = exported.graph.nodes
+    length, shorter = given.meta["val"].shape[0], made.meta["val"].shape[0]
+    sizes = Sizes({str(length): "n1"})
+    assert [sizes.text(length), sizes.text(shorter)] == ["n1", "n1_"]
 
 
 def test_a_part_of_an_axis_has_no_placement():

@@ -74,8 +74,17 @@ class Sizes:
             text = f"{function}({text}, {operand})"
         return text
 
+    def _name(self, expression: sympy.Expr) -> str:
+        """Two sizes share a name only if the user has given it to both."""
+        if str(expression) in self._names:
+            return self._names[str(expression)]
+        name = str(expression) if expression.is_Symbol else f"n{len(self.symbols)}"
+        while name in self._names.values():
+            name += "_"
+        return name
+
     def _unknown(self, expression: sympy.Expr, shapes: ShapeEnv) -> str:
-        name = self._names.get(str(expression), str(expression)) if expression.is_Symbol else f"n{len(self.symbols)}"
+        name = self._name(expression)
         bounds = shapes.bound_sympy(expression)
         if bounds.lower >= 0:
             self.symbols[name] = Symbol(
