@@ -10,13 +10,15 @@ use irc_dialects::shape::Shape;
 use irc_dialects::{Error, Result, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{Files, element_type, four_bit_type};
+use super::elements::{element_type, four_bit_type};
+use super::files::Files;
 use super::initializers::Initializers;
-use super::narrow::Narrow;
 use super::node::{Attributes, Node};
+use super::quantisation::Quantisation;
 use super::signature::Inputs;
 use super::{names, operators, proto};
 use crate::import::emitter::Emitter;
+use crate::import::in_memory;
 
 /// The versions of the standard operator set whose meaning is known.
 const OPSETS: RangeInclusive<i64> = 1..=29;
@@ -57,7 +59,7 @@ pub struct Model<'a> {
     pub steps: &'a Cell<usize>,
     /// The sequence that each placeholder names.
     pub sequences: RefCell<FxHashMap<Value, operators::Sequence>>,
-    pub narrow: Narrow,
+    pub quantisation: Quantisation,
 }
 
 /// The names that a graph or a function's body sees.
@@ -138,7 +140,7 @@ impl<'a> Scope<'a> {
     pub fn random_key(&self, b: &mut Emitter) -> Result<Value> {
         /// Large and odd, so that nearby seeds and turns do not give one key.
         const SPREAD: i64 = 0x2545_f491_4f6c_dd1d;
-        let (origin, seed) = (b.origin().clone(), Weight { data: Some(Tensor::new(&[], vec![0i64])?), file: None });
+        let (origin, seed) = (b.origin().clone(), in_memory(Tensor::new(&[], vec![0i64])?));
         let mut key = self.model.initializers.declare_unread(b, "random_seed", seed)?;
         b.set_origin(origin);
         for &turn in self.turns {
@@ -176,7 +178,7 @@ impl<'a> Scope<'a> {
         let count = if b.rank(stored) > 1 { shape[shape.len() - 1] } else { shape.iter().product() };
         let codes = b.unpacked(stored, 4, count).and_then(|codes| b.reshape(codes, &shape))?;
         let codes = if element == ElementType::I8 { b.signed_nibbles(codes)? } else { codes };
-        self.model.narrow.note_four_bits(codes);
+        self.model.quantisation.note_four_bits(codes);
         Ok(codes)
     }
 
@@ -230,10 +232,7 @@ impl<'a> Scope<'a> {
 
     fn node(&mut self, b: &mut Emitter, node: &'a proto::Node) -> Result<()> {
         let attributes: Vec<_> = node.attributes.iter().filter_map(|attribute| self.resolved(attribute)).collect();
-        let names =
-            node.inputs.iter().chain(&node.outputs).chain([&node.name]).map(|name| self.prefix.len() + name.len());
-        let lists = attributes.iter().map(|(_, list)| 8 * (list.ints.len() + list.floats.len()) + list.text.len());
-        self.spend(b, names.chain(lists).map(|bytes| 1 + bytes / BYTES_PER_STEP).sum())?;
+        self.spend(b, self.steps_of(node, &attributes))?;
         let first_new = b.function().values().len();
         let name =
             format!("{}{}", self.prefix, node.outputs.iter().find(|name| !name.is_empty()).unwrap_or(&node.name));
@@ -249,7 +248,7 @@ impl<'a> Scope<'a> {
                 ensure!(self.opset > 0, Invalid, "the model imports no standard opset");
                 b.stand_for(operator.name, name);
                 let results = Node::new(self, &inputs, &attributes, &node.outputs).lower(b, operator)?;
-                results.iter().for_each(|&result| self.model.narrow.follow(operator.name, &inputs, result));
+                results.iter().for_each(|&result| self.model.quantisation.follow(operator.name, &inputs, result));
                 results
             }
         };
@@ -268,12 +267,21 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    /// What a node counts for against the limit on a model's size.
+    fn steps_of(&self, node: &proto::Node, attributes: &Attributes<'_>) -> usize {
+        let names =
+            node.inputs.iter().chain(&node.outputs).chain([&node.name]).map(|name| self.prefix.len() + name.len());
+        let lists = attributes.iter().map(|(_, list)| 8 * (list.ints.len() + list.floats.len()) + list.text.len());
+        names.chain(lists).map(|bytes| 1 + bytes / BYTES_PER_STEP).sum()
+    }
+
     /// The attribute, or the one of the call that it refers to.
     fn resolved(&self, attribute: &'a proto::Attribute) -> Option<(&'a str, &'a proto::Attribute)> {
         if attribute.reference.is_empty() {
             return Some((&attribute.name, attribute));
         }
-        self.call.iter().find(|entry| entry.0 == attribute.reference).map(|entry| (&*attribute.name, entry.1))
+        let &(_, given) = self.call.iter().find(|(name, _)| *name == attribute.reference)?;
+        Some((&attribute.name, given))
     }
 
     fn call(
@@ -288,7 +296,7 @@ impl<'a> Scope<'a> {
         ensure!(given <= most, Invalid, "the function takes {most} inputs, not {given}");
         self.spend(b, most + function.outputs.len() + function.defaults.len())?;
         attributes.extend(function.defaults.iter().map(|default| (&*default.name, default)));
-        let passes_graph = attributes.iter().any(|entry| entry.1.graph.is_some());
+        let passes_graph = attributes.iter().any(|(_, attribute)| attribute.graph.is_some());
         ensure!(!passes_graph, Unsupported, "a subgraph cannot be passed to a function");
         let arguments = || function.inputs.iter().zip(inputs.iter().copied().chain(std::iter::repeat(None)));
         let mut scope = Scope {

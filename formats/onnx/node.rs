@@ -8,7 +8,7 @@ use irc_dialects::ir::{ElementType, Value, Values};
 use irc_dialects::shape::{Atom, Constraint, Dim, Relation};
 use irc_dialects::{Error, Result, bail, ensure, error};
 
-use super::files::element_type;
+use super::elements::element_type;
 use super::graph::Scope;
 use super::operators::{self, Lowering, Operator};
 use super::proto::{self, AttributeKind as Kind};
@@ -80,7 +80,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn attribute(&self, name: &str, kind: Kind) -> Option<&'a proto::Attribute> {
-        let attribute = self.attributes.iter().find(|entry| entry.0 == name)?.1;
+        let &(_, attribute) = self.attributes.iter().find(|(known, _)| *known == name)?;
         if attribute.kind != kind as i32 {
             self.fault.replace(Some(error!(Invalid, "the attribute `{name}` must be of type {kind:?}")));
             return None;
@@ -107,6 +107,10 @@ impl<'a> Node<'a> {
         Ok(count)
     }
 
+    pub fn count_or(&self, name: &str, default: i64) -> Result<i64> {
+        if self.maybe_int(name).is_some() { self.count(name) } else { Ok(default) }
+    }
+
     pub fn flag(&self, name: &str, default: bool) -> bool {
         self.int(name, default.into()) != 0
     }
@@ -127,8 +131,8 @@ impl<'a> Node<'a> {
     /// The meaning of a text attribute that is one of a few words; the first word is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&'static str, T)]) -> Result<T> {
         let word = self.text(name, choices[0].0);
-        let chosen = choices.iter().find(|choice| choice.0 == word);
-        chosen.map(|choice| choice.1).ok_or_else(|| error!(Unsupported, "{name} = \"{word}\" is not supported"))
+        let chosen = choices.iter().find(|(known, _)| *known == word);
+        chosen.map(|&(_, meaning)| meaning).ok_or_else(|| error!(Unsupported, "{name} = \"{word}\" is not supported"))
     }
 
     pub fn ints(&self, name: &str) -> Option<&'a [i64]> {
@@ -207,7 +211,7 @@ impl<'a> Node<'a> {
         only(&self.known(b, input)?.to_f64(), input)
     }
 
-    pub fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
+    fn integers(&self, b: &mut Emitter, value: Value, signed: bool) -> Result<Vec<Dim>> {
         ensure!(
             b.element(value).is_integer(),
             Invalid,
@@ -236,7 +240,11 @@ impl<'a> Node<'a> {
 
     /// As [`Self::sizes`], for numbers that may turn out negative in the run.
     fn offsets(&self, b: &mut Emitter, input: usize) -> Result<Vec<Dim>> {
-        self.integers(b, self.input(input)?, true)
+        self.offsets_of(b, self.input(input)?)
+    }
+
+    pub fn offsets_of(&self, b: &mut Emitter, value: Value) -> Result<Vec<Dim>> {
+        self.integers(b, value, true)
     }
 
     pub fn offset(&self, b: &mut Emitter, input: usize) -> Result<Dim> {

@@ -7,8 +7,7 @@ use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, bail, ensure, tensor};
 
 use super::{Emitter, Node, Table};
-use crate::lowering::diagonal::undone;
-use crate::lowering::span;
+use crate::lowering::{inverse_permutation, span};
 use crate::torch::node::at_least_1d;
 
 pub(super) const TABLE: Table = &[
@@ -205,14 +204,14 @@ fn index_put(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let values = b.regroup(values, 0..leading_ones, &[]).and_then(|values| b.broadcast(values, &reached))?;
     let (written, shape) =
         (write(b, &tensor::SCATTER, [lines, flat, values], indexed.first, reducer)?, b.shape(indexed.x));
-    b.reshape(written, &shape).and_then(|written| b.transpose(written, &undone(&indexed.order)))
+    b.reshape(written, &shape).and_then(|written| b.transpose(written, &inverse_permutation(&indexed.order)))
 }
 
 fn masked_scatter(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let shape = n.shape()?;
     let (mask, source) = (b.broadcast(n.tensor("mask")?, &shape)?, b.flatten(n.tensor("source")?)?);
     let ones = b.flatten(mask).and_then(|mask| b.cast(mask, I64))?;
-    let counts = b.emit_one(&tensor::CUMSUM, &[ones], attrs![axis = 0]).and_then(|counts| b.reshape(counts, &shape))?;
+    let counts = b.cumsum(ones, 0).and_then(|counts| b.reshape(counts, &shape))?;
     let shifted = b.pad_axis(source, 0, Dim::ONE, Dim::ZERO, 0)?;
     b.gather(shifted, counts, 0).and_then(|taken| b.select(mask, taken, n.x()?))
 }

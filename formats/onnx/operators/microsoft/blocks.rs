@@ -60,7 +60,7 @@ fn matmul(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
 
 fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let [table, indices, scales] = n.first()?;
-    let (rank, is_packed) = (b.rank(table), !n.scope.model.narrow.has_four_bits(table));
+    let (rank, is_packed) = (b.rank(table), !n.scope.model.quantisation.has_four_bits(table));
     let (axis, along) = (position(n.int("gather_axis", 0), rank)?, position(n.int("quantize_axis", 1), rank)?);
     ensure!(axis != along, Unsupported, "it cannot gather along the axis that is quantised");
     ensure!(
@@ -69,7 +69,7 @@ fn gather(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
         "packed codes must be u8 along the last axis"
     );
     ensure!(b.rank(scales) == rank, Invalid, "{} are not the scales of {}", b.ty(scales), b.ty(table));
-    let (bits, block) = (bits(n)?, n.maybe_int("block_size").map_or(Ok(128), |_| n.count("block_size"))?);
+    let (bits, block) = (bits(n)?, n.count_or("block_size", 128)?);
     let size = if is_packed { b.size(table, along) * (8 / bits) } else { b.size(table, along) };
     let (blocks, rows) = (b.size(scales, along), b.size(table, axis));
 
