@@ -7,6 +7,7 @@ pub mod cf;
 pub mod dist;
 mod error;
 pub mod fusion;
+mod intern;
 #[doc(hidden)]
 pub mod internal;
 pub mod interp;

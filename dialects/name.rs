@@ -1,9 +1,8 @@
 //! Interned names, and how any name is written in text.
 
 use std::fmt;
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-use rustc_hash::FxHashSet;
+use crate::intern::Interner;
 
 /// The name of a symbol, a mesh or an axis. A program has few, so they live as long as the process.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,13 +10,8 @@ pub struct Name(&'static str);
 
 impl Name {
     pub fn new(text: &str) -> Self {
-        static NAMES: LazyLock<Mutex<FxHashSet<&'static str>>> = LazyLock::new(Mutex::default);
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-        Self(names.get(text).copied().unwrap_or_else(|| {
-            let stored: &'static str = Box::leak(text.into());
-            names.insert(stored);
-            stored
-        }))
+        static NAMES: Interner<str> = Interner::new();
+        Self(NAMES.intern(text))
     }
 
     pub fn as_str(self) -> &'static str {

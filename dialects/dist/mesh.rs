@@ -1,10 +1,10 @@
 //! Meshes: ranks arranged in a grid with named axes.
 
 use std::fmt;
-use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
+use crate::intern::Interner;
 use crate::shape::{Bindings, Dim, List};
 use crate::{Name, Result, did_you_mean, ensure, error};
 
@@ -39,13 +39,8 @@ enum Placement {
 
 impl Grid {
     fn interned(self) -> Mesh {
-        static GRIDS: LazyLock<Mutex<FxHashSet<&'static Grid>>> = LazyLock::new(Mutex::default);
-        let mut grids = GRIDS.lock().unwrap_or_else(PoisonError::into_inner);
-        Mesh(grids.get(&self).copied().unwrap_or_else(|| {
-            let stored: &'static Grid = Box::leak(Box::new(self));
-            grids.insert(stored);
-            stored
-        }))
+        static GRIDS: Interner<Grid> = Interner::new();
+        Mesh(GRIDS.intern(self))
     }
 }
 

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Neg, Sub};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::memory::{Memory, recall};
 use super::{Named, division};
 use crate::Name;
+use crate::intern::Interner;
 
 /// The most atoms and terms that one expression may hold when written out.
 const MAX_WEIGHT: u32 = 2_000;
@@ -65,6 +65,8 @@ struct Polynomial {
     weight: u32,
 }
 
+static POLYNOMIALS: Interner<Polynomial> = Interner::new();
+
 #[derive(Clone, Copy)]
 struct Interned(&'static Polynomial);
 
@@ -80,16 +82,6 @@ impl Hash for Interned {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::ptr::hash(self.0, state);
     }
-}
-
-fn intern(polynomial: Polynomial) -> Interned {
-    static TABLE: LazyLock<Mutex<FxHashSet<&'static Polynomial>>> = LazyLock::new(Mutex::default);
-    let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
-    Interned(table.get(&polynomial).copied().unwrap_or_else(|| {
-        let stored: &'static Polynomial = Box::leak(Box::new(polynomial));
-        table.insert(stored);
-        stored
-    }))
 }
 
 impl Atom {
@@ -284,7 +276,7 @@ impl Dim {
         if weight > MAX_WEIGHT || unwritable || poisoned {
             return Self::INVALID;
         }
-        Self(Repr::Sum(intern(Polynomial { terms: collected.into(), constant, weight })))
+        Self(Repr::Sum(Interned(POLYNOMIALS.intern(Polynomial { terms: collected.into(), constant, weight }))))
     }
 
     pub(super) fn plain_sum(self, other: Self) -> Self {
