@@ -8,7 +8,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::memory::{Memory, recall};
+use super::memo::{Memo, memoized};
 use super::{Named, division};
 use crate::Name;
 use crate::intern::Interner;
@@ -280,26 +280,26 @@ impl Dim {
     }
 
     pub(super) fn plain_sum(self, other: Self) -> Self {
-        thread_local!(static SUMS: Memory<[Dim; 2], Dim> = Memory::default());
+        thread_local!(static SUMS: Memo<[Dim; 2], Dim> = Memo::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(0), _) => other,
             (_, Repr::Constant(0)) => self,
-            _ => recall(&SUMS, [self, other], || {
+            _ => memoized(&SUMS, [self, other], || {
                 Self::collect_terms(self.all_terms().into_iter().chain(other.all_terms()).collect())
             }),
         }
     }
 
     pub(super) fn plain_product(self, other: Self) -> Self {
-        thread_local!(static PRODUCTS: Memory<[Dim; 2], Dim> = Memory::default());
+        thread_local!(static PRODUCTS: Memo<[Dim; 2], Dim> = Memo::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_mul(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(1), _) => other,
             (_, Repr::Constant(1)) => self,
-            _ => recall(&PRODUCTS, [self, other], || {
+            _ => memoized(&PRODUCTS, [self, other], || {
                 let (left, right) = (self.all_terms(), other.all_terms());
                 if left.len() * right.len() > MAX_WEIGHT as usize {
                     return Self::INVALID;

@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::dim::Terms;
-use super::memory::remembered;
+use super::memo::memoized_atom;
 use super::{Atom, Dim, Term};
 
 pub(super) fn floor_div(a: i64, b: i64) -> Option<i64> {
@@ -51,7 +51,7 @@ impl Dim {
         match (self.as_constant(), divisor.as_constant()) {
             (Some(a), Some(b)) => floor_div(a, b).map_or(Self::INVALID, Self::constant),
             (_, Some(1)) => self,
-            _ => remembered(Atom::FloorDiv(self, divisor), || or_of_choice(divide(self, divisor).0, self, divisor)),
+            _ => memoized_atom(Atom::FloorDiv(self, divisor), || or_of_choice(divide(self, divisor).0, self, divisor)),
         }
     }
 
@@ -66,7 +66,7 @@ impl Dim {
         let divisor = divisor.into();
         match (self.as_constant(), divisor.as_constant()) {
             (Some(a), Some(b)) => modulo(a, b).map_or(Self::INVALID, Self::constant),
-            _ => remembered(Atom::Mod(self, divisor), || divide(self, divisor).1),
+            _ => memoized_atom(Atom::Mod(self, divisor), || divide(self, divisor).1),
         }
     }
 

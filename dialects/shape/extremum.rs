@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::memory::remembered;
+use super::memo::memoized_atom;
 use super::{Atom, Dim};
 
 type Members = SmallVec<[Dim; 4]>;
@@ -60,7 +60,7 @@ fn choose(join: fn(Dim, Dim) -> Atom, a: Dim, b: Dim, beats: fn(Dim, Dim) -> boo
     if a.as_constant().is_some() && b.as_constant().is_some() {
         return if beats(a, b) { a } else { b };
     }
-    remembered(join(a, b), || {
+    memoized_atom(join(a, b), || {
         let (mut kept, mut others) = (Members::new(), Members::new());
         flatten(join, a, &mut kept);
         flatten(join, b, &mut others);

@@ -8,7 +8,7 @@ mod division;
 mod extremum;
 mod facts;
 mod known;
-mod memory;
+mod memo;
 mod named;
 mod prove;
 mod sample;

@@ -5,7 +5,7 @@
 use super::dim::Terms;
 use super::division::gcd;
 use super::known::Inequalities;
-use super::memory::{Memory, recall};
+use super::memo::{Memo, memoized};
 use super::{Atom, Dim, Term};
 
 /// Expressions that one proof may look at.
@@ -18,10 +18,10 @@ const MOST_FACTS: usize = 3;
 impl Dim {
     /// Whether the expression is provably 0 or more, for all values of its symbols.
     pub(crate) fn is_non_negative(self) -> bool {
-        thread_local!(static PROVED: Memory<Dim, bool> = Memory::default());
+        thread_local!(static PROVED: Memo<Dim, bool> = Memo::default());
         match self.as_constant() {
             Some(value) => value >= 0,
-            None => recall(&PROVED, self, || self.is_non_negative_given(&Inequalities::default())),
+            None => memoized(&PROVED, self, || self.is_non_negative_given(&Inequalities::default())),
         }
     }
 

@@ -11,16 +11,12 @@ use super::{Atom, Dim};
 /// A thread forgets its answers after so many, since a process may compile program after program.
 const MOST_REMEMBERED: usize = 1 << 16;
 
-pub type Memory<K, V> = RefCell<FxHashMap<K, V>>;
+pub type Memo<K, V> = RefCell<FxHashMap<K, V>>;
 
-pub fn recall<K: Hash + Eq, V: Copy>(
-    memory: &'static LocalKey<Memory<K, V>>,
-    key: K,
-    compute: impl FnOnce() -> V,
-) -> V {
-    memory.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
+pub fn memoized<K: Hash + Eq, V: Copy>(memo: &'static LocalKey<Memo<K, V>>, key: K, compute: impl FnOnce() -> V) -> V {
+    memo.with_borrow(|known| known.get(&key).copied()).unwrap_or_else(|| {
         let value = compute();
-        memory.with_borrow_mut(|known| {
+        memo.with_borrow_mut(|known| {
             if known.len() >= MOST_REMEMBERED {
                 known.clear();
             }
@@ -31,7 +27,7 @@ pub fn recall<K: Hash + Eq, V: Copy>(
 }
 
 /// The simplified form of `atom`.
-pub fn remembered(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
-    thread_local!(static SIMPLIFIED: Memory<Atom, Dim> = Memory::default());
-    recall(&SIMPLIFIED, atom, || simplify().with_long_atoms_named())
+pub fn memoized_atom(atom: Atom, simplify: impl FnOnce() -> Dim) -> Dim {
+    thread_local!(static SIMPLIFIED: Memo<Atom, Dim> = Memo::default());
+    memoized(&SIMPLIFIED, atom, || simplify().with_long_atoms_named())
 }
