@@ -20,10 +20,10 @@ pub const fn opaque_operation(
     name: &'static str,
     operands: usize,
     attrs: &'static [&'static str],
-    infer: fn(&OpView<'_>) -> Result<Vec<Type>>,
+    infer: Infer,
     evaluate: Evaluate,
 ) -> OpDef {
-    OpDef::new(name, operands, attrs, Semantics::Opaque { infer, evaluate })
+    OpDef::opaque(name, operands, attrs, infer, evaluate)
 }
 
 /// Defines a trait for each type, which forwards to the members of the same names. A field gets a method that reads

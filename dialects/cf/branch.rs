@@ -4,18 +4,17 @@ use indexmap::IndexSet;
 
 use super::{Joins, check_condition, defined, defining, is_true, same_kind};
 use crate::interp::{Evaluation, Tensor};
-use crate::ir::{Block, Builder, ElementType, OpDef, OpView, Semantics, Type, Value, Values};
+use crate::ir::{Block, Builder, ElementType, OpDef, OpView, Type, Value, Values};
 use crate::{Result, ensure, error};
 
-pub static IF: OpDef = OpDef::new("cf.if", 1, &["defines"], Semantics::Opaque { infer, evaluate })
-    .with_odd_operand(0, ElementType::Bool)
-    .with_regions(2);
+pub static IF: OpDef =
+    OpDef::opaque("cf.if", 1, &["defines"], infer, evaluate).with_odd_operand(0, ElementType::Bool).with_regions(2);
 
 /// Where no type is written, the dims that differ take the symbols of `defines` in order.
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     check_condition(op.operands[0])?;
-    let ((first_params, first), (second_params, second)) = (&op.regions[0], &op.regions[1]);
-    ensure!(first_params.is_empty() && second_params.is_empty(), Invalid, "a branch takes no parameters");
+    ensure!(op.regions.iter().all(|region| region.params.is_empty()), Invalid, "a branch takes no parameters");
+    let (first, second) = (&op.regions[0].results, &op.regions[1].results);
     ensure!(first.len() == second.len(), Invalid, "the branches yield {} and {} values", first.len(), second.len());
     ensure!(!first.is_empty(), Invalid, "the branches yield nothing");
     let (symbols, mut joins) = (defined(op.attrs)?, Joins::default());
@@ -29,9 +28,12 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
             let written = op.declared.get(position).and_then(|ty| ty.shape.get(axis)).copied();
             let symbol = match written.filter(|dim| symbols.contains(dim)) {
                 Some(symbol) => symbol,
-                None if op.facts.equal(sources.0, sources.1) => continue,
-                None => (joins.symbol_of(sources).or_else(|| symbols.iter().copied().find(|free| !joins.uses(*free))))
-                    .ok_or_else(|| error!(Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash()))?,
+                None if op.facts.equal(*dim, b.shape[axis]) => continue,
+                None => {
+                    let unused = || symbols.iter().copied().find(|&symbol| !joins.uses(symbol));
+                    let lacking = || error!(Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash());
+                    joins.symbol_of(sources).or_else(unused).ok_or_else(lacking)?
+                }
             };
             *dim = joins.record(sources, symbol)?;
         }

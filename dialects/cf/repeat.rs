@@ -3,16 +3,16 @@
 
 use super::{Joins, check_condition, defined, defining, is_true, same_kind};
 use crate::interp::{Evaluation, Tensor};
-use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value, Values};
+use crate::ir::{Builder, ElementType, OpDef, OpView, RegionTypes, Type, Value, Values};
 use crate::{Result, ensure};
 
-pub static WHILE: OpDef = OpDef::new("cf.while", 2, &["defines"], Semantics::Opaque { infer, evaluate })
+pub static WHILE: OpDef = OpDef::opaque("cf.while", 2, &["defines"], infer, evaluate)
     .variadic()
     .with_odd_operand(0, ElementType::Bool)
     .with_regions(1);
 
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
-    let ((params, yielded), initial) = (&op.regions[0], &op.operands[1..]);
+    let (RegionTypes { params, results: yielded }, initial) = (&op.regions[0], &op.operands[1..]);
     let count = initial.len();
     ensure!(params.len() == count, Invalid, "the loop carries {count} values, but its body takes {}", params.len());
     ensure!(yielded.len() == count + 1, Invalid, "the body must yield a condition and {count} values");

@@ -2,7 +2,7 @@
 
 use super::transfer::one_or_list;
 use super::{Transfer, exchange};
-use crate::ir::{Attrs, Evaluate, OpDef, OpView, Semantics, Type};
+use crate::ir::{Attrs, Evaluate, Infer, OpDef, OpView, Type};
 use crate::{Result, attrs, ensure};
 
 /// A kind of collective.
@@ -18,10 +18,8 @@ pub enum Collective {
     LocalSlice,
 }
 
-type Infer = fn(&OpView<'_>) -> Result<Vec<Type>>;
-
 const fn collective(name: &'static str, infer: Infer, evaluate: Evaluate) -> OpDef {
-    OpDef::new(name, 1, &["from", "to"], Semantics::Opaque { infer, evaluate })
+    OpDef::opaque(name, 1, &["from", "to"], infer, evaluate)
 }
 
 pub(super) static ALL_REDUCE: OpDef =

@@ -2,13 +2,12 @@
 
 use super::Transfer;
 use crate::interp::{Evaluation, Tensor};
-use crate::ir::{ElementType, OpDef, OpView, Semantics, Type};
+use crate::ir::{ElementType, Infer, OpDef, Type};
+use crate::shape::Dim;
 use crate::{Result, bail, ensure};
 
-type Infer = fn(&OpView<'_>) -> Result<Vec<Type>>;
-
 const fn structure(name: &'static str, operands: usize, attrs: &'static [&'static str], infer: Infer) -> OpDef {
-    OpDef::new(name, operands, attrs, Semantics::Opaque { infer, evaluate })
+    OpDef::opaque(name, operands, attrs, infer, evaluate)
 }
 
 fn evaluate(_: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
@@ -20,7 +19,7 @@ fn evaluate(_: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 pub static TASK: OpDef = structure("dist.task", 0, &["phase", "stage", "mesh", "binds"], |op| {
     let are_sizes = op.operands.iter().all(|ty| ty.element == ElementType::I64 && ty.rank() == 0);
     ensure!(are_sizes, Invalid, "the operands of a task must be i64[]");
-    Ok(vec![Type::new(ElementType::Bool, [0.into()].into_iter().collect::<crate::shape::Shape>())])
+    Ok(vec![Type::new(ElementType::Bool, [Dim::ZERO])])
 })
 .variadic();
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::interp::{Evaluation, Tensor};
-use crate::ir::{Attr, Attrs, OpDef, OpView, Semantics, Type};
+use crate::ir::{Attr, Attrs, OpDef, OpView, RegionTypes, Type};
 use crate::{Result, did_you_mean, ensure, error};
 
 pub(crate) const OPERATIONS: &[&OpDef] = &[&GROUP];
@@ -11,9 +11,7 @@ pub(crate) const OPERATIONS: &[&OpDef] = &[&GROUP];
 /// Runs its region on its operands. `anchor` names the value whose loop nest the kernel runs in, and `tracker` lists
 /// the steps that made the group.
 pub static GROUP: OpDef =
-    OpDef::new("fusion.group", 0, &["kind", "anchor", "tracker"], Semantics::Opaque { infer, evaluate })
-        .variadic()
-        .with_regions(1);
+    OpDef::opaque("fusion.group", 0, &["kind", "anchor", "tracker"], infer, evaluate).variadic().with_regions(1);
 
 /// The sort of kernel that a group becomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +64,7 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     let is_steps =
         |attr: &Attr| matches!(attr, Attr::List(steps) if steps.iter().all(|step| matches!(step, Attr::Text(_))));
     ensure!(op.attrs.get("tracker").is_none_or(is_steps), Invalid, "`tracker` must be a list of strings");
-    let (params, results) = &op.regions[0];
+    let RegionTypes { params, results } = &op.regions[0];
     let (given, taken) = (op.operands.len(), params.len());
     ensure!(given == taken, Invalid, "the group has {given} operands, but its region takes {taken}");
     for (operand, param) in op.operands.iter().zip(params) {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::function::{describe, expand};
 use super::{
-    Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, Scalar, Semantics, Type,
-    Value, ValueData, Values, Weight,
+    Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, RegionTypes, Scalar,
+    Semantics, Type, Value, ValueData, Values, Weight,
 };
 use crate::dist::Mesh;
 use crate::shape::{Constraint, Dim, Shape};
@@ -358,7 +358,9 @@ impl Builder {
         let facts = &self.function.facts;
         if let Semantics::Opaque { infer, .. } = def.semantics {
             let types_of = |values: &Values| values.iter().map(|&value| self.ty(value).clone()).collect();
-            let regions: Vec<_> = regions.iter().map(|r| (types_of(&r.params), types_of(&r.results))).collect();
+            let of_region =
+                |region: &Block| RegionTypes { params: types_of(&region.params), results: types_of(&region.results) };
+            let regions: Vec<_> = regions.iter().map(of_region).collect();
             let results = infer(&OpView { operands: &types, attrs, facts, regions: &regions, declared })?;
             drop(types);
             return results.iter().map(|ty| Ok(self.shared(self.checked(&ty.with_dist(None))?))).collect();

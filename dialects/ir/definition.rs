@@ -16,10 +16,14 @@ pub struct OpView<'a> {
     /// The operation's attributes.
     pub attrs: &'a Attrs,
     pub(crate) facts: &'a Facts,
-    /// The types of each region's parameters and results.
-    pub(crate) regions: &'a [(Vec<Type>, Vec<Type>)],
+    pub(crate) regions: &'a [RegionTypes],
     /// The result types that were written, if any. Only an operation that cannot infer them reads them.
     pub(crate) declared: &'a [Type],
+}
+
+pub(crate) struct RegionTypes {
+    pub params: Vec<Type>,
+    pub results: Vec<Type>,
 }
 
 impl<'a> OpView<'a> {
@@ -86,6 +90,9 @@ impl<'a> Backward<'a> {
 
 /// Plain array code for the reference interpreter.
 pub type Evaluate = fn(&mut Evaluation<'_>) -> Result<Vec<Tensor>>;
+/// Gives the result types of an operation that is no loop nest.
+pub type Infer = fn(&OpView<'_>) -> Result<Vec<Type>>;
+/// Adds the insides of a composite, and gives its results.
 pub type Decompose = fn(&mut Builder, &Call<'_>) -> Result<Values>;
 /// Builds an operand's gradient; None where it is zero everywhere. It may keep dims that the operand
 /// was broadcast along, which the caller sums away.
@@ -105,7 +112,7 @@ pub enum Semantics {
     Composite(Decompose),
     /// Something that is not a loop nest: constants, collectives, control flow, sorting. Compiled programs call
     /// `evaluate` too. Symbols listed in an attribute `defines` are bound from the shapes that it produces.
-    Opaque { infer: fn(&OpView<'_>) -> Result<Vec<Type>>, evaluate: Evaluate },
+    Opaque { infer: Infer, evaluate: Evaluate },
 }
 
 /// The definition of an operation. Definitions are statics, and compare by address.
@@ -125,12 +132,7 @@ pub struct OpDef {
 }
 
 impl OpDef {
-    pub(crate) const fn new(
-        name: &'static str,
-        operands: usize,
-        attrs: &'static [&'static str],
-        semantics: Semantics,
-    ) -> Self {
+    const fn new(name: &'static str, operands: usize, attrs: &'static [&'static str], semantics: Semantics) -> Self {
         Self {
             name,
             arity: operands..=operands,
@@ -162,6 +164,17 @@ impl OpDef {
         body: Decompose,
     ) -> Self {
         Self::new(name, operands, attrs, Semantics::Composite(body))
+    }
+
+    /// An operation that is no loop nest.
+    pub(crate) const fn opaque(
+        name: &'static str,
+        operands: usize,
+        attrs: &'static [&'static str],
+        infer: Infer,
+        evaluate: Evaluate,
+    ) -> Self {
+        Self::new(name, operands, attrs, Semantics::Opaque { infer, evaluate })
     }
 
     /// Accepts any number of operands beyond the least.

@@ -18,7 +18,10 @@ mod verify;
 pub use attr::{Attr, Attrs, Scalar};
 pub use builder::{Builder, Operand};
 pub use choices::{Choice, Choices, LoopSplit, MemberName, PartialOperands};
-pub use definition::{Backward, BlockAttrs, BlockView, Call, Decompose, Evaluate, Gradient, OpDef, OpView, Semantics};
+pub(crate) use definition::RegionTypes;
+pub use definition::{
+    Backward, BlockAttrs, BlockView, Call, Decompose, Evaluate, Gradient, Infer, OpDef, OpView, Semantics,
+};
 pub use description::{
     Access, BinaryOp, Combine, Conditions, Description, Expr, Factor, FactorId, FactorKind, Index, Outside, Reducer,
     UnaryOp, Window,

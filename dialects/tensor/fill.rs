@@ -1,7 +1,7 @@
 //! Operations that make a tensor from nothing.
 
 use crate::interp::{Evaluation, Tensor, array, scalar_tensor};
-use crate::ir::{Description, ElementType, Expr, OpDef, OpView, Semantics, Type};
+use crate::ir::{Description, ElementType, Expr, OpDef, OpView, Type};
 use crate::shape::Dim;
 use crate::{Result, ensure};
 
@@ -39,12 +39,8 @@ pub static IOTA: OpDef = OpDef::primitive(
 );
 
 /// A small tensor whose elements are listed, and may be expressions of sizes.
-pub static CONSTANT: OpDef = OpDef::new(
-    "constant",
-    0,
-    &["shape", "values", "dtype"],
-    Semantics::Opaque { infer: infer_constant, evaluate: evaluate_constant },
-);
+pub static CONSTANT: OpDef =
+    OpDef::opaque("constant", 0, &["shape", "values", "dtype"], infer_constant, evaluate_constant);
 
 fn infer_constant(op: &OpView<'_>) -> Result<Vec<Type>> {
     let ty = Type::new(op.attrs.element("dtype", Some(ElementType::F32))?, op.attrs.dims("shape")?);

@@ -3,12 +3,11 @@
 
 use super::bits::Bits;
 use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
-use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value};
+use crate::ir::{Builder, ElementType, OpDef, OpView, Type, Value};
 use crate::shape::{Constraint, Dim};
 use crate::{Result, attrs, ensure};
 
-pub static ARGSORT: OpDef =
-    OpDef::new("argsort", 1, &["axis", "descending", "count"], Semantics::Opaque { infer, evaluate });
+pub static ARGSORT: OpDef = OpDef::opaque("argsort", 1, &["axis", "descending", "count"], infer, evaluate);
 
 const SKIPPED_AT_ONCE: usize = u32::BITS as usize;
 /// As in choosing experts: so few of so short a lane are found fastest by insertion.

@@ -1,10 +1,10 @@
 //! `bitcast(x, to = u32)`: the same bits as elements of another type of the same size.
 
 use crate::interp::{Evaluation, Tensor};
-use crate::ir::{ElementType, OpDef, OpView, Semantics, Type};
+use crate::ir::{ElementType, OpDef, OpView, Type};
 use crate::{Result, ensure};
 
-pub static BITCAST: OpDef = OpDef::new("bitcast", 1, &["to"], Semantics::Opaque { infer, evaluate });
+pub static BITCAST: OpDef = OpDef::opaque("bitcast", 1, &["to"], infer, evaluate);
 
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     let (x, to) = (op.operands[0], op.attrs.element("to", None)?);

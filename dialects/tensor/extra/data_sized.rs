@@ -2,18 +2,16 @@
 
 use super::bits::Bits;
 use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
-use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value};
+use crate::ir::{Builder, ElementType, OpDef, OpView, Type, Value};
 use crate::shape::Dim;
 use crate::{Result, attrs, bail, ensure, error};
 
 /// `nonzero(x, defines = [N]) : i64[rank, N]`: the positions of the elements that are not 0, in row-major order.
-pub static NONZERO: OpDef =
-    OpDef::new("nonzero", 1, &["defines"], Semantics::Opaque { infer: infer_nonzero, evaluate: evaluate_nonzero });
+pub static NONZERO: OpDef = OpDef::opaque("nonzero", 1, &["defines"], infer_nonzero, evaluate_nonzero);
 
 /// `extent(n, defines = [N]) : bool[N, 0]`: makes a size of an integer. The result holds nothing but that size.
 pub static EXTENT: OpDef =
-    OpDef::new("extent", 1, &["defines"], Semantics::Opaque { infer: infer_extent, evaluate: evaluate_extent })
-        .with_odd_operand(0, ElementType::I64);
+    OpDef::opaque("extent", 1, &["defines"], infer_extent, evaluate_extent).with_odd_operand(0, ElementType::I64);
 
 pub(super) fn defined(op: &OpView<'_>) -> Result<Dim> {
     match op.attrs.dims("defines")?[..] {

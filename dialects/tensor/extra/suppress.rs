@@ -9,11 +9,10 @@ use super::bits::Bits;
 use super::data_sized::defined;
 use crate::interp::{Evaluation, Tensor, reserved};
 use crate::ir::ElementType::{F32, I64};
-use crate::ir::{OpDef, OpView, Semantics, Type};
+use crate::ir::{OpDef, OpView, Type};
 use crate::{Result, ensure, error};
 
-pub static SUPPRESS: OpDef =
-    OpDef::new("suppress", 5, &["any_corners", "defines"], Semantics::Opaque { infer, evaluate });
+pub static SUPPRESS: OpDef = OpDef::opaque("suppress", 5, &["any_corners", "defines"], infer, evaluate);
 
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     let wanted = [("boxes", F32, 3), ("scores", F32, 3), ("limit", I64, 0), ("overlap", F32, 0), ("least", F32, 0)];
