@@ -1,98 +1,13 @@
-//! Attributes and scalar literals. Attributes stay as they were written; the accessors check and normalise them.
+//! Attributes. They stay as they were written; the accessors check and normalise them.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::ElementType;
+use super::{ElementType, Operand, Scalar, Type};
 use crate::shape::{Dim, List, Shape};
 use crate::{Result, ensure, error};
-
-/// A number in a program. An integer may depend on sizes.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub enum Scalar {
-    Int(Dim),
-    Float(f64),
-}
-
-impl Scalar {
-    /// The value, unless it depends on sizes.
-    pub fn as_f64(self) -> Option<f64> {
-        match self {
-            Self::Int(dim) => dim.as_constant().map(|value| value as f64),
-            Self::Float(value) => Some(value),
-        }
-    }
-
-    /// The number as an element of the type. A fraction or a value out of range is an error for an integer type.
-    pub(crate) fn fitted(self, element: ElementType) -> Result<Self> {
-        if element.is_float() {
-            return Ok(self);
-        }
-        let whole = match self {
-            Self::Int(dim) => dim,
-            // No `Dim` holds the upper half of `u64`.
-            Self::Float(value)
-                if element == ElementType::U64 && (i64::MAX as f64..=u64::MAX as f64).contains(&value) =>
-            {
-                return Ok(self);
-            }
-            Self::Float(value) if value.fract() == 0.0 && value.abs() < 9.3e18 => Dim::constant(value as i64),
-            Self::Float(_) => return Err(error!(Invalid, "{self} is not a value of {element}")),
-        };
-        let (low, high) = element.integer_range();
-        let fits = whole.as_constant().is_none_or(|value| (low..=high).contains(&value));
-        ensure!(fits, Invalid, "{self} is not a value of {element}");
-        Ok(Self::Int(whole))
-    }
-
-    /// The expression that an integer is.
-    pub(crate) fn dim(self) -> Option<Dim> {
-        if let Self::Int(dim) = self { Some(dim) } else { None }
-    }
-
-    #[must_use]
-    pub(crate) fn map_dims(self, change: impl FnOnce(Dim) -> Dim) -> Self {
-        match self {
-            Self::Int(dim) => Self::Int(change(dim)),
-            Self::Float(_) => self,
-        }
-    }
-}
-
-impl PartialEq for Scalar {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
-            _ => false,
-        }
-    }
-}
-
-impl Eq for Scalar {}
-
-impl Hash for Scalar {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Int(dim) => dim.hash(state),
-            Self::Float(value) => value.to_bits().hash(state),
-        }
-    }
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Int(dim) => write!(f, "{dim}"),
-            Self::Float(value) if value.is_nan() => f.write_str("nan"),
-            Self::Float(value) => write!(f, "{value:?}"),
-        }
-    }
-}
 
 /// The value of an attribute.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -105,7 +20,7 @@ pub enum Attr {
     Element(ElementType),
     List(Arc<[Attr]>),
     /// A type with its layout, as a collective needs.
-    Type(Arc<super::Type>),
+    Type(Arc<Type>),
 }
 
 macro_rules! numbers {
@@ -122,7 +37,7 @@ macro_rules! numbers {
             }
         }
 
-        impl From<$type> for super::Operand {
+        impl From<$type> for Operand {
             fn from(value: $type) -> Self {
                 Self::Number(value.into())
             }
@@ -141,7 +56,7 @@ macro_rules! attr_from {
     )+};
 }
 attr_from!(bool => Attr::Bool, Scalar => Attr::Number, &str => Attr::Text, String => Attr::Text);
-attr_from!(ElementType => Attr::Element, super::Type => Attr::Type);
+attr_from!(ElementType => Attr::Element, Type => Attr::Type);
 
 impl<T: Into<Self> + Clone> From<&[T]> for Attr {
     fn from(items: &[T]) -> Self {
@@ -233,8 +148,8 @@ impl Attrs {
     #[must_use]
     pub fn with(mut self, key: &'static str, value: impl Into<Attr>) -> Self {
         let entries = Arc::make_mut(self.0.get_or_insert_default());
-        match entries.iter_mut().find(|entry| entry.0 == key) {
-            Some(entry) => entry.1 = value.into(),
+        match entries.iter_mut().find(|(own, _)| *own == key) {
+            Some((_, old)) => *old = value.into(),
             None => entries.push((key, value.into())),
         }
         self
@@ -242,7 +157,7 @@ impl Attrs {
 
     /// The attribute as it was written.
     pub fn get(&self, key: &str) -> Option<&Attr> {
-        self.iter().find(|entry| entry.0 == key).map(|entry| entry.1)
+        self.iter().find(|&(own, _)| own == key).map(|(_, value)| value)
     }
 
     /// Each key with its value.
@@ -274,12 +189,8 @@ impl Attrs {
 
     /// A flag, false when absent.
     pub fn flag(&self, key: &str) -> Result<bool> {
-        self.read(
-            key,
-            Some(false),
-            "true or false",
-            |attr| if let Attr::Bool(flag) = attr { Some(*flag) } else { None },
-        )
+        let convert = |attr: &Attr| if let Attr::Bool(flag) = attr { Some(*flag) } else { None };
+        self.read(key, Some(false), "true or false", convert)
     }
 
     /// A number.
@@ -340,7 +251,7 @@ impl Attrs {
         self.read(key, default, "an element type", convert)
     }
 
-    pub(crate) fn ty(&self, key: &str) -> Result<Arc<super::Type>> {
+    pub(crate) fn ty(&self, key: &str) -> Result<Arc<Type>> {
         self.read(key, None, "a type", |attr| if let Attr::Type(ty) = attr { Some(ty.clone()) } else { None })
     }
 
@@ -354,7 +265,7 @@ impl Attrs {
         if self.get(key).is_none() {
             return Ok((0..rank).collect());
         }
-        ensure!(rank <= super::Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", super::Type::MAX_RANK);
+        ensure!(rank <= Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", Type::MAX_RANK);
         let mut axes = SmallVec::new();
         for axis in self.ints(key)? {
             let axis = position(axis, rank)?;

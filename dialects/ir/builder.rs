@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::function::{describe, expand};
+use super::function::expand;
 use super::{
     Attrs, Block, Call, ElementType, Function, Op, OpDef, OpView, Origin, Output, Param, RegionTypes, Scalar,
     Semantics, Type, Value, ValueData, Values, Weight,
 };
 use crate::dist::Mesh;
-use crate::shape::{Constraint, Dim, Shape};
+use crate::shape::{Constraint, Dim, Facts, Shape};
 use crate::{Result, attrs, bail, did_you_mean, ensure, tensor};
 
 /// A value, or a number that takes the element type of the operands beside it.
@@ -35,7 +35,7 @@ impl From<Scalar> for Operand {
 }
 
 /// All that the result types of an operation without regions depend on.
-type Signature = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
+type TypingKey = (&'static OpDef, SmallVec<[(ElementType, Shape); 2]>, Attrs);
 type Types = SmallVec<[Arc<Type>; 2]>;
 
 /// Builds a function. Each operation is checked and typed as it is added.
@@ -46,7 +46,7 @@ pub struct Builder {
     origin: Origin,
     expands_composites: bool,
     /// Models repeat their layers, so most operations have been typed before.
-    inferred: FxHashMap<Signature, Types>,
+    inferred: FxHashMap<TypingKey, Types>,
     types: FxHashSet<Arc<Type>>,
     fresh_symbols: usize,
     /// The symbols that the function bound from data before this builder took it up.
@@ -319,7 +319,7 @@ impl Builder {
         regions: Vec<Block>,
         declared: &[Type],
     ) -> Result<Values> {
-        if self.function.facts.constraints().len() > 0 {
+        if !self.function.facts.is_empty() {
             attrs = attrs.map_dims(|dim| self.simplify(dim));
         }
         check_form(def, operands.len(), &attrs, regions.len())?;
@@ -365,27 +365,17 @@ impl Builder {
             drop(types);
             return results.iter().map(|ty| Ok(self.shared(self.checked(&ty.with_dist(None))?))).collect();
         }
-        let signature = (def, types.iter().map(|ty| (ty.element, ty.shape.clone())).collect(), attrs.clone());
-        if let Some(known) = self.inferred.get(&signature) {
+        let key = (def, types.iter().map(|ty| (ty.element, ty.shape.clone())).collect(), attrs.clone());
+        if let Some(known) = self.inferred.get(&key) {
             return Ok(known.clone());
         }
         let mut valid = true;
         attrs.for_each_dim(|dim| valid &= dim.is_valid());
         ensure!(valid, Invalid, "an attribute overflows, divides by zero or is too long an expression");
-        let results: Types = match describe(def, &types, attrs, facts)? {
+        let results: Types = match def.describe(&types, attrs, facts)? {
             Some(description) => {
                 let result = self.checked(&description.ty)?;
-                for need in description.conditions.requires {
-                    let shapes =
-                        || types.iter().map(|ty| ty.with_dist(None).to_string()).collect::<Vec<_>>().join(" with ");
-                    if facts.decide(&need) == Some(false) {
-                        facts.refuse_contradiction(&need.asked_by(if types.is_empty() {
-                            "it".into()
-                        } else {
-                            shapes()
-                        }))?;
-                    }
-                }
+                refuse_impossible(description.conditions.requires, &types, facts)?;
                 [Arc::new(result)][..].into()
             }
             None => {
@@ -395,9 +385,17 @@ impl Builder {
             }
         };
         drop(types);
-        self.inferred.insert(signature, results.clone());
+        self.inferred.insert(key, results.clone());
         Ok(results)
     }
+}
+
+/// An error, which names the operands' types, if the facts rule out what an operation needs of them.
+fn refuse_impossible(needs: Vec<Constraint>, operands: &[&Type], facts: &Facts) -> Result<()> {
+    let Some(need) = needs.into_iter().find(|need| facts.decide(need) == Some(false)) else { return Ok(()) };
+    let types: Vec<String> = operands.iter().map(|ty| ty.with_dist(None).to_string()).collect();
+    let asker = if types.is_empty() { "it".to_owned() } else { types.join(" with ") };
+    facts.refuse_contradiction(&need.asked_by(asker))
 }
 
 fn check_form(def: &OpDef, operands: usize, attrs: &Attrs, regions: usize) -> Result<()> {

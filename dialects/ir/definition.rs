@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::{Attrs, Builder, Description, ElementType, Op, Type, Value, Values};
 use crate::Result;
 use crate::interp::{Evaluation, Tensor};
-use crate::shape::{Dim, Facts, Shape};
+use crate::shape::{Constraint, Dim, Facts, Relation, Shape};
 
 /// An operation as its definition sees it: types and attributes, with no values.
 pub struct OpView<'a> {
@@ -225,7 +225,18 @@ impl OpDef {
 
     /// The description of a primitive; None for other operations.
     pub(crate) fn describe(&self, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
-        super::function::describe(self, operands, attrs, facts)
+        let Semantics::Primitive { describe, .. } = self.semantics else { return Ok(None) };
+        let mut description = describe(&OpView::new(operands, attrs, facts))?;
+        if !facts.is_empty() {
+            description.factors.iter_mut().for_each(|factor| factor.size = facts.simplify(factor.size));
+            description.ty = description.ty.map_dims(|dim| facts.simplify(dim));
+        }
+        let sizes = description.factors.iter().map(|factor| factor.size).filter(|size| !size.is_non_negative());
+        description.conditions.requires.extend(sizes.map(|size| Constraint::new(size, Relation::AtLeast, 0)));
+        if !self.is_built_in() {
+            super::soundness::verify(&mut description, operands, facts)?;
+        }
+        Ok(Some(description))
     }
 
     pub(crate) fn is_built_in(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Attrs, Builder, Call, Choices, Description, OpDef, OpView, Output, Scalar, Semantics, Type, Unkept};
+use super::{Attrs, Builder, Call, Choices, Description, OpDef, Output, Scalar, Semantics, Type, Unkept};
 use crate::dist::{Layout, Mesh, Pipeline};
 use crate::interp::Tensor;
 use crate::shape::{Constraint, Dim, Facts};
@@ -215,19 +215,17 @@ impl Function {
     /// A copy of all but the operations.
     #[must_use]
     pub(crate) fn without_operations(&self) -> Self {
-        let Self { name, meshes, params, facts, ops: _, outputs, values, choices, unkept, pipeline } = self;
-        let (name, meshes, params, facts) = (name.clone(), meshes.clone(), params.clone(), facts.clone());
         Self {
-            name,
-            meshes,
-            params,
-            facts,
+            name: self.name.clone(),
+            meshes: self.meshes.clone(),
+            params: self.params.clone(),
+            facts: self.facts.clone(),
             ops: Vec::new(),
-            outputs: outputs.clone(),
-            values: values.clone(),
-            choices: choices.clone(),
-            unkept: unkept.clone(),
-            pipeline: pipeline.clone(),
+            outputs: self.outputs.clone(),
+            values: self.values.clone(),
+            choices: self.choices.clone(),
+            unkept: self.unkept.clone(),
+            pipeline: self.pipeline.clone(),
         }
     }
 
@@ -272,6 +270,16 @@ impl Function {
         op.operands.iter().map(|&operand| self.ty(operand)).collect()
     }
 
+    /// Calls `visit` on the sizes in all types, attributes, numbers and facts, on many more than once.
+    pub(crate) fn for_each_dim(&self, mut visit: impl FnMut(Dim)) {
+        self.values.iter().flat_map(|data| data.dims()).for_each(&mut visit);
+        let globals =
+            self.params.iter().map(|param| &param.global).chain(self.outputs.iter().map(|output| &output.global));
+        globals.flatten().flat_map(|ty| ty.dims()).for_each(&mut visit);
+        self.facts.constraints().flat_map(|fact| [fact.left, fact.right]).for_each(&mut visit);
+        self.walk(|op| op.attrs.for_each_dim(&mut visit));
+    }
+
     /// Calls `visit` on the sizes in an operation's attributes, numbers and types.
     pub(crate) fn for_each_dim_of(&self, op: &Op, mut visit: impl FnMut(Dim)) {
         op.attrs.for_each_dim(&mut visit);
@@ -287,7 +295,7 @@ impl Function {
 
     /// The description of a primitive; None for other operations. This is not cheap: keep what you need again.
     pub fn describe(&self, op: &Op) -> Result<Option<Description>> {
-        describe(op.def, &self.operand_types(op), &op.attrs, &self.facts).map_err(|error| op.origin.blame(error))
+        op.def.describe(&self.operand_types(op), &op.attrs, &self.facts).map_err(|error| op.origin.blame(error))
     }
 
     /// A composite's insides, all primitive or opaque, as a function of its operands. Literals stay literals.
@@ -311,22 +319,6 @@ impl Function {
         }
         Ok(open)
     }
-}
-
-pub(super) fn describe(def: &OpDef, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
-    let Semantics::Primitive { describe, .. } = def.semantics else { return Ok(None) };
-    let mut description = describe(&OpView::new(operands, attrs, facts))?;
-    if facts.constraints().len() > 0 {
-        description.factors.iter_mut().for_each(|factor| factor.size = facts.simplify(factor.size));
-        description.ty = description.ty.map_dims(|dim| facts.simplify(dim));
-    }
-    let sizes = description.factors.iter().map(|factor| factor.size).filter(|size| !size.is_non_negative());
-    let bounds: Vec<_> = sizes.map(|size| Constraint::new(size, crate::shape::Relation::AtLeast, 0)).collect();
-    description.conditions.requires.extend(bounds);
-    if !super::registry::is_built_in(def) {
-        super::soundness::verify(&mut description, operands, facts)?;
-    }
-    Ok(Some(description))
 }
 
 pub(super) fn expand<'a>(

@@ -10,12 +10,13 @@ mod function;
 mod output;
 mod registry;
 mod rewrite;
+mod scalar;
 mod soundness;
 mod types;
 mod unkept;
 mod verify;
 
-pub use attr::{Attr, Attrs, Scalar};
+pub use attr::{Attr, Attrs};
 pub use builder::{Builder, Operand};
 pub use choices::{Choice, Choices, LoopSplit, MemberName, PartialOperands};
 pub(crate) use definition::RegionTypes;
@@ -31,5 +32,6 @@ pub use function::{Block, Function, Op, Origin, Param, Value, ValueData, Values,
 pub use output::{Output, OutputRole};
 pub use registry::{lookup, operations, qualifier, register};
 pub use rewrite::Rewriter;
+pub use scalar::Scalar;
 pub use types::Type;
 pub use unkept::Unkept;

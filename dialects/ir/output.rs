@@ -43,7 +43,7 @@ impl OutputRole {
         }
     }
 
-    pub fn param_name(&self) -> &str {
+    fn param_name(&self) -> &str {
         let (Self::Replaces(param) | Self::GradientBy(param)) = self;
         param
     }

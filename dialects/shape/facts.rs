@@ -68,6 +68,10 @@ impl Facts {
         self.constraints.iter()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.constraints.is_empty()
+    }
+
     /// The equalities by which symbols are replaced. They follow from the constraints, but need not be among them.
     pub(super) fn merges(&self) -> impl Iterator<Item = Constraint> {
         self.replaced.iter().map(|(&symbol, &value)| Constraint::equal(Atom::Symbol(symbol), value))

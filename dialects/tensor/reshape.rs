@@ -88,7 +88,7 @@ fn describe(op: &OpView<'_>) -> Result<Description> {
     let shape = target(x, op.attrs, facts)?;
     let is_certain = |nest: &Description| nest.conditions.requires.iter().all(|need| facts.decide(need) == Some(true));
     let by_facts = factored(op, shape.clone(), facts);
-    if facts.constraints().len() == 0 || by_facts.as_ref().is_ok_and(is_certain) {
+    if facts.is_empty() || by_facts.as_ref().is_ok_and(is_certain) {
         return by_facts;
     }
     // Facts can make two dims equal by making both 0, and then the rest of the two sides need not agree.

@@ -36,15 +36,3 @@ pub(super) fn write_named_sizes(f: &mut Formatter<'_>, function: &Function) -> f
     names.iter().try_for_each(|named| writeln!(f, "let {} = {}", named.name(), named.definition()))?;
     if names.is_empty() { Ok(()) } else { writeln!(f) }
 }
-
-impl Function {
-    /// Calls `visit` on the sizes in all types, attributes, numbers and facts, on many more than once.
-    pub(crate) fn for_each_dim(&self, mut visit: impl FnMut(Dim)) {
-        self.values.iter().flat_map(|data| data.dims()).for_each(&mut visit);
-        let globals =
-            self.params.iter().map(|param| &param.global).chain(self.outputs.iter().map(|output| &output.global));
-        globals.flatten().flat_map(|ty| ty.dims()).for_each(&mut visit);
-        self.facts.constraints().flat_map(|fact| [fact.left, fact.right]).for_each(&mut visit);
-        self.walk(|op| op.attrs.for_each_dim(&mut visit));
-    }
-}
