@@ -3,19 +3,11 @@
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use half::{bf16, f16};
 
-use crate::Result;
 use crate::interp::scalar::Number;
 use crate::ir::{ElementType, Reducer};
 
 /// So many running totals stay in the first-level cache while the terms pass by.
 const TILE: usize = 1024;
-
-/// As [`combine_into`], with a new array for the total.
-pub(super) fn combine(reducer: Reducer, element: ElementType, terms: Vec<Vec<u8>>) -> Result<Vec<u8>> {
-    let mut total = vec![0; terms[0].len()];
-    combine_into(reducer, element, &terms.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut total);
-    Ok(total)
-}
 
 /// Reduces arrays as long as `total` element by element, in their order, so that the bits do not depend on who does it.
 ///

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::interp::{Tensor, byte_size, reserved};
+use crate::interp::{Tensor, byte_size, repeated};
 use crate::ir::{ElementType, Reducer};
 use crate::{Result, bail, ensure};
 
@@ -116,9 +116,7 @@ impl Communicator for Alone {
     }
 
     fn new_array(&self, element: ElementType, count: usize, fill: Fill<'_>) -> Result<Tensor> {
-        let size = byte_size(element, &[count])?;
-        let mut bytes = reserved(size)?;
-        bytes.resize(size, 0);
+        let mut bytes = repeated(0, byte_size(element, &[count])?)?;
         fill(&mut bytes)?;
         Tensor::from_bytes(element, &[count], bytes)
     }

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::blocks::{Passage, Piece, Segment, Side};
 use super::communicator::{end_to_end, stretch_of};
+use super::shards::check_block;
 use super::{Axis, Communicator, RankGroup, Source, Transfer};
 use crate::interp::{Evaluation, Tensor, byte_size, scalar_tensor};
 use crate::ir::Reducer;
-use crate::shape::List;
 use crate::{Result, ensure};
 
 /// The operands of a bucket travel end to end.
@@ -30,7 +30,7 @@ pub(super) fn all_reduce(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 
 pub(super) fn reduce_scatter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
-    let operand = Operand::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
+    let operand = OwnBlock::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
     let group = group(&transfer, &transfer.reduced_axes(), link);
     let sent = operand.sent_to(group.ranks());
     let total = link.reduce_scatter(&group, reducer(&transfer), &operand.pack(&sent)?, &counts(&sent))?;
@@ -40,7 +40,7 @@ pub(super) fn reduce_scatter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
 /// An all-gather or an all-to-all. They differ in whether all members of the group want the same elements.
 pub(super) fn redistribute(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (transfer, link) = (Transfer::read(run.attrs)?.remove(0), run.communicator);
-    let operand = Operand::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
+    let operand = OwnBlock::new(run, &transfer, &transfer.sources[0], &run.operands[0])?;
     let (axes, to) = (transfer.axes(), transfer.to.layout());
     let group = group(&transfer, &axes, link);
     let received = operand.received_from(group.ranks());
@@ -61,7 +61,7 @@ pub(super) fn permute(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let count = byte_size(element, &shape)? / element.bytes();
     let (mut kept, mut arrived) = (Vec::new(), Vec::new());
     for (source, block) in transfer.sources.iter().zip(run.operands) {
-        let operand = Operand::new(run, &transfer, source, block)?;
+        let operand = OwnBlock::new(run, &transfer, source, block)?;
         kept.extend(operand.passage.piece(link.rank(), link.rank()).map(|piece| (piece, block)));
         arrived.extend(operand.trade()?);
     }
@@ -103,18 +103,17 @@ fn reducer(transfer: &Transfer) -> Reducer {
 }
 
 /// This rank's block of one source of a transfer.
-struct Operand<'a> {
+struct OwnBlock<'a> {
     source: &'a Source,
     block: &'a Tensor,
     passage: Passage,
     link: &'a dyn Communicator,
 }
 
-impl<'a> Operand<'a> {
+impl<'a> OwnBlock<'a> {
     fn new(run: &'a Evaluation<'_>, transfer: &Transfer, source: &'a Source, block: &'a Tensor) -> Result<Self> {
         let passage = Passage::new(transfer, source, run.bindings)?;
-        let held = passage.sent_shape(run.communicator.rank());
-        ensure!(block.shape() == &held[..], Run, "a block is {}, not {}", List(block.shape()), List(&held));
+        check_block(block, &passage.sent_shape(run.communicator.rank()))?;
         Ok(Self { source, block, passage, link: run.communicator })
     }
 

@@ -1,9 +1,10 @@
 //! Moves blocks between meshes on different ranks, and out of the micro-batches of one rank.
 
 use super::blocks::{Passage, Piece};
+use super::shards::check_block;
 use super::{Communicator, Mesh, Transfer};
-use crate::interp::{Tensor, byte_size, reserved};
-use crate::shape::{Bindings, List};
+use crate::interp::{Tensor, byte_size, repeated};
+use crate::shape::Bindings;
 use crate::{Result, ensure};
 
 /// The ranks from which a receiver gets its block. Where the source has copies, receivers spread over them.
@@ -26,8 +27,7 @@ pub fn send_block(
     tag: u64,
 ) -> Result<()> {
     let (passage, rank) = (Passage::new(transfer, &transfer.sources[0], bindings)?, link.rank());
-    let held = passage.from.shape(rank);
-    ensure!(block.shape() == &held[..], Run, "a block is {}, not {}", List(block.shape()), List(&held));
+    check_block(block, &passage.from.shape(rank))?;
     for receiver in members(transfer.to.layout().mesh, world) {
         let Some(piece) = passage.piece(rank, receiver).filter(|_| senders(transfer, receiver).contains(&rank)) else {
             continue;
@@ -75,8 +75,7 @@ fn pieced_together(transfer: &Transfer, shape: &[usize], pieces: &[(Piece, Tenso
     if let [(_, only)] = pieces {
         return only.reshaped(shape);
     }
-    let mut data = reserved(size)?;
-    data.resize(size, 0);
+    let mut data = repeated(0, size)?;
     pieces.iter().for_each(|(piece, packed)| piece.unpack(packed.bytes(), &mut data, shape, element.bytes()));
     Tensor::from_bytes(element, shape, data)
 }

@@ -3,15 +3,20 @@
 use std::ops::Range;
 
 use super::blocks::Passage;
-use super::combine::combine;
-use super::{Layout, Transfer};
-use crate::interp::{Tensor, byte_size, reserved, scalar, scalar_tensor};
+use super::{Axis, Layout, Transfer, combine_into};
+use crate::interp::{Tensor, byte_size, repeated, scalar, scalar_tensor};
 use crate::ir::{Reducer, Type};
 use crate::shape::{Bindings, List};
 use crate::{Result, ensure};
 
 fn whole(ty: &Type) -> Type {
     ty.with_dist(Some(Layout::replicated(ty.layout().mesh, ty.rank()).into()))
+}
+
+/// An error unless a rank's block has the shape that its layout gives it.
+pub(super) fn check_block(block: &Tensor, shape: &[usize]) -> Result<()> {
+    ensure!(block.shape() == shape, Run, "a block is {}, not {}", List(block.shape()), List(shape));
+    Ok(())
 }
 
 /// One rank's block of a global array. A block that is one stretch of it shares its bytes, and a rank outside the
@@ -60,19 +65,16 @@ pub fn assemble(blocks: &[Tensor], ty: &Type, bindings: &Bindings) -> Result<Ten
     let transfer = Transfer::between(&ty, &whole(&ty));
     let passage = Passage::new(&transfer, &transfer.sources[0], bindings)?;
     for (block, &rank) in blocks.iter().zip(&holders) {
-        let expected = passage.from.shape(rank);
-        ensure!(block.shape() == &expected[..], Run, "a block is {}, not {}", List(block.shape()), List(&expected));
+        check_block(block, &passage.from.shape(rank))?;
     }
     let (first_rank, shape) = (layout.mesh.first_rank(), passage.to.shape(0));
-    let size = byte_size(element, &shape)?;
-    let mut data = reserved(size)?;
-    data.resize(size, 0);
+    let mut data = repeated(0, byte_size(element, &shape)?)?;
     let block = |rank: usize| &blocks[holders.partition_point(|&holder| holder < rank)];
     for rank in layout.mesh.group(first_rank, &layout.split_axes()) {
         let Some(piece) = passage.piece(rank, 0) else { continue };
         match layout.partial.is_empty() {
             true => piece.unpack(block(rank).bytes(), &mut data, &shape, element.bytes()),
-            false => piece.unpack(&reduced(layout, &layout.partial, rank, &block)?, &mut data, &shape, element.bytes()),
+            false => piece.unpack(&reduced(layout, &layout.partial, rank, &block), &mut data, &shape, element.bytes()),
         }
     }
     let global = Tensor::from_bytes(element, &shape, data)?;
@@ -82,11 +84,14 @@ pub fn assemble(blocks: &[Tensor], ty: &Type, bindings: &Bindings) -> Result<Ten
 /// A rank's block with some pending reductions done, the first of them first.
 fn reduced<'a>(
     layout: &Layout,
-    pending: &[(Reducer, usize)],
+    pending: &[(Reducer, Axis)],
     rank: usize,
     block: &impl Fn(usize) -> &'a Tensor,
-) -> Result<Vec<u8>> {
-    let Some((&(reducer, axis), earlier)) = pending.split_last() else { return Ok(block(rank).bytes().to_vec()) };
-    let terms = layout.mesh.group(rank, &[axis]).into_iter().map(|peer| reduced(layout, earlier, peer, block));
-    combine(reducer, block(rank).element(), terms.collect::<Result<_>>()?)
+) -> Vec<u8> {
+    let Some((&(reducer, axis), earlier)) = pending.split_last() else { return block(rank).bytes().to_vec() };
+    let peers = layout.mesh.group(rank, &[axis]);
+    let terms: Vec<Vec<u8>> = peers.into_iter().map(|peer| reduced(layout, earlier, peer, block)).collect();
+    let mut total = vec![0; terms[0].len()];
+    combine_into(reducer, block(rank).element(), &terms.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut total);
+    total
 }

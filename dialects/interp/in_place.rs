@@ -1,6 +1,7 @@
 //! The two ways in which a loop adds a row to what it carries, at the cost of the row and not of the whole.
 
-use super::{Tensor, array, out_of_memory};
+use super::tensor::out_of_memory;
+use super::{Tensor, array};
 use crate::Result;
 use crate::ir::Op;
 use crate::tensor::{CONCAT, SCATTER};

@@ -1,9 +1,9 @@
 //! Runs a function operation by operation, and holds each result to its type.
 
-use super::{Evaluation, Tensor, bind_defined_symbols, byte_size, in_place, reserved, scalar_tensor};
+use super::{Evaluation, Tensor, bind_defined_symbols, element_count, in_place, reserved, scalar_tensor};
 use crate::dist::Communicator;
 use crate::fusion::GROUP;
-use crate::ir::{Block, ElementType, Evaluate, Function, Op, Semantics, Type, Value};
+use crate::ir::{Block, Evaluate, Function, Op, Semantics, Type, Value};
 use crate::shape::{Bindings, List};
 use crate::{Name, Result, cf, ensure, error, interrupt};
 
@@ -123,7 +123,7 @@ impl<'a> Machine<'a> {
         if op.def.is_primitive() {
             // An evaluation may work in 16-byte elements, and a user's may not check that it gets them.
             let shape = self.bindings.sizes(&result_types[0].shape);
-            let room = shape.and_then(|shape| reserved::<i128>(byte_size(ElementType::U8, &shape)?));
+            let room = shape.and_then(|shape| reserved::<i128>(element_count(&shape)?));
             room.map_err(|error| op.origin.blame(error))?;
         }
         let (bindings, communicator, symbols) = (self.bindings.clone(), self.communicator, op.defined_symbols());

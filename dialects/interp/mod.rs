@@ -9,4 +9,5 @@ mod tensor;
 
 pub use evaluation::{Evaluation, Regions, bind_defined_symbols, scalar_tensor};
 pub use machine::run;
-pub use tensor::{Element, Sizes, Storage, Tensor, byte_size, out_of_memory, reserved};
+pub use tensor::{Element, Sizes, Storage, Tensor, byte_size, reserved};
+pub(crate) use tensor::{element_count, repeated};

@@ -115,6 +115,18 @@ pub fn byte_size(element: ElementType, shape: &[usize]) -> Result<usize> {
     Ok(if shape.contains(&0) { 0 } else { bytes })
 }
 
+/// The elements of an array, or an error if their number overflows.
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
+    byte_size(ElementType::U8, shape)
+}
+
+/// `vec![item; count]`, or an error if the memory is not to be had.
+pub(crate) fn repeated<T: Clone>(item: T, count: usize) -> Result<Vec<T>> {
+    let mut items = reserved(count)?;
+    items.resize(count, item);
+    Ok(items)
+}
+
 /// An empty vector with room for `count` items, or an error if the memory is not to be had.
 pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
@@ -122,7 +134,7 @@ pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-pub fn out_of_memory(bytes: usize) -> Error {
+pub(super) fn out_of_memory(bytes: usize) -> Error {
     error!(Run, "out of memory: cannot allocate {bytes} bytes")
 }
 

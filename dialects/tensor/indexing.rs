@@ -6,7 +6,7 @@
 use super::composite::widely;
 use super::operands::{Domain, shifted};
 use crate::interp::scalar::Number;
-use crate::interp::{Evaluation, Sizes, Tensor, array, byte_size, reserved};
+use crate::interp::{Evaluation, Sizes, Tensor, array, element_count, reserved};
 use crate::ir::{
     Access, Attrs, Backward, Builder, Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, OpView,
     Outside, Reducer, Value,
@@ -105,7 +105,7 @@ fn places(unit: Unit, run: &Evaluation<'_>) -> Result<(Sizes, Vec<usize>)> {
         Unit::Slices => [&whole[..axis], indices.shape(), &whole[axis + 1..]].concat().into(),
         Unit::Elements => indices.shape().into(),
     };
-    let mut places = reserved(byte_size(ElementType::U8, &shape)?)?;
+    let mut places = reserved(element_count(&shape)?)?;
     // Where nothing moves, no index is used and so none is wrong.
     let positions = if shape.contains(&0) { return Ok((shape, places)) } else { array::positions(indices, size)? };
     if unit == Unit::Slices {

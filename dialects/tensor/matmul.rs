@@ -3,7 +3,7 @@
 use super::einsum;
 use super::equation::{Equation, Labels};
 use crate::interp::scalar::Number;
-use crate::interp::{Evaluation, Sizes, Tensor, array, reserved};
+use crate::interp::{Evaluation, Sizes, Tensor, array, repeated};
 use crate::ir::{Attrs, Backward, Builder, ElementType, OpDef, Value};
 use crate::{Result, ensure, interrupt, with_number};
 
@@ -69,8 +69,7 @@ pub(super) fn batched_product(a: &Tensor, b: &Tensor, element: ElementType) -> R
     const BAND: usize = 16;
     fn multiply<N: Number>(a: &Tensor, b: &Tensor, element: ElementType) -> Result<Tensor> {
         let (batch, rows, inner, columns) = (a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]);
-        let (a, b, mut sums) = (N::load(a)?, N::load(b)?, reserved(batch * rows * columns)?);
-        sums.resize(batch * rows * columns, N::ZERO);
+        let (a, b, mut sums) = (N::load(a)?, N::load(b)?, repeated(N::ZERO, batch * rows * columns)?);
         // An empty result may still have very many rows.
         let matrices = if sums.is_empty() { 0 } else { batch };
         for (matrix, first) in

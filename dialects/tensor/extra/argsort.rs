@@ -2,7 +2,7 @@
 //! Equal elements keep their order, and NaN is the greatest.
 
 use super::bits::Bits;
-use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
+use crate::interp::{Evaluation, Tensor, array, element_count, repeated, reserved};
 use crate::ir::{Builder, ElementType, OpDef, OpView, Type, Value};
 use crate::shape::{Constraint, Dim};
 use crate::{Result, attrs, ensure};
@@ -29,10 +29,8 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let axis = run.attrs.axis(shape.len(), Some(-1))?;
     let ((_, size, stride), count) = (array::around(x.shape(), axis), shape[axis]);
     ensure!(count <= size, Run, "cannot take {count} of {size} elements");
-    let total = byte_size(ElementType::U8, &shape)?;
-    let mut positions = reserved(total)?;
-    positions.resize(total, 0);
-    if total > 0 {
+    let mut positions = repeated(0, element_count(&shape)?)?;
+    if !positions.is_empty() {
         let lanes = Lanes { elements: Bits::of(x), size, stride, descending };
         if x.element().bytes() <= size_of::<u32>() && u32::try_from(size).is_ok() {
             lanes.sort(count, &mut positions, |rank, at| rank << 32 | at, |key| key as u32 as i64)?;

@@ -1,7 +1,7 @@
 //! Operations whose result has a size that only the data show. Each binds the one symbol in `defines`.
 
 use super::bits::Bits;
-use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
+use crate::interp::{Evaluation, Tensor, array, element_count, repeated};
 use crate::ir::{Builder, ElementType, OpDef, OpView, Type, Value};
 use crate::shape::Dim;
 use crate::{Result, attrs, bail, ensure, error};
@@ -28,9 +28,7 @@ fn evaluate_nonzero(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (x, elements) = (&run.operands[0], Bits::of(&run.operands[0]));
     let is_found = |flat: &usize| !elements.is_zero(*flat);
     let (count, strides) = ((0..x.count()).filter(is_found).count(), array::strides(x.shape()));
-    let total = byte_size(ElementType::U8, &[strides.len(), count])?;
-    let mut positions = reserved(total)?;
-    positions.resize(total, 0i64);
+    let mut positions = repeated(0i64, element_count(&[strides.len(), count])?)?;
     for (column, flat) in (0..x.count()).filter(is_found).enumerate() {
         for (axis, (stride, size)) in strides.iter().zip(x.shape()).enumerate() {
             positions[axis * count + column] = (flat / stride % size) as i64;
