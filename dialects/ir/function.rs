@@ -42,6 +42,11 @@ impl ValueData {
         self.ty = self.ty.with_dist(layout).into();
     }
 
+    /// The number that it is, if it is a literal that depends on no size.
+    pub fn number(&self) -> Option<f64> {
+        self.literal?.as_f64()
+    }
+
     /// The sizes in its type, and in the number that it may be.
     pub fn dims(&self) -> impl Iterator<Item = Dim> {
         self.ty.dims().chain(self.literal.and_then(Scalar::dim))

@@ -4,10 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Atom, Constraint, Dim, Relation};
 use crate::Name;
+use crate::dist::NOMINAL_SIZE;
 use crate::ir::Function;
 
-/// Where nothing is known of a symbol.
-const USUAL: i64 = 128;
 /// Moving one symbol can break what another was moved for.
 const ROUNDS: usize = 3;
 
@@ -39,7 +38,7 @@ impl Typical {
     }
 
     pub fn symbol(&self, name: Name) -> i64 {
-        self.0.get(&name).copied().unwrap_or(USUAL)
+        self.0.get(&name).copied().unwrap_or(NOMINAL_SIZE)
     }
 
     /// Whether every symbol is at 128.
@@ -67,7 +66,8 @@ impl Typical {
         let stated = kept.iter().chain([&wish]).flat_map(|fact| [fact.left, fact.right]);
         let bounds = stated.flat_map(|side| [self.value(side).unwrap_or(1), side.constant_term().saturating_abs()]);
         let around_bounds = bounds.flat_map(|bound| [bound, bound.saturating_add(1), bound.saturating_sub(1)]);
-        let near = (before.saturating_sub(USUAL)..before.saturating_add(USUAL)).chain((0..40).map(|bits| 1 << bits));
+        let near = (before.saturating_sub(NOMINAL_SIZE)..before.saturating_add(NOMINAL_SIZE))
+            .chain((0..40).map(|bits| 1 << bits));
         let mut tries: Vec<i64> = around_bounds.chain(near).filter(|&value| value >= 1).collect();
         let distance = |value: &i64| (*value as f64 / before as f64).ln().abs();
         tries.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
@@ -77,7 +77,7 @@ impl Typical {
         };
         let found = tries.into_iter().find(works);
         match found.unwrap_or(before) {
-            USUAL => self.0.remove(&symbol),
+            NOMINAL_SIZE => self.0.remove(&symbol),
             value => self.0.insert(symbol, value),
         };
         found.is_some()

@@ -46,6 +46,14 @@ pub(super) fn by_slope(
     gradient.map(Some)
 }
 
+/// The share of a gradient that each of several equal extremes gets. `ties` counts them, in integers.
+pub(super) fn shared_among(b: &mut Builder, gradient: Value, ties: Value) -> Result<Value> {
+    widely(b, &[gradient], |b, wide| {
+        let ties = b.cast(ties, b.element(wide[0]))?;
+        b.div(wide[0], ties)
+    })
+}
+
 /// Adds an operation with one operand and no attributes.
 pub(super) fn applied(b: &mut Builder, def: &'static OpDef, x: Value) -> Result<Value> {
     b.emit_one(def, &[x], Attrs::default())

@@ -1,6 +1,6 @@
 //! `einsum`: a sum of products, with a letter for each loop.
 
-use super::equation::{Equation, Labels};
+use super::equation::{Equation, LABEL_VALUES, Labels};
 use super::matmul::batched_product;
 use super::operands::{Domain, broadcast_dim};
 use crate::interp::{Evaluation, Sizes, Tensor, array, scalar};
@@ -100,7 +100,7 @@ fn position(labels: &[u8], label: u8) -> usize {
 
 /// Multiplies the operands in one by one, each time with a batched matrix product.
 fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
-    let (element, mut sizes) = (run.operands[0].element(), [1; 128]);
+    let (element, mut sizes) = (run.operands[0].element(), [1; LABEL_VALUES]);
     let ranks: Sizes = run.operands.iter().map(|x| x.shape().len()).collect();
     let equation = Equation::parse(&run.attrs.text("equation", None)?, &ranks)?;
     for (labels, x) in equation.operands.iter().zip(run.operands) {

@@ -165,7 +165,7 @@ fn unary_gradient(op: UnaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<O
 fn binary_gradient(op: BinaryOp, b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
     let (left, right, y, g) = (back.operands[0], back.operands[1], back.result, back.cotangent);
     let (own, other) = (back.operands[back.position], back.operands[1 - back.position]);
-    let exponent = b.function().value(right).literal.and_then(|number| number.as_f64());
+    let exponent = b.function().value(right).number();
     let in_wide = |b: &mut Builder, gradient: &dyn Fn(&mut Builder, [Value; 4]) -> Result<Value>| {
         widely(b, &[left, right, y, g], |b, wide| gradient(b, [wide[0], wide[1], wide[2], wide[3]]))
     };

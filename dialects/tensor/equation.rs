@@ -7,6 +7,9 @@ use crate::{Result, ensure};
 /// One ASCII letter for each dim.
 pub(super) type Labels = Vec<u8>;
 
+/// The length of a table with an entry for each label.
+pub(super) const LABEL_VALUES: usize = 128;
+
 /// An equation whose ellipses have been given letters.
 pub(super) struct Equation {
     pub operands: Vec<Labels>,

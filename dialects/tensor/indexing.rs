@@ -3,7 +3,7 @@
 //! `gather` and `scatter` move whole slices: the dims of the indices take the place of `axis`. The `_elements`
 //! forms move single elements, and their indices have as many dims as the tensor.
 
-use super::composite::widely;
+use super::composite::shared_among;
 use super::operands::{Domain, shifted};
 use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Sizes, Tensor, array, element_count, reserved};
@@ -79,7 +79,8 @@ fn describe_gather(unit: Unit, op: &OpView<'_>) -> Result<Description> {
 fn describe_scatter(unit: Unit, op: &OpView<'_>) -> Result<Description> {
     let (x, indices, updates, reducer) = (op.operands[0], op.operands[1], op.operands[2], reducer(op.attrs)?);
     let counts = matches!(reducer, Some(Reducer::Sum | Reducer::Prod));
-    if counts { Domain::Numbers } else { Domain::Any }.common(&[x, updates])?;
+    let domain = if counts { Domain::Numbers } else { Domain::Any };
+    domain.common(&[x, updates])?;
     let (mut nest, axis) = (describe_gather(unit, op)?, op.attrs.axis(x.rank(), Some(0))?);
     let fits = updates.rank() == nest.ty.rank();
     ensure!(fits, Invalid, "the updates must have the shape {}, not {}", List(&nest.ty.shape), List(&updates.shape));
@@ -107,7 +108,10 @@ fn places(unit: Unit, run: &Evaluation<'_>) -> Result<(Sizes, Vec<usize>)> {
     };
     let mut places = reserved(element_count(&shape)?)?;
     // Where nothing moves, no index is used and so none is wrong.
-    let positions = if shape.contains(&0) { return Ok((shape, places)) } else { array::positions(indices, size)? };
+    if shape.contains(&0) {
+        return Ok((shape, places));
+    }
+    let positions = array::positions(indices, size)?;
     if unit == Unit::Slices {
         let rows = (0..before).flat_map(|outer| positions.iter().map(move |position| outer * size + position));
         places.extend(rows.flat_map(|row| row * after..(row + 1) * after));
@@ -128,7 +132,8 @@ fn evaluate_gather(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
 fn evaluate_scatter<N: Number>(unit: Unit, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {
     let (x, reducer) = (&run.operands[0], reducer(run.attrs)?);
     let mut values = N::load(x)?;
-    for (place, update) in places(unit, run)?.1.into_iter().zip(N::load(&run.operands[2])?) {
+    let (_, places) = places(unit, run)?;
+    for (place, update) in places.into_iter().zip(N::load(&run.operands[2])?) {
         values[place] = reducer.map_or(update, |reducer| N::binary(reducer.step(), values[place], update, x.element()));
     }
     Ok(vec![N::store(x.element(), x.shape(), values)?])
@@ -192,10 +197,7 @@ fn scatter_gradient(
             let x_chosen = b.equal(x, back.result)?;
             let update_chosen = read(b, back.result).and_then(|extreme| b.equal(updates, extreme))?;
             let ties = count(b, x_chosen, update_chosen)?;
-            let share = widely(b, &[g], |b, wide| {
-                let ties = b.cast(ties, b.element(wide[0]))?;
-                b.div(wide[0], ties)
-            })?;
+            let share = shared_among(b, g, ties)?;
             let share = aligned(b, share)?;
             b.select(if back.position == 0 { x_chosen } else { update_chosen }, share, 0)
         }

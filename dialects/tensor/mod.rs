@@ -59,7 +59,7 @@ pub use pad::PAD;
 pub use pairwise::einsum_in_pairs;
 pub use piecewise::{CLIP, ELU, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, PRELU, RELU};
 pub use random::{DROPOUT, RANDOM_UNIFORM};
-pub use reduce::{ARGMAX, ARGMIN, FIRST_MAX, MAX, MIN, PROD, SUM, reduction_def};
+pub use reduce::{ARGMAX, ARGMIN, FIRST_MAX, MAX, MIN, PROD, SUM};
 pub use require::REQUIRE;
 pub use reshape::RESHAPE;
 pub use roll::{ROLL, ROTATE};

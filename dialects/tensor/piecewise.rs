@@ -63,7 +63,7 @@ pub static HARD_SWISH: OpDef = OpDef::composite("hard_swish", 1, &[], |b, call| 
 .with_gradient(|b, back| by_slope(b, back, hard_swish_slope));
 
 fn is_number(b: &Builder, value: Value, number: f64) -> bool {
-    b.function().value(value).literal.and_then(|literal| literal.as_f64()) == Some(number)
+    b.function().value(value).number() == Some(number)
 }
 
 fn times(b: &mut Builder, x: Value, factor: f64) -> Result<Value> {

@@ -1,6 +1,6 @@
 //! Reductions, and the positions of extremes.
 
-use super::composite::widely;
+use super::composite::{shared_among, widely};
 use super::operands::Domain;
 use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Sizes, Tensor, array};
@@ -43,7 +43,7 @@ pub static FIRST_MAX: OpDef =
         .with_gradient(|b, back| first_max_gradient(b, back).map(Some));
 
 /// The operation that folds with this reducer's [step](Reducer::step).
-pub fn reduction_def(reducer: Reducer) -> &'static OpDef {
+pub(super) fn reduction_def(reducer: Reducer) -> &'static OpDef {
     match reducer {
         Reducer::Sum | Reducer::Avg => &SUM,
         Reducer::Max | Reducer::Any => &MAX,
@@ -143,13 +143,9 @@ fn fold_gradient(reducer: Reducer, b: &mut Builder, back: &Backward<'_>) -> Resu
         Reducer::Sum => b.broadcast(g, &b.shape(x)),
         Reducer::Prod => widely(b, &[x, g], |b, wide| product_gradient(b, wide[0], wide[1], &axes)),
         _ => {
-            // Equal extremes share the gradient.
             let is_chosen = is_extreme(b, back)?;
             let ties = count(b, is_chosen, &axes)?;
-            let share = widely(b, &[g], |b, wide| {
-                let ties = b.cast(ties, b.element(wide[0]))?;
-                b.div(wide[0], ties)
-            })?;
+            let share = shared_among(b, g, ties)?;
             b.select(is_chosen, share, 0)
         }
     }

@@ -3,6 +3,7 @@
 use super::SLICE;
 use super::composite::widely;
 use super::operands::Domain;
+use super::slice::reversal;
 use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Tensor, array};
 use crate::ir::{Backward, Builder, Combine, Description, ElementType, FactorKind, OpDef, OpView, Reducer, Value};
@@ -48,7 +49,7 @@ fn evaluate<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Ten
 
 /// The sum of each element and all later ones.
 fn sums_from_end(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
-    let reversal = attrs![axes = [axis], starts = [-1], ends = [-b.ty(x).shape[axis] - 1], steps = [-1]];
+    let reversal = reversal(axis, b.ty(x).shape[axis]);
     let reversed = b.emit_one(&SLICE, &[x], reversal.clone())?;
     let summed = b.emit_one(&CUMSUM, &[reversed], attrs![axis = axis])?;
     b.emit_one(&SLICE, &[summed], reversal)

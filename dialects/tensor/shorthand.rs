@@ -1,5 +1,6 @@
 //! Short ways to add the commonest operations. [`Builder::op`] adds any other.
 
+use super::reduce::reduction_def;
 use super::*;
 use crate::ir::{Attrs, BinaryOp, Builder, ElementType, Operand, Reducer, Scalar, UnaryOp, Value};
 use crate::shape::Dim;

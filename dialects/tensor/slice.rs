@@ -54,6 +54,11 @@ fn span(axis: usize, size: Dim, start: Dim, end: Dim, step: i64, facts: &Facts) 
     Span { axis, first: facts.simplify(first), step, length: facts.simplify(extent.ceil_div(step.abs())) }
 }
 
+/// The attributes of a `slice` that reverses a dim of `size`.
+pub(super) fn reversal(axis: usize, size: Dim) -> Attrs {
+    attrs![axes = [axis], starts = [-1], ends = [-size - 1], steps = [-1]]
+}
+
 fn describe(op: &OpView<'_>) -> Result<Description> {
     let x = op.operands[0];
     let (spans, mut shape) = (spans(&x.shape, op.attrs, op.facts)?, x.shape.clone());
@@ -92,7 +97,7 @@ fn gradient(b: &mut Builder, back: &Backward<'_>) -> Result<Option<Value>> {
     let (whole, mut g) = (b.shape(back.operands[0]), back.cotangent);
     for Span { axis, mut first, step, length } in spans(&whole, back.attrs, &b.function().facts)? {
         if step < 0 {
-            g = b.emit_one(&SLICE, &[g], attrs![axes = [axis], starts = [-1], ends = [-length - 1], steps = [-1]])?;
+            g = b.emit_one(&SLICE, &[g], reversal(axis, length))?;
             first = first + (length - 1) * step;
         }
         g = if step.abs() == 1 {

@@ -65,7 +65,7 @@ fn condition_of(b: &mut Builder, gradient: Value) -> Result<Option<Value>> {
 }
 
 fn number(b: &Builder, value: Value) -> Option<f64> {
-    b.function().value(value).literal?.as_f64()
+    b.function().value(value).number()
 }
 
 /// Whether the slope of `op` in an operand is finite whatever the operands hold.
