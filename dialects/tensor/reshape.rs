@@ -1,11 +1,12 @@
 //! `reshape`: the same elements in row-major order, described by the factors that both shapes share.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use crate::interp::{Evaluation, Sizes, Tensor};
-use crate::ir::{Access, Attrs, Description, FactorKind, Index, OpDef, OpView, Type};
+use crate::ir::{Access, Attrs, Description, FactorId, FactorKind, Index, OpDef, OpView, Type};
 use crate::shape::{Constraint, Dim, Facts, List, Shape};
 use crate::{Result, ensure};
 
@@ -31,8 +32,14 @@ fn target(x: &Type, attrs: &Attrs, facts: &Facts) -> Result<Shape> {
     Ok(shape)
 }
 
-/// Dims, with the part of their size that has no factor yet.
-type Pending = VecDeque<(usize, Dim)>;
+/// A dim, with the part of its size that has no factor yet.
+#[derive(Clone, Copy)]
+struct Rest {
+    axis: usize,
+    size: Dim,
+}
+
+type Pending = VecDeque<Rest>;
 
 /// A factor, and the dims that it is part of. It has no operand dim where the two sides share nothing.
 struct PlacedFactor {
@@ -41,12 +48,19 @@ struct PlacedFactor {
     to: usize,
 }
 
+/// Neighbouring dims of the operand whose elements the result cuts up in another way, so that they are read by digits.
+struct Tangle {
+    axes: Sizes,
+    /// The factors that run over those elements and are part of no operand dim.
+    core: Range<FactorId>,
+}
+
 fn pending(shape: &[Dim]) -> Pending {
-    shape.iter().copied().enumerate().filter(|&(_, size)| size != Dim::ONE).collect()
+    shape.iter().enumerate().map(|(axis, &size)| Rest { axis, size }).filter(|rest| rest.size != Dim::ONE).collect()
 }
 
 fn count(dims: &Pending) -> Dim {
-    dims.iter().map(|&(_, size)| size).product()
+    dims.iter().map(|rest| rest.size).product()
 }
 
 /// Takes common factors off the major or the minor end of both sides, for as long as there are any.
@@ -54,19 +68,18 @@ fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec
     let mut pieces = Vec::new();
     while !from.is_empty() && !to.is_empty() {
         let (i, j) = if minor { (from.len() - 1, to.len() - 1) } else { (0, 0) };
-        let (a, b) = (from[i].1, to[j].1);
-        let (size, rests) = if facts.equal(a, b) {
+        let (a, b) = (from[i].size, to[j].size);
+        let (size, quotients) = if facts.equal(a, b) {
             (b, Some((Dim::ONE, Dim::ONE)))
         } else {
             let size = a.common_factor(b);
             (size, a.exact_div(size).zip(b.exact_div(size)).filter(|_| size != Dim::ONE && size != Dim::from(-1)))
         };
-        let Some(rests) = rests else { break };
-        pieces.push(PlacedFactor { size, from: Some(from[i].0), to: to[j].0 });
-        for (side, at, rest) in [(&mut *from, i, rests.0), (&mut *to, j, rests.1)] {
-            side[at].1 = rest;
-            side.retain(|&(_, size)| size != Dim::ONE);
-        }
+        let Some(quotients) = quotients else { break };
+        pieces.push(PlacedFactor { size, from: Some(from[i].axis), to: to[j].axis });
+        (from[i].size, to[j].size) = quotients;
+        from.retain(|rest| rest.size != Dim::ONE);
+        to.retain(|rest| rest.size != Dim::ONE);
     }
     pieces
 }
@@ -74,7 +87,7 @@ fn peel(from: &mut Pending, to: &mut Pending, minor: bool, facts: &Facts) -> Vec
 /// Takes the fewest leading dims off both sides that provably hold equally many elements, or else all of them.
 fn take_group(from: &mut Pending, to: &mut Pending, facts: &Facts) -> (Pending, Pending) {
     let totals = |dims: &Pending| -> Vec<Dim> {
-        (1..=dims.len()).map(|n| dims.iter().take(n).map(|&(_, size)| size).product()).collect()
+        (1..=dims.len()).map(|n| dims.iter().take(n).map(|rest| rest.size).product()).collect()
     };
     let (left, right) = (totals(from), totals(to));
     let ends =
@@ -119,38 +132,48 @@ fn factored(op: &OpView<'_>, shape: Shape, known: &Facts) -> Result<Description>
         }
         let start = pieces.len();
         if right.len() == 1 && left.len() > 1 {
-            pieces.extend(left.iter().map(|&(from, size)| PlacedFactor { size, from: Some(from), to: right[0].0 }));
+            let to = right[0].axis;
+            pieces.extend(left.iter().map(|rest| PlacedFactor { size: rest.size, from: Some(rest.axis), to }));
         } else {
-            let from = (left.len() == 1).then(|| left[0].0);
-            pieces.extend(right.iter().map(|&(to, size)| PlacedFactor { size, from, to }));
+            let from = (left.len() == 1).then(|| left[0].axis);
+            pieces.extend(right.iter().map(|rest| PlacedFactor { size: rest.size, from, to: rest.axis }));
             if left.len() > 1 {
-                tangles.push((left.iter().map(|&(axis, _)| axis).collect::<Sizes>(), start..pieces.len()));
+                tangles.push(Tangle { axes: left.iter().map(|rest| rest.axis).collect(), core: start..pieces.len() });
             }
         }
         pieces.extend(minor.into_iter().rev());
     }
-    let factors_where = |test: &dyn Fn(usize, &PlacedFactor) -> bool| -> SmallVec<[usize; 4]> {
-        (0..pieces.len()).filter(|&factor| test(factor, &pieces[factor])).collect()
-    };
-    let product = |test: &dyn Fn(usize, &PlacedFactor) -> bool| Index::Product(factors_where(test)[..].into());
-    let mut access: Access = (0..x.rank()).map(|axis| product(&|_, piece| piece.from == Some(axis))).collect();
-    for (axes, core) in tangles {
-        let factors =
-            factors_where(&|factor, piece| piece.from.map_or(core.contains(&factor), |axis| axes.contains(&axis)));
-        for (at, &axis) in axes.iter().enumerate() {
-            let stride = axes[at + 1..].iter().map(|&later| x.shape[later]).product();
-            access[axis] = Index::Digit { factors: factors.clone(), stride };
-        }
-    }
+    let access = operand_access(x, &pieces, &tangles);
     for piece in &pieces {
         nest.factor(piece.size, FactorKind::Parallel);
     }
     // A dim that is made out of nothing has size 1 on every rank, however it is written.
     let read: Vec<usize> = access.iter().flat_map(Index::factors).collect();
     (0..pieces.len()).filter(|factor| !read.contains(factor)).for_each(|factor| nest.keep_whole(factor));
-    nest.result = (0..shape.len()).map(|axis| product(&|_, piece| piece.to == axis)).collect();
+    nest.result = (0..shape.len()).map(|axis| product_of(&pieces, |piece| piece.to == axis)).collect();
     (nest.operands, nest.ty.shape) = (vec![access], shape);
     Ok(nest)
+}
+
+/// The index of the dim that is made of the factors which pass a test.
+fn product_of(pieces: &[PlacedFactor], is_part: impl Fn(&PlacedFactor) -> bool) -> Index {
+    Index::Product((0..pieces.len()).filter(|&factor| is_part(&pieces[factor])).collect())
+}
+
+fn operand_access(x: &Type, pieces: &[PlacedFactor], tangles: &[Tangle]) -> Access {
+    let mut access: Access = (0..x.rank()).map(|axis| product_of(pieces, |piece| piece.from == Some(axis))).collect();
+    for Tangle { axes, core } in tangles {
+        let is_tangled = |factor: &FactorId| match pieces[*factor].from {
+            Some(axis) => axes.contains(&axis),
+            None => core.contains(factor),
+        };
+        let factors: SmallVec<[FactorId; 4]> = (0..pieces.len()).filter(is_tangled).collect();
+        for (at, &axis) in axes.iter().enumerate() {
+            let stride = axes[at + 1..].iter().map(|&later| x.shape[later]).product();
+            access[axis] = Index::Digit { factors: factors.clone(), stride };
+        }
+    }
+    access
 }
 
 fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {

@@ -36,7 +36,7 @@ fn roll(b: &mut Builder, call: &Call<'_>) -> Result<Values> {
 
 fn rotated(b: &mut Builder, x: Value, shifts: &[Dim]) -> Result<Value> {
     let (axes, shifts): (Vec<usize>, Vec<Dim>) =
-        shifts.iter().copied().enumerate().filter(|at| at.1 != Dim::ZERO).unzip();
+        shifts.iter().copied().enumerate().filter(|&(_, shift)| shift != Dim::ZERO).unzip();
     b.emit_one(&ROTATE, &[x], attrs![shifts = shifts, axes = axes])
 }
 

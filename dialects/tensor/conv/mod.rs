@@ -46,6 +46,13 @@ enum Term {
     OutputWindows,
 }
 
+/// The dim of a term that falls into groups.
+struct Channels {
+    axis: usize,
+    count: Dim,
+    in_a_group: Dim,
+}
+
 impl Convolution {
     /// `low` and `high` are the attributes that state the padding.
     fn read(b: &mut Builder, operands: &[Value], attrs: &Attrs, [low, high]: [&str; 2]) -> Result<Self> {
@@ -96,20 +103,20 @@ impl Convolution {
 
     /// The product of two terms, taken within each group of channels.
     fn contract(&self, b: &mut Builder, operands: [(Term, Value); 2], result: Term) -> Result<Value> {
-        let [first, second, last] = [operands[0].0, operands[1].0, result].map(|term| self.letters(term));
-        let equation = format!("{first},{second}->{last}");
+        let [first, second] = operands.map(|(term, _)| self.letters(term));
+        let equation = format!("{first},{second}->{}", self.letters(result));
         if self.groups == Dim::ONE {
             return b.einsum(&equation, &operands.map(|(_, value)| value));
         }
         let mut grouped = Vec::new();
         for (term, value) in operands {
-            let ((axis, _, in_a_group), mut shape) = (self.channels(term), b.shape(value));
+            let (Channels { axis, in_a_group, .. }, mut shape) = (self.channels(term), b.shape(value));
             shape[axis] = in_a_group;
             shape.insert(axis, self.groups);
             grouped.push(b.reshape(value, &shape)?);
         }
         let product = b.einsum(&equation, &grouped)?;
-        let ((axis, count, _), mut shape) = (self.channels(result), b.shape(product));
+        let (Channels { axis, count, .. }, mut shape) = (self.channels(result), b.shape(product));
         shape.remove(axis);
         shape[axis] = count;
         b.reshape(product, &shape)
@@ -128,13 +135,13 @@ impl Convolution {
         }
     }
 
-    /// The dim of a term that falls into groups, its size, and that of one group.
-    fn channels(&self, term: Term) -> (usize, Dim, Dim) {
-        let outputs = self.kernel[0];
+    fn channels(&self, term: Term) -> Channels {
+        let outputs =
+            |axis| Channels { axis, count: self.kernel[0], in_a_group: self.kernel[0].floor_div(self.groups) };
         match term {
-            Term::Input | Term::InputWindows => (1, self.input[1], self.kernel[1]),
-            Term::Weight => (0, outputs, outputs.floor_div(self.groups)),
-            Term::Output | Term::OutputWindows => (1, outputs, outputs.floor_div(self.groups)),
+            Term::Input | Term::InputWindows => Channels { axis: 1, count: self.input[1], in_a_group: self.kernel[1] },
+            Term::Weight => outputs(0),
+            Term::Output | Term::OutputWindows => outputs(1),
         }
     }
 }

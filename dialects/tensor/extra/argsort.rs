@@ -33,9 +33,9 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     if !positions.is_empty() {
         let lanes = Lanes { elements: Bits::of(x), size, stride, descending };
         if x.element().bytes() <= size_of::<u32>() && u32::try_from(size).is_ok() {
-            lanes.sort(count, &mut positions, |rank, at| rank << 32 | at, |key| key as u32 as i64)?;
+            lanes.sort(count, &mut positions, |ordinal, at| ordinal << 32 | at, |key| key as u32 as i64)?;
         } else {
-            lanes.sort(count, &mut positions, |rank, at| (rank, at), |(_, at)| at as i64)?;
+            lanes.sort(count, &mut positions, |ordinal, at| (ordinal, at), |(_, at)| at as i64)?;
         }
     }
     Ok(vec![Tensor::new(&shape, positions)?])
@@ -50,7 +50,7 @@ struct Lanes<'a> {
 }
 
 impl Lanes<'_> {
-    /// Writes the first `count` positions of each lane. What is sorted are keys that hold a rank and then a position.
+    /// Writes the first `count` positions of each lane. What is sorted are keys that hold an ordinal and then a position.
     fn sort<Key: Copy + Ord>(
         &self,
         count: usize,
@@ -59,13 +59,13 @@ impl Lanes<'_> {
         position: impl Fn(Key) -> i64,
     ) -> Result<()> {
         let Lanes { ref elements, size, stride, descending } = *self;
-        let reversal = if descending { elements.highest_rank() } else { 0 };
+        let reversal = if descending { elements.highest_ordinal() } else { 0 };
         let mut keys = reserved(size)?;
         for (block, kept) in positions.chunks_mut(count * stride).enumerate() {
             for offset in 0..stride {
                 let first = block * size * stride + offset;
                 keys.clear();
-                let key_at = |at: usize| key(elements.rank(first + at * stride) ^ reversal, at as u64);
+                let key_at = |at: usize| key(elements.ordinal(first + at * stride) ^ reversal, at as u64);
                 if count <= FEW && size <= SHORT {
                     keep_least(&mut keys, count, (0..size).map(key_at));
                 } else {

@@ -59,20 +59,20 @@ impl<'a> Bits<'a> {
         !(0..run.len()).map(flag).fold(0, |flags, flag| flags | flag)
     }
 
-    /// The greatest of [`Self::rank`].
-    pub fn highest_rank(&self) -> u64 {
+    /// The greatest of [`Self::ordinal`].
+    pub fn highest_ordinal(&self) -> u64 {
         self.sign | (self.sign - 1)
     }
 
     /// A number that is ordered as the elements are. The two zeros are equal, and so are all NaNs, which come last.
     #[inline]
-    pub fn rank(&self, position: usize) -> u64 {
+    pub fn ordinal(&self, position: usize) -> u64 {
         let bits = self.at(position);
         let Some(infinity) = self.infinity else { return if self.is_signed { bits ^ self.sign } else { bits } };
         // Signs are too random for a branch.
         let (magnitude, minus) = (bits & !self.sign, u64::from(bits & self.sign != 0).wrapping_neg());
         if magnitude > infinity {
-            self.highest_rank()
+            self.highest_ordinal()
         } else {
             self.sign.wrapping_add((magnitude ^ minus).wrapping_sub(minus))
         }

@@ -64,7 +64,7 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let &[batch, classes, count] = scores.shape() else { unreachable!("the scores have three dims") };
     ensure!(boxes.shape() == [batch, count, 4], Run, "{} are not the boxes of {}", boxes.ty(), scores.ty());
     let last = u32::try_from(count).map_err(|_| error!(Run, "{count} boxes are too many"))?;
-    let (sides, values, ranks) = (boxes.bytes().as_chunks().0, scores.to_vec::<f32>()?, Bits::of(scores));
+    let (sides, values, bits) = (boxes.bytes().as_chunks().0, scores.to_vec::<f32>()?, Bits::of(scores));
     let any_corners = run.attrs.flag("any_corners")?;
     let (limit, overlap, least) = (limit.to_i64()[0], overlap.to_f64()[0] as f32, least.to_f64()[0] as f32);
     let mut found = Vec::new();
@@ -73,7 +73,7 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         // The greatest key has the best score, and of equal ones the first box.
         let mut keys = reserved(count)?;
         let candidates = (0..last).filter(|&number| values[first + number as usize] > least);
-        keys.extend(candidates.map(|number| ranks.rank(first + number as usize) << 32 | u64::from(!number)));
+        keys.extend(candidates.map(|number| bits.ordinal(first + number as usize) << 32 | u64::from(!number)));
         let (most, mut taken) = (usize::try_from(limit).unwrap_or(0), Taken::default());
         for key in descending(&mut keys, most.saturating_add(most / 2)) {
             if taken.0[0].len() == most {
