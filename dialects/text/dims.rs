@@ -2,6 +2,7 @@
 
 use super::{Cursor, is_symbol_name};
 use crate::ir::Scalar;
+use crate::name::is_word_byte;
 use crate::shape::{Constraint, Dim, Named, Relation};
 use crate::{Result, did_you_mean, error};
 
@@ -136,7 +137,7 @@ impl Cursor<'_> {
             ("<", Relation::AtMost, -1),
             (">", Relation::AtLeast, 1),
         ];
-        match comparisons.into_iter().find(|comparison| self.eat(comparison.0)) {
+        match comparisons.into_iter().find(|(sign, ..)| self.eat(sign)) {
             Some((_, relation, step)) => Ok(Constraint::new(left, relation, self.dim()? + step)),
             None => Err(self.expected("a comparison, such as `<=`")),
         }
@@ -147,9 +148,8 @@ impl Cursor<'_> {
 fn number_token(text: &str) -> &str {
     let sign = usize::from(text.starts_with('-'));
     let bytes = &text.as_bytes()[sign..];
-    let continues = |at: &usize| {
-        crate::name::is_word_byte(bytes[*at]) || (*at > 1 && b"+-".contains(&bytes[*at]) && bytes[at - 1] | 32 == b'e')
-    };
+    let signs_an_exponent = |at: usize| at > 1 && b"+-".contains(&bytes[at]) && b"eE".contains(&bytes[at - 1]);
+    let continues = |&at: &usize| is_word_byte(bytes[at]) || signs_an_exponent(at);
     let token = &text[..sign + (0..bytes.len()).take_while(continues).count()];
     let numeric = token[sign..].starts_with(|c: char| c.is_ascii_digit() || c == '.');
     if numeric || ["inf", "nan"].contains(&&token[sign..]) { token } else { "" }

@@ -119,25 +119,38 @@ impl<'a> Reader<'a> {
                 let (start, value) = (self.cursor.offset, self.used_value()?);
                 let ty = self.cursor.shared_type(&self.builder.function().facts).map_err(|error| error.at(start))?;
                 self.builder.function_mut().choices.add(value, Choice::Share(ty));
-            } else if end == "return" && self.cursor.eat_keyword("assume") {
-                self.assumption()?;
-                self.stale = true;
-            } else if end == "return" && self.cursor.eat_keyword("recompute") {
-                let names = self.cursor.separated(Cursor::value_name)?;
-                self.builder.function_mut().unkept.recompute.extend(names.into_iter().map(Arc::from));
-            } else if end == "return" && self.cursor.eat_keyword("regather") {
-                let names = self.cursor.separated(Cursor::value_name)?;
-                self.builder.function_mut().unkept.regather.extend(names.into_iter().map(Arc::from));
-            } else if end == "return" && self.cursor.eat_keyword("pipeline") {
-                let start = self.cursor.offset;
-                let pipeline = self.cursor.pipeline().map_err(|error| error.at(start))?;
-                pipeline.check(self.builder.function()).map_err(|error| error.at(start))?;
-                self.builder.function_mut().pipeline = Some(pipeline.into());
-            } else {
+            } else if !(end == "return" && self.declaration()?) {
                 return Err(self.cursor.expected(&format!("an operation or `{end}`")));
             }
         }
         Ok(defined)
+    }
+
+    /// Reads a statement about the whole function, which no region may hold. False if none follows.
+    fn declaration(&mut self) -> Result<bool> {
+        if self.cursor.eat_keyword("assume") {
+            self.assumption()?;
+            self.stale = true;
+        } else if self.cursor.eat_keyword("recompute") {
+            let names = self.cursor.separated(Cursor::value_name)?;
+            self.builder.function_mut().unkept.recompute.extend(names.into_iter().map(Arc::from));
+        } else if self.cursor.eat_keyword("regather") {
+            let names = self.cursor.separated(Cursor::value_name)?;
+            self.builder.function_mut().unkept.regather.extend(names.into_iter().map(Arc::from));
+        } else if self.cursor.eat_keyword("pipeline") {
+            let start = self.cursor.offset;
+            self.pipeline().map_err(|error| error.at(start))?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn pipeline(&mut self) -> Result<()> {
+        let pipeline = self.cursor.pipeline()?;
+        pipeline.check(self.builder.function())?;
+        self.builder.function_mut().pipeline = Some(pipeline.into());
+        Ok(())
     }
 
     fn define(&mut self, name: &str, value: Value) -> Result<Arc<str>> {

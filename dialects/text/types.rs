@@ -11,8 +11,18 @@ use crate::{Result, did_you_mean, ensure, error};
 /// Axis names with their offsets. The mesh that they belong to is named only after them.
 type AxisNames<'a> = Vec<(&'a str, usize)>;
 
-/// A dim as written: its factors with their axes, which are None for `@?`.
-type WrittenDim<'a> = Vec<(Dim, Option<AxisNames<'a>>)>;
+/// A factor of a dim, or all of one, as it is written.
+struct WrittenFactor<'a> {
+    size: Dim,
+    /// None for `@?`.
+    axes: Option<AxisNames<'a>>,
+}
+
+impl WrittenFactor<'_> {
+    fn is_whole(&self) -> bool {
+        self.axes.as_ref().is_some_and(Vec::is_empty)
+    }
+}
 
 impl<'a> Cursor<'a> {
     /// What follows the keyword `mesh`.
@@ -83,11 +93,11 @@ impl<'a> Cursor<'a> {
             true => cursor.list("{", "}", Self::split_factor),
             false => Ok(vec![cursor.split_factor()?]),
         })?;
-        let shape = dims.iter().map(|factors| factors.iter().map(|&(size, _)| size).product()).collect();
+        let shape = dims.iter().map(|factors| factors.iter().map(|factor| factor.size).product()).collect();
         if self.eat_keyword("on") {
             return Ok((shape, Some(self.layout(&dims)?.into())));
         }
-        let splits = dims.iter().flatten().any(|(_, axes)| axes.as_ref().is_none_or(|axes| !axes.is_empty()));
+        let splits = !dims.iter().flatten().all(WrittenFactor::is_whole);
         if splits || self.peek_word() == "partial" {
             return Err(error!(Syntax, "a split or partial type must say `on MESH` after its dims"));
         }
@@ -101,15 +111,18 @@ impl<'a> Cursor<'a> {
         Ok(reducer)
     }
 
-    fn split_factor(&mut self) -> Result<(Dim, Option<AxisNames<'a>>)> {
+    fn split_factor(&mut self) -> Result<WrittenFactor<'a>> {
         let size = if self.eat("?") { self.unknown() } else { self.dim()? };
-        if !self.eat("@") {
-            return Ok((size, Some(Vec::new())));
-        }
-        if self.eat("?") {
-            return Ok((size, None));
-        }
-        Ok((size, Some(if self.peek("(") { self.list("(", ")", Self::axis_name)? } else { vec![self.axis_name()?] })))
+        let axes = if !self.eat("@") {
+            Some(Vec::new())
+        } else if self.eat("?") {
+            None
+        } else if self.peek("(") {
+            Some(self.list("(", ")", Self::axis_name)?)
+        } else {
+            Some(vec![self.axis_name()?])
+        };
+        Ok(WrittenFactor { size, axes })
     }
 
     /// A new symbol for a `?`. Its underscores keep it apart from all that the source spells out.
@@ -131,21 +144,19 @@ impl<'a> Cursor<'a> {
         Ok((self.word("a mesh axis")?, start))
     }
 
-    fn layout(&mut self, written: &[WrittenDim<'a>]) -> Result<Layout> {
+    fn layout(&mut self, written: &[Vec<WrittenFactor<'a>>]) -> Result<Layout> {
         let start = self.offset;
         let mesh = self.mesh_reference().map_err(|error| error.at(start))?;
         let resolve = |names: &AxisNames<'_>| -> Result<Axes> {
             names.iter().map(|&(name, offset)| mesh.axis(name).map_err(|error| error.at(offset))).collect()
         };
-        let part = |(size, axes): &(Dim, Option<AxisNames<'_>>)| match axes {
-            Some(axes) => Ok(Part { size: *size, axes: resolve(axes)? }),
+        let part = |factor: &WrittenFactor<'_>| match &factor.axes {
+            Some(axes) => Ok(Part { size: factor.size, axes: resolve(axes)? }),
             None => Err(error!(Syntax, "`@?` goes on a whole dim, not on one of its factors")),
         };
         let dims = written.iter().map(|factors| match &factors[..] {
-            [(_, None)] => Ok(DimLayout::Open),
-            _ if factors.iter().all(|(_, axes)| axes.as_ref().is_some_and(Vec::is_empty)) => {
-                Ok(DimLayout::Parts(Default::default()))
-            }
+            [WrittenFactor { axes: None, .. }] => Ok(DimLayout::Open),
+            _ if factors.iter().all(WrittenFactor::is_whole) => Ok(DimLayout::Parts(Default::default())),
             _ => Ok(DimLayout::Parts(factors.iter().map(part).collect::<Result<_>>()?)),
         });
         let (dims, mut partial) = (dims.collect::<Result<_>>()?, Vec::new());
