@@ -152,8 +152,8 @@ fn likeness(a: &str, b: &str) -> f64 {
 /// The `count` names most like `wanted`, the nearest first.
 pub fn nearest_names<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>, count: usize) -> Vec<&'a str> {
     let mut scored: Vec<_> = names.into_iter().map(|name| (likeness(wanted, name), name)).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    scored.dedup_by_key(|entry| entry.1);
+    scored.sort_by(|(score, name), (other_score, other_name)| other_score.total_cmp(score).then(name.cmp(other_name)));
+    scored.dedup_by_key(|(_, name)| *name);
     scored.into_iter().take(count).map(|(_, name)| name).collect()
 }
 
@@ -169,8 +169,8 @@ pub fn did_you_mean<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) 
 
 /// The entry of a table that has a name, or an error that lists them all. `what` says what they are.
 pub fn named<T: Copy>(what: &str, name: &str, all: &[(&str, T)]) -> Result<T> {
-    all.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
-        let names: Vec<&str> = all.iter().map(|entry| entry.0).collect();
+    all.iter().find(|&&(own, _)| own == name).map(|&(_, item)| item).ok_or_else(|| {
+        let names: Vec<&str> = all.iter().map(|&(own, _)| own).collect();
         let hint = did_you_mean(name, names.iter().copied());
         crate::error!(Invalid, "there is no {what} `{name}` among {}{hint}", names.join(", "))
     })

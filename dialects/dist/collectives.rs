@@ -42,7 +42,14 @@ impl Collective {
         [Self::AllReduce, Self::AllGather, Self::ReduceScatter, Self::AllToAll, Self::Permute, Self::LocalSlice];
 
     pub fn def(self) -> &'static OpDef {
-        [&ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE][self as usize]
+        match self {
+            Self::AllReduce => &ALL_REDUCE,
+            Self::AllGather => &ALL_GATHER,
+            Self::ReduceScatter => &REDUCE_SCATTER,
+            Self::AllToAll => &ALL_TO_ALL,
+            Self::Permute => &PERMUTE,
+            Self::LocalSlice => &LOCAL_SLICE,
+        }
     }
 
     /// The kind of an operation that is a collective.
@@ -84,7 +91,7 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
             Collective::LocalSlice => transfer.axes().is_empty(),
             _ => true,
         };
-        fits &= transfer.reductions().windows(2).all(|pair| pair[0].0 == pair[1].0);
+        fits &= transfer.reductions().array_windows().all(|[(reducer, _), (next, _)]| reducer == next);
         fits &= transfers.len() == 1 || (kind == Collective::AllReduce && first.shares_bucket_with(transfer));
         ensure!(fits, Invalid, "`{}` cannot make {to} of {from}", kind.def().name);
     }

@@ -175,14 +175,19 @@ impl Layout {
             used.extend(parts.iter().flat_map(|part| &part.axes));
         }
         for (at, axis) in used.iter().enumerate() {
-            ensure!(!used[..at].contains(axis), Invalid, "the mesh axis `{}` is used twice", self.mesh.axes()[*axis].0);
+            ensure!(
+                !used[..at].contains(axis),
+                Invalid,
+                "the mesh axis `{}` is used twice",
+                self.mesh.axis_name(*axis)
+            );
         }
         Ok(())
     }
 
     /// All of a type but its element type.
     pub fn display<'a>(&'a self, shape: &'a [Dim]) -> impl Display + 'a {
-        let names = |axes: &[Axis]| axes.iter().map(|&axis| self.mesh.axes()[axis].0.as_str()).collect::<Vec<_>>();
+        let names = |axes: &[Axis]| axes.iter().map(|&axis| self.mesh.axis_name(axis).as_str()).collect::<Vec<_>>();
         let part = move |part: &Part| match &names(&part.axes)[..] {
             [] => part.size.to_string(),
             [axis] => format!("{}@{axis}", part.size.enclosed()),

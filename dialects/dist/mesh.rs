@@ -53,7 +53,7 @@ impl Mesh {
     /// The mesh at `position` among its function's. Coordinates of all but the first are written `coord(mesh.axis)`.
     pub fn new(name: &str, axes: &[(&str, i64)], position: usize) -> Result<Self> {
         ensure!((1..=Self::MAX_AXES).contains(&axes.len()), Unsupported, "a mesh has 1 to {} axes", Self::MAX_AXES);
-        for word in axes.iter().map(|axis| axis.0).chain([name]) {
+        for word in axes.iter().map(|&(axis, _)| axis).chain([name]) {
             ensure!(
                 crate::text::is_symbol_name(word) && word != "_",
                 Invalid,
@@ -62,15 +62,15 @@ impl Mesh {
         }
         for (at, &(axis, size)) in axes.iter().enumerate() {
             ensure!(size >= 1, Invalid, "the mesh axis `{axis}` must have a size of 1 or more, not {size}");
-            ensure!(axes[..at].iter().all(|other| other.0 != axis), Invalid, "the mesh has two axes `{axis}`");
+            ensure!(axes[..at].iter().all(|&(other, _)| other != axis), Invalid, "the mesh has two axes `{axis}`");
         }
-        let ranks = axes.iter().fold(1i64, |ranks, axis| ranks.saturating_mul(axis.1));
+        let ranks = axes.iter().fold(1i64, |ranks, &(_, size)| ranks.saturating_mul(size));
         ensure!(ranks <= Self::MAX_RANKS, Unsupported, "a mesh has at most {} ranks", Self::MAX_RANKS);
         let coord = |axis: &str| if position == 0 { axis.into() } else { Name::new(&format!("{name}.{axis}")) };
         let grid = Grid {
             name: name.into(),
             axes: axes.iter().map(|&(axis, size)| (axis.into(), size)).collect(),
-            coords: axes.iter().map(|axis| coord(axis.0)).collect(),
+            coords: axes.iter().map(|&(axis, _)| coord(axis)).collect(),
             time: None,
             placement: Placement::Everywhere,
         };
@@ -178,7 +178,7 @@ impl Mesh {
     pub fn reference(self) -> impl fmt::Display {
         fmt::from_fn(move |f| match &self.0.placement {
             Placement::Stages(axis, positions) => {
-                write!(f, "{} at {} {}", self.name(), self.axes()[*axis].0, List(positions))
+                write!(f, "{} at {} {}", self.name(), self.axis_name(*axis), List(positions))
             }
             _ => write!(f, "{}", self.name()),
         })
@@ -194,10 +194,14 @@ impl Mesh {
     }
 
     pub fn axis(self, name: &str) -> Result<Axis> {
-        let names = || self.axes().iter().map(|axis| axis.0.as_str());
+        let names = || self.axes().iter().map(|(axis, _)| axis.as_str());
         let unknown =
             || error!(Invalid, "the mesh `{}` has no axis `{name}`{}", self.name(), did_you_mean(name, names()));
         names().position(|axis| axis == name).ok_or_else(unknown)
+    }
+
+    pub fn axis_name(self, axis: Axis) -> Name {
+        self.0.axes[axis].0
     }
 
     pub fn size(self, axis: Axis) -> i64 {
@@ -209,7 +213,7 @@ impl Mesh {
     }
 
     pub fn ranks(self) -> usize {
-        self.axes_in_space().iter().map(|axis| axis.1 as usize).product()
+        self.axes_in_space().iter().map(|&(_, size)| size as usize).product()
     }
 
     /// How many ranks differ from one rank only along these axes, itself included.
@@ -220,7 +224,7 @@ impl Mesh {
     /// How far apart neighbours along an axis are numbered.
     pub fn stride(self, axis: Axis) -> usize {
         let minor = self.axes_in_space().get(axis + 1..);
-        minor.map_or(self.ranks(), |minor| minor.iter().map(|axis| axis.1 as usize).product())
+        minor.map_or(self.ranks(), |minor| minor.iter().map(|&(_, size)| size as usize).product())
     }
 
     /// A rank's position along an axis. Ranks beyond the mesh form further copies of it.
@@ -274,13 +278,8 @@ impl Mesh {
 impl fmt::Display for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axes: Vec<String> = self.axes().iter().map(|(name, size)| format!("{name} = {size}")).collect();
-        write!(
-            f,
-            "mesh {} = [{}{}]",
-            self.name(),
-            axes.join(", "),
-            if self.time().is_some() { " in time" } else { "" }
-        )?;
+        let in_time = if self.time().is_some() { " in time" } else { "" };
+        write!(f, "mesh {} = [{}{in_time}]", self.name(), axes.join(", "))?;
         self.chosen_ranks().iter().try_for_each(|ranks| write!(f, " on ranks {}", List(ranks)))
     }
 }

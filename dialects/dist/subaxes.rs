@@ -30,7 +30,7 @@ impl Mesh {
             let own = stem(major, SUFFIXES[0]).filter(|&own| stem(major + 1, SUFFIXES[1]) == Some(own))?;
             self.name().as_str().ends_with(&name_ending(self.size(major), self.size(major + 1))).then_some(own)
         };
-        of_pair(axis).or_else(|| of_pair(axis.checked_sub(1)?)).map_or(self.axes()[axis].0, Name::new)
+        of_pair(axis).or_else(|| of_pair(axis.checked_sub(1)?)).map_or(self.axis_name(axis), Name::new)
     }
 
     /// The [whole names](Self::whole_name) of some axes, each once.
@@ -59,7 +59,7 @@ impl Refinement {
         let axis = coarse.axes().iter().zip(fine.axes()).position(|(coarse, fine)| coarse != fine)?;
         let refines = fine.axes().get(axis + 2..) == Some(&coarse.axes()[axis + 1..])
             && fine.lies_with(coarse)
-            && fine.whole_names(&[axis, axis + 1]) == [coarse.axes()[axis].0]
+            && fine.whole_names(&[axis, axis + 1]) == [coarse.axis_name(axis)]
             && fine.group_size(&[axis, axis + 1]) == coarse.size(axis);
         refines.then_some(Self { coarse, fine, axis })
     }
@@ -104,8 +104,11 @@ impl Refinement {
     pub fn coarsened_list<T: Copy + PartialEq>(self, mut uses: &[(Axis, T)]) -> Option<Vec<(Axis, T)>> {
         let (major, minor, mut coarse) = (self.axis, self.axis + 1, Vec::new());
         while let Some((&(axis, used), rest)) = uses.split_first() {
+            if axis == minor {
+                return None;
+            }
             uses = if axis == major { rest.strip_prefix(&[(minor, used)])? } else { rest };
-            coarse.push((axis != minor).then_some((axis - usize::from(axis > minor), used))?);
+            coarse.push((axis - usize::from(axis > minor), used));
         }
         Some(coarse)
     }

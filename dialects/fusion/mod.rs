@@ -35,7 +35,15 @@ impl Kind {
         [Self::Map, Self::Reduce, Self::Scan, Self::Scatter, Self::Contraction, Self::Attention, Self::Horizontal];
 
     pub fn name(self) -> &'static str {
-        ["map", "reduce", "scan", "scatter", "contraction", "attention", "horizontal"][self as usize]
+        match self {
+            Self::Map => "map",
+            Self::Reduce => "reduce",
+            Self::Scan => "scan",
+            Self::Scatter => "scatter",
+            Self::Contraction => "contraction",
+            Self::Attention => "attention",
+            Self::Horizontal => "horizontal",
+        }
     }
 
     /// The kind that a group's attributes state.

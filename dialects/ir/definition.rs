@@ -260,7 +260,7 @@ impl OpDef {
         match self.odd_operand {
             Some((odd, element)) if odd == position => element,
             odd => {
-                let mut peers = others.into_iter().enumerate().filter(|(at, _)| odd.is_none_or(|odd| odd.0 != *at));
+                let mut peers = others.into_iter().enumerate().filter(|(at, _)| odd.is_none_or(|(odd, _)| odd != *at));
                 peers.find_map(|(_, element)| element).unwrap_or(ElementType::F32)
             }
         }

@@ -12,12 +12,12 @@ pub struct Bindings {
 }
 
 fn get(table: &[(Name, i64)], name: Name) -> Option<i64> {
-    table.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    table.iter().find(|&&(own, _)| own == name).map(|&(_, value)| value)
 }
 
 fn set(table: &mut Vec<(Name, i64)>, name: Name, value: i64) {
-    match table.iter_mut().find(|entry| entry.0 == name) {
-        Some(entry) => entry.1 = value,
+    match table.iter_mut().find(|(own, _)| *own == name) {
+        Some((_, old)) => *old = value,
         None => table.push((name, value)),
     }
 }

@@ -50,6 +50,7 @@ pub struct Facts {
     dependents: FxHashMap<Name, Vec<usize>>,
     non_negative: Inequalities,
     multiples: Multiples,
+    /// Pairs of a size and another that it broadcasts to.
     stretches: IndexSet<(Dim, Dim)>,
     /// Expressions that are never 0.
     non_zero: IndexSet<Dim>,
@@ -143,8 +144,8 @@ impl Facts {
 
     /// The end of a message about dims that equalities put in place of symbols, as in " (add %y needs K == 3)".
     pub(super) fn merges_into(&self, dims: &[Dim]) -> String {
-        let replaced = self.replaced.iter().filter(|entry| dims.contains(entry.1));
-        let symbols: Vec<Name> = replaced.map(|entry| *entry.0).collect();
+        let replaced = self.replaced.iter().filter(|&(_, value)| dims.contains(value));
+        let symbols: Vec<Name> = replaced.map(|(&symbol, _)| symbol).collect();
         let merging = |fact: &&Constraint| matches!(fact.relation, Relation::Equal | Relation::Stretches);
         let merges = demands(self.about(&symbols).filter(merging));
         if merges.is_empty() { merges } else { format!(" ({merges})") }

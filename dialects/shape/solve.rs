@@ -26,7 +26,7 @@ impl Bindings {
             );
             solver.clues.extend(dims.iter().zip(sizes).enumerate().map(|(axis, (&dim, &size))| Clue {
                 constraint: Constraint::equal(dim, size),
-                place: Some((argument, axis)),
+                place: Some(ArgumentDim { argument, axis }),
             }));
         }
         let known = facts.constraints().cloned().chain(facts.merges());
@@ -41,8 +41,14 @@ impl Bindings {
 
 struct Clue {
     constraint: Constraint,
-    /// The argument and the axis whose size this is; None for a fact.
-    place: Option<(usize, usize)>,
+    /// None for a fact.
+    place: Option<ArgumentDim>,
+}
+
+#[derive(Clone, Copy)]
+struct ArgumentDim {
+    argument: usize,
+    axis: usize,
 }
 
 struct Solver<'a> {
@@ -157,7 +163,7 @@ impl Solver<'_> {
         let left = self.bindings.evaluate(clue.constraint.left).map_err(place)?;
         self.bindings.evaluate(clue.constraint.right).map_err(place)?;
         match clue.place {
-            Some((argument, axis)) => {
+            Some(ArgumentDim { argument, axis }) => {
                 let (name, dims, sizes) = self.arguments[argument];
                 let (shape, ty, why) =
                     (List(sizes), List(dims), self.provenance(clue) + &facts.merges_into(&[dims[axis]]));
@@ -167,12 +173,16 @@ impl Solver<'_> {
         }
     }
 
+    /// As in "dim 0 of %x".
+    fn in_words(&self, ArgumentDim { argument, axis }: ArgumentDim) -> String {
+        let (name, ..) = self.arguments[argument];
+        format!("dim {axis} of %{}", Quoted(name))
+    }
+
     fn describe(&self, clue: &Clue) -> String {
         let Constraint { left, right, .. } = clue.constraint;
         match clue.place {
-            Some((argument, axis)) => {
-                format!("dim {axis} of %{} has the size {right} for {left}", Quoted(self.arguments[argument].0))
-            }
+            Some(place) => format!("{} has the size {right} for {left}", self.in_words(place)),
             None => clue.constraint.demand(),
         }
     }
@@ -180,11 +190,11 @@ impl Solver<'_> {
     /// As in " where B = 2 (dim 0 of %x), S = 7 (the program assumes S == 7)".
     fn provenance(&self, clue: &Clue) -> String {
         let symbols = clue.constraint.symbols();
-        let used = self.sources.iter().filter(|source| symbols.contains(&source.0));
+        let used = self.sources.iter().filter(|(symbol, _)| symbols.contains(symbol));
         let parts = used.map(|&(symbol, source)| {
             let (value, source) = (self.bindings.symbol(symbol).unwrap_or_default(), &self.clues[source]);
             match source.place {
-                Some((from, axis)) => format!("{symbol} = {value} (dim {axis} of %{})", Quoted(self.arguments[from].0)),
+                Some(place) => format!("{symbol} = {value} ({})", self.in_words(place)),
                 None => format!("{symbol} = {value} ({})", source.constraint.demand()),
             }
         });

@@ -30,7 +30,11 @@ impl Typical {
                 if !typical.meets(wish) {
                     let mut free = wish.symbols();
                     free.retain(|symbol| given.iter().all(|(fixed, _)| fixed != symbol));
-                    free.into_iter().any(|symbol| typical.move_to_meet(symbol, wish, function));
+                    for symbol in free {
+                        if typical.move_to_meet(symbol, wish, function) {
+                            break;
+                        }
+                    }
                 }
             }
         }

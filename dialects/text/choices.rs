@@ -78,7 +78,7 @@ impl fmt::Display for LoopSplit {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.layout.display(&self.sizes))?;
         for PartialOperands { reducer, axis, operands } in &self.partial_operands {
-            let (axis, _) = self.layout.mesh.axes()[*axis];
+            let axis = self.layout.mesh.axis_name(*axis);
             write!(f, " carrying {}({axis}) in {}", reducer.name(), List(operands))?;
         }
         Ok(())

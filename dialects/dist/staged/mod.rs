@@ -7,7 +7,7 @@ mod excerpt;
 mod read;
 mod timetable;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::excerpt::{Excerpt, Reassembly};
 pub use self::timetable::{Entry, Timetable};
@@ -89,7 +89,8 @@ impl Accumulator<'_> {
 impl Task<'_> {
     /// All that must be there before it runs.
     pub fn reads(&self) -> impl Iterator<Item = Value> {
-        let (sizes, starts) = (self.binds.iter().map(|bind| bind.1), self.accumulators.iter().map(|it| it.start()));
+        let sizes = self.binds.iter().map(|&(_, size)| size);
+        let starts = self.accumulators.iter().map(|it| it.start());
         sizes.chain(self.inputs.iter().copied()).chain(starts)
     }
 }
@@ -139,7 +140,7 @@ impl Staged<'_> {
             let stride = pipeline.axis_in(meshes[0]).map_or(0, |axis| meshes[0].stride(axis));
             return (0..pipeline.depth(meshes[0])).map(|position| position * stride).collect();
         }
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         let memberships = |rank: usize| meshes.iter().map(|mesh| mesh.contains(rank)).collect::<Vec<_>>();
         (0..Mesh::world_size(meshes).unwrap_or(1)).filter(|&rank| seen.insert(memberships(rank))).collect()
     }

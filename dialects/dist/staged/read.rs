@@ -99,25 +99,9 @@ impl<'a> Staged<'a> {
         let function = self.function;
         let mut read_outside: FxHashSet<Value> = function.outputs.iter().map(|output| output.value).collect();
         for (number, task) in self.tasks.iter_mut().enumerate() {
-            let so_far: FxHashSet<Value> = task.accumulators.iter().map(|it| it.so_far.result()).collect();
-            let mut inner: FxHashSet<Value> = FxHashSet::default();
-            let mut inputs: IndexSet<Value, FxBuildHasher> = IndexSet::default();
             let leaving = task.sends.iter().map(|&send| self.sends[send].op).chain(task.joins.iter().copied());
             task.outputs = leaving.map(|op| op.operands[0]).collect();
-            for op in &task.ops {
-                op.regions.iter().for_each(|region| {
-                    inner.extend(&region.params);
-                    region
-                        .walk(|op| inner.extend(op.results.iter().chain(op.regions.iter().flat_map(|it| &it.params))));
-                });
-                op.for_each_use(|value| _ = inputs.insert(value));
-            }
-            inputs.extend(task.outputs.iter().copied().chain(task.accumulators.iter().map(|it| it.next())));
-            inputs.retain(|value| {
-                let is_own = self.sources.get(value) == Some(&Source::Output(number)) || so_far.contains(value);
-                !is_own && !inner.contains(value) && function.value(*value).literal.is_none()
-            });
-            task.inputs = inputs.into_iter().collect();
+            task.inputs = inputs_of(task, function, |value| self.sources.get(value) == Some(&Source::Output(number)));
             read_outside.extend(task.reads());
         }
         for task in &mut self.tasks {
@@ -154,6 +138,22 @@ impl<'a> Staged<'a> {
         }
         function.outputs.iter().try_for_each(|output| check(output.value, mesh_of(function.output_type(output)), false))
     }
+}
+
+/// What a task's code reads or hands on, and does not define. `is_own` tells the results of its operations.
+fn inputs_of(task: &Task<'_>, function: &Function, is_own: impl Fn(&Value) -> bool) -> Vec<Value> {
+    let mut inner: FxHashSet<Value> = task.accumulators.iter().map(|it| it.so_far.result()).collect();
+    let mut read: IndexSet<Value, FxBuildHasher> = IndexSet::default();
+    for op in &task.ops {
+        for region in &op.regions {
+            inner.extend(&region.params);
+            region.walk(|op| inner.extend(op.results.iter().chain(op.regions.iter().flat_map(|it| &it.params))));
+        }
+        op.for_each_use(|value| _ = read.insert(value));
+    }
+    read.extend(task.outputs.iter().copied().chain(task.accumulators.iter().map(|it| it.next())));
+    let is_input = |value: &Value| !is_own(value) && !inner.contains(value) && function.value(*value).literal.is_none();
+    read.into_iter().filter(is_input).collect()
 }
 
 fn joins_micro_batches(op: &Op) -> Result<bool> {
