@@ -5,7 +5,7 @@ use irc_dialects::cf::WHILE;
 use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, Combine, ElementType, Expr, Function, Op, Scalar, UnaryOp, Value};
-use irc_dialects::shape::{Atom, Dim, Typical};
+use irc_dialects::shape::{Dim, Typical};
 use rustc_hash::FxHashMap;
 
 /// What a loop of unknown length counts as when plans are compared.
@@ -56,6 +56,7 @@ enum Known {
 
 const TRUE: Known = Known::Positive(Dim::ONE);
 
+/// Evaluates a function's counters and conditions symbolically.
 struct Reader<'a> {
     function: &'a Function,
     known: FxHashMap<Value, Known>,
@@ -95,8 +96,9 @@ impl Reader<'_> {
         for op in ops {
             match &op.regions()[..] {
                 [] => {
-                    let known = self.result_of(op);
-                    op.results.first().into_iter().for_each(|&result| self.set(result, known));
+                    if let Some(&result) = op.results.first() {
+                        self.set(result, self.result_of(op));
+                    }
                 }
                 [body] if op.def == &GROUP => {
                     self.hand_over(&op.operands, &body.params);
@@ -179,6 +181,7 @@ impl Reader<'_> {
         }
     }
 
+    /// The turns until the condition's margin, which must fall evenly, is no longer above 0.
     fn count(&self, op: &Op, steps: &[(&Counter, i64)]) -> Option<Dim> {
         let (Known::Positive(first), Known::Positive(again)) =
             (self.get(op.operands[0])?, self.get(op.regions()[0].results[0])?)
@@ -187,8 +190,8 @@ impl Reader<'_> {
         };
         let after_turn = |turn: i64| {
             again.substitute(&mut |atom| {
-                let found = steps.iter().find(|(counter, _)| counter.symbol.as_atom() == Some(atom));
-                found.filter(|_| matches!(atom, Atom::Symbol(_))).map(|&(counter, step)| counter.start + step * turn)
+                let &(counter, step) = steps.iter().find(|(counter, _)| counter.symbol.as_atom() == Some(atom))?;
+                Some(counter.start + step * turn)
             })
         };
         let fall = (after_turn(0) - after_turn(1)).as_constant().filter(|&fall| fall > 0)?;

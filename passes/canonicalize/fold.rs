@@ -4,12 +4,12 @@ use irc_dialects::dist::Alone;
 use irc_dialects::internal::*;
 use irc_dialects::interp::{self, Tensor};
 use irc_dialects::ir::{Builder, Function, Scalar, Type, Value, Values};
-use irc_dialects::shape::Bindings;
+use irc_dialects::shape::{Bindings, Dim};
 use irc_dialects::{attrs, tensor};
 
 use super::Draft;
 use super::identities::is_elementwise_primitive;
-use super::known::Known;
+use super::producers::Producers;
 
 /// The most elements of an operand or a result. Larger constants are cheaper to compute than to list.
 const MOST_ELEMENTS: i64 = 256;
@@ -17,15 +17,15 @@ const MOST_ELEMENTS: i64 = 256;
 const MOST_STEPS: i64 = 1 << 16;
 
 /// A `full` or a `constant` that equals the operation.
-pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type) -> Option<Draft> {
+pub(super) fn fold(function: &Function, producers: &Producers, draft: &Draft, ty: &Type) -> Option<Draft> {
     let is_source = |&operand: &Value| {
-        function.value(operand).literal.is_some() || known.producer(operand).is_some_and(|it| it.operands.is_empty())
+        function.value(operand).literal.is_some() || producers.of(operand).is_some_and(|it| it.operands.is_empty())
     };
     let computes = draft.def.is_primitive() || draft.def.is_composite();
     if !computes || draft.operands.is_empty() || !draft.operands.iter().all(is_source) {
         return None;
     }
-    let is_uniform = |&operand: &Value| known.uniform(function, operand).is_some();
+    let is_uniform = |&operand: &Value| producers.uniform(function, operand).is_some();
     // One element stands for all, whatever the shape.
     let one_will_do = is_elementwise_primitive(draft.def) && draft.operands.iter().all(is_uniform);
     let is_small = |ty: &Type| ty.count().as_constant().is_some_and(|count| count <= MOST_ELEMENTS);
@@ -35,7 +35,7 @@ pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type)
     }
     let mut builder = Builder::new("fold");
     builder.expand_composites(true);
-    let operand = |&operand: &Value| match (known.uniform(function, operand), known.producer(operand)) {
+    let operand = |&operand: &Value| match (producers.uniform(function, operand), producers.of(operand)) {
         (_, Some(source)) if !one_will_do => builder.emit_one(source.def, &[], source.attrs.clone()).ok(),
         (number, _) => builder.literal(number?, function.ty(operand).element).ok(),
     };
@@ -49,7 +49,7 @@ pub(super) fn fold(function: &Function, known: &Known, draft: &Draft, ty: &Type)
 fn run(function: &Function) -> Option<Tensor> {
     for op in &function.ops {
         if let Some(description) = function.describe(op).ok()? {
-            let steps: irc_dialects::shape::Dim = description.sizes().into_iter().map(|size| size.max(1)).product();
+            let steps: Dim = description.sizes().into_iter().map(|size| size.max(1)).product();
             steps.as_constant().filter(|steps| *steps <= MOST_STEPS)?;
         }
     }

@@ -2,13 +2,13 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{
-    Attrs, BinaryOp, Builder, Combine, ElementType, Expr, Index, OpDef, OpView, Semantics, Type, Value,
+    Attrs, BinaryOp, Builder, Combine, ElementType, Expr, Index, OpDef, OpView, Scalar, Semantics, Type, Value,
 };
 use irc_dialects::shape::Dim;
 use irc_dialects::{Result, attrs, tensor};
 
 use super::fold::filled;
-use super::known::Known;
+use super::producers::Producers;
 use super::{Draft, Rewrite};
 
 fn as_binary(def: &OpDef) -> Option<BinaryOp> {
@@ -27,8 +27,13 @@ fn simpler(def: &'static OpDef, operands: &[Value], attrs: Attrs) -> Option<Rewr
     Some(Rewrite::Simpler(Draft { def, operands: operands.into(), attrs }))
 }
 
-pub(super) fn simplify(builder: &mut Builder, known: &Known, draft: &Draft, ty: &Type) -> Result<Option<Rewrite>> {
-    let site = Site { builder, known, draft, ty };
+pub(super) fn simplify(
+    builder: &mut Builder,
+    producers: &Producers,
+    draft: &Draft,
+    ty: &Type,
+) -> Result<Option<Rewrite>> {
+    let site = Site { builder, producers, draft, ty };
     let rewrite = match (as_binary(draft.def), &draft.operands[..]) {
         (Some(op), &[a, b]) => site.binary(op, a, b),
         (_, &[condition, a, b]) if draft.def == &tensor::WHERE => site.select(condition, a, b),
@@ -48,7 +53,7 @@ pub(super) fn simplify(builder: &mut Builder, known: &Known, draft: &Draft, ty: 
 
 struct Site<'a> {
     builder: &'a Builder,
-    known: &'a Known,
+    producers: &'a Producers,
     draft: &'a Draft,
     ty: &'a Type,
 }
@@ -59,7 +64,7 @@ impl Site<'_> {
     }
 
     fn number(&self, value: Value) -> Option<f64> {
-        self.known.uniform_number(self.builder.function(), value)
+        self.producers.uniform_number(self.builder.function(), value)
     }
 
     fn has_result_shape(&self, value: Value) -> bool {
@@ -103,12 +108,12 @@ impl Site<'_> {
     }
 
     /// An operand that a number can stand for, because its neighbour gives the result its shape and element type.
-    fn bare_number(&self) -> Option<(usize, irc_dialects::ir::Scalar)> {
+    fn bare_number(&self) -> Option<(usize, Scalar)> {
         let operands = &self.draft.operands;
         let first = operands.len().checked_sub(2).filter(|_| is_elementwise_primitive(self.draft.def))?;
         [(first + 1, first), (first, first + 1)].into_iter().find_map(|(position, neighbour)| {
             let (value, neighbour) = (operands[position], operands[neighbour]);
-            let number = self.known.uniform(self.builder.function(), value)?;
+            let number = self.producers.uniform(self.builder.function(), value)?;
             let fits = !self.is_literal(value) && !self.is_literal(neighbour) && self.has_result_shape(neighbour);
             fits.then_some((position, number))
         })
@@ -120,7 +125,7 @@ impl Site<'_> {
         if (def == &tensor::CAST || is_reshape(def)) && self.same(x).is_some() {
             return Ok(self.same(x));
         }
-        let Some(inner) = self.known.producer(x).filter(|inner| inner.operands.len() == 1) else { return Ok(None) };
+        let Some(inner) = self.producers.of(x).filter(|inner| inner.operands.len() == 1) else { return Ok(None) };
         let source = inner.operands[0];
         Ok(if is_reshape(def) && is_reshape(inner.def) {
             simpler(&tensor::RESHAPE, &[source], attrs![shape = shape])
@@ -144,7 +149,7 @@ impl Site<'_> {
     /// Finds, from its description, an operation that only moves equal elements about, or that moves nothing.
     fn movement(&self, x: Value) -> Option<Rewrite> {
         let (function, def) = (self.builder.function(), self.draft.def);
-        let uniform = self.known.uniform(function, x);
+        let uniform = self.producers.uniform(function, x);
         if let Some(number) = uniform.filter(|_| is_reshape(def)) {
             return Some(Rewrite::Simpler(filled(number, self.ty)));
         }
@@ -157,16 +162,16 @@ impl Site<'_> {
             return None;
         }
         let (attrs, facts) = (&self.draft.attrs, function.facts());
-        let it = describe(&OpView::new(&[function.ty(x)], attrs, facts)).ok()?;
-        if let (Some(number), Combine::Assign, Expr::Operand(_)) = (uniform, it.combine, &it.body) {
+        let nest = describe(&OpView::new(&[function.ty(x)], attrs, facts)).ok()?;
+        if let (Some(number), Combine::Assign, Expr::Operand(_)) = (uniform, nest.combine, &nest.body) {
             return Some(Rewrite::Simpler(filled(number, self.ty)));
         }
-        let same = self.same(x).filter(|_| it.only_moves_data())?;
-        let at: Vec<Dim> = (0..).zip(&it.factors).map(|(id, factor)| Dim::index(id, factor.size)).collect();
+        let same = self.same(x).filter(|_| nest.only_moves_data())?;
+        let at: Vec<Dim> = (0..).zip(&nest.factors).map(|(id, factor)| Dim::index(id, factor.size)).collect();
         let stays = |((read, written), &size): ((&Index, &Index), &Dim)| {
-            read == written || read.position(size, &it.factors, &at) == written.position(size, &it.factors, &at)
+            read == written || read.position(size, &nest.factors, &at) == written.position(size, &nest.factors, &at)
         };
-        it.operands[0].iter().zip(&it.result).zip(&self.ty.shape).all(stays).then_some(same)
+        nest.operands[0].iter().zip(&nest.result).zip(&self.ty.shape).all(stays).then_some(same)
     }
 
     fn without_empty_pieces(&self) -> Option<Rewrite> {
@@ -175,8 +180,8 @@ impl Site<'_> {
         pieces.retain(|piece| self.builder.ty(*piece).shape[axis] != Dim::ZERO);
         let fewer = pieces.len() < self.draft.operands.len();
         let other_dims_agree = pieces.first().is_some_and(|&first| {
-            let dims = self.builder.ty(first).shape.iter().zip(&self.ty.shape).enumerate();
-            dims.into_iter().all(|(at, (a, b))| at == axis || a == b)
+            let dims = self.builder.ty(first).shape.iter().zip(&self.ty.shape);
+            dims.enumerate().all(|(at, (a, b))| at == axis || a == b)
         });
         simpler(&tensor::CONCAT, &pieces, self.draft.attrs.clone()).filter(|_| fewer && other_dims_agree)
     }

@@ -6,7 +6,7 @@
 mod dead;
 mod fold;
 mod identities;
-mod known;
+mod producers;
 
 use std::sync::Arc;
 
@@ -17,13 +17,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::Context;
-use known::Known;
+use producers::Producers;
 
 pub fn run(function: &Function, _context: &mut Context) -> Result<Function> {
     // Completion reports a layout for each returned value under its own name, so with a mesh those stay.
     let returned = function.outputs().iter().filter(|_| !function.meshes().is_empty()).map(|output| output.value);
-    let mut pass =
-        Pass { kept: returned.collect(), known: Known::default(), seen: Default::default(), log: Vec::new() };
+    let mut pass = Canonicalizer {
+        kept: returned.collect(),
+        producers: Producers::default(),
+        seen: Default::default(),
+        scopes: Vec::new(),
+    };
     pass.seen.reserve(function.ops.len());
     let mut rewriter = Rewriter::new(function)?;
     function.ops.iter().try_for_each(|op| pass.visit(&mut rewriter, op))?;
@@ -41,6 +45,7 @@ struct Draft {
 }
 
 enum Rewrite {
+    /// The result is a value that is there already.
     Same(Value),
     Simpler(Draft),
 }
@@ -56,16 +61,16 @@ type Key = (&'static OpDef, Inputs, Attrs, Types);
 type Inputs = SmallVec<[Input; 2]>;
 type Types = SmallVec<[Arc<Type>; 2]>;
 
-struct Pass {
+struct Canonicalizer {
     /// Values of the source that keep an operation of their own, though they have no pin.
     kept: FxHashSet<Value>,
-    known: Known,
+    producers: Producers,
     seen: FxHashMap<Key, Values>,
     /// The keys added inside the open regions, which are forgotten at their ends.
-    log: Vec<Vec<Key>>,
+    scopes: Vec<Vec<Key>>,
 }
 
-impl Pass {
+impl Canonicalizer {
     fn visit<'a>(&mut self, rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
         if cf::is_control_flow(op.def) {
             return self.control_flow(rewriter, op);
@@ -89,8 +94,11 @@ impl Pass {
         let types: Types = op.results.iter().map(|&result| source.value(result).ty.clone()).collect();
         let builder = &mut rewriter.builder;
         while let [ty] = &types[..] {
-            let folded = || fold::fold(builder.function(), &self.known, &draft, ty).map(Rewrite::Simpler);
-            match folded().map_or_else(|| identities::simplify(builder, &self.known, &draft, ty), |it| Ok(Some(it)))? {
+            let rewrite = match fold::fold(builder.function(), &self.producers, &draft, ty) {
+                Some(constant) => Some(Rewrite::Simpler(constant)),
+                None => identities::simplify(builder, &self.producers, &draft, ty)?,
+            };
+            match rewrite {
                 Some(Rewrite::Same(value)) if !must_stay => return Ok([value].into_iter().collect()),
                 Some(Rewrite::Simpler(simpler)) => draft = simpler,
                 _ => break,
@@ -103,10 +111,12 @@ impl Pass {
         let declared: SmallVec<[Type; 1]> = types.iter().map(|ty| Type::clone(ty)).collect();
         let results = builder.emit_with(draft.def, &draft.operands, draft.attrs.clone(), Vec::new(), &declared)?;
         if let ([result], true) = (&results[..], types.iter().all(|ty| ty.dist().is_none())) {
-            self.known.record(*result, draft);
+            self.producers.record(*result, draft);
         }
         if !self.seen.contains_key(&key) {
-            self.log.last_mut().into_iter().for_each(|log| log.push(key.clone()));
+            if let Some(scope) = self.scopes.last_mut() {
+                scope.push(key.clone());
+            }
             self.seen.insert(key, results.clone());
         }
         Ok(results)
@@ -114,7 +124,7 @@ impl Pass {
 
     fn control_flow<'a>(&mut self, rewriter: &mut Rewriter<'a>, op: &'a Op) -> Result<()> {
         let condition = rewriter.get(op.operands[0])?;
-        let verdict = self.known.uniform_number(rewriter.builder.function(), condition).map(|number| number != 0.0);
+        let verdict = self.producers.uniform_number(rewriter.builder.function(), condition).map(|number| number != 0.0);
         let can_go = op.defined_symbols().is_empty() && !self.must_stay(rewriter.source, op);
         let outcome = match verdict.filter(|_| can_go) {
             Some(taken) if op.def == &cf::IF => {
@@ -136,17 +146,17 @@ impl Pass {
         let is_last = |inner: &Op| {
             op.regions().iter().any(|region| region.ops.last().is_some_and(|last| std::ptr::eq(last, inner)))
         };
-        self.log.push(Vec::new());
+        self.scopes.push(Vec::new());
         rewriter.copy_with(op, &mut |rewriter, inner| {
             self.visit(rewriter, inner)?;
             if is_last(inner) {
-                for key in self.log.last_mut().map(std::mem::take).unwrap_or_default() {
+                for key in self.scopes.last_mut().map(std::mem::take).unwrap_or_default() {
                     self.seen.remove(&key);
                 }
             }
             Ok(())
         })?;
-        self.log.pop();
+        self.scopes.pop();
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let name_of = |param: Value| role_of(param).result_name();
     let returned: FxHashSet<&str> = function.outputs().iter().map(|output| &*output.name).collect();
     if let Some(name) = wanted.iter().map(|&param| name_of(param)).find(|name| returned.contains(&**name)) {
-        return Err(error!(Invalid, "the function already has a result %{}", Quoted(&name)));
+        bail!(Invalid, "the function already has a result %{}", Quoted(&name));
     }
     let mut builder = Builder::resume(function.clone());
     builder.set_origin(Origin { operation: "grad", value: format!("d_{}", loss.name).into(), offset: None });
@@ -53,7 +53,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let mut result = sweep.builder.finish();
     let first_new = result.ops.iter().rposition(|op| op.results.contains(&seed)).expect("the seed is an operation");
     let mut backward = result.ops.split_off(first_new);
-    prune(&mut backward, &mut result.outputs_mut().iter().map(|output| output.value).collect());
+    prune(&mut backward, &mut result.outputs().iter().map(|output| output.value).collect());
     result.ops.append(&mut backward);
     Ok(result)
 }

@@ -5,7 +5,7 @@ use irc_dialects::ir::{
     Backward, Builder, Call, Decompose, ElementType, Function, Gradient, Op, Origin, Semantics, Value,
 };
 use irc_dialects::shape::Dim;
-use irc_dialects::{Result, bail, cf, ensure, tensor};
+use irc_dialects::{Result, bail, cf, ensure, error, tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gate::Gates;
@@ -109,11 +109,7 @@ impl Sweep {
             (_, _, Semantics::Composite(decompose)) => self.look_inside(op, decompose, &arriving),
             _ if op.def == &cf::IF => self.branch(op, &arriving),
             _ if op.def == &cf::WHILE => self.repeat(op, &arriving),
-            _ => Err(blame(irc_dialects::error!(
-                Unsupported,
-                "`{}` has no gradient; `stop_gradient` leaves it out",
-                op.def.name
-            ))),
+            _ => Err(blame(error!(Unsupported, "`{}` has no gradient; `stop_gradient` leaves it out", op.def.name))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op};
-use irc_dialects::{Name, Quoted, Result, bail, ensure};
+use irc_dialects::{Name, Quoted, Result, bail, error};
 use rustc_hash::FxHashSet;
 
 /// All such symbols of the function.
@@ -11,15 +11,13 @@ pub(super) fn checked_symbols(function: &Function) -> Result<FxHashSet<Name>> {
     function.walk(|op| all.extend(op.defined_symbols().into_iter().map(|symbol| (symbol, op))));
     let mut from_data = FxHashSet::default();
     for (symbol, op) in all {
-        let unique = || -> Result<()> {
-            ensure!(!from_data.contains(&symbol), Invalid, "{symbol} is defined twice");
-            if let Some(fact) = function.facts().about(&[symbol]).next() {
-                bail!(Invalid, "{symbol} depends on data, so it cannot be that {}", fact.demand());
-            }
-            Ok(())
-        };
-        unique().map_err(|error| op.origin().blame(error))?;
-        from_data.insert(symbol);
+        if !from_data.insert(symbol) {
+            return Err(op.origin().blame(error!(Invalid, "{symbol} is defined twice")));
+        }
+        if let Some(fact) = function.facts().about(&[symbol]).next() {
+            let clash = error!(Invalid, "{symbol} depends on data, so it cannot be that {}", fact.demand());
+            return Err(op.origin().blame(clash));
+        }
     }
     if from_data.is_empty() {
         return Ok(from_data);
@@ -40,7 +38,7 @@ fn check_uses(function: &Function, ops: &[Op], unbound: &mut FxHashSet<Name>) ->
             unbound.remove(&symbol);
         }
         if let Some(symbol) = function.symbols_used_by(op).into_iter().find(|symbol| unbound.contains(symbol)) {
-            return Err(op.origin().blame(irc_dialects::error!(Invalid, "{symbol} is used where it is not defined")));
+            return Err(op.origin().blame(error!(Invalid, "{symbol} is used where it is not defined")));
         }
         for region in op.regions() {
             check_uses(function, &region.ops, unbound)?;
