@@ -12,7 +12,7 @@ use super::{
 };
 use crate::dist::Mesh;
 use crate::shape::{Constraint, Dim, Facts, Shape};
-use crate::{Result, attrs, bail, did_you_mean, ensure, tensor};
+use crate::{Name, Result, attrs, bail, did_you_mean, ensure, tensor};
 
 /// A value, or a number that takes the element type of the operands beside it.
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +49,8 @@ pub struct Builder {
     inferred: FxHashMap<TypingKey, Types>,
     types: FxHashSet<Arc<Type>>,
     fresh_symbols: usize,
-    /// The symbols that the function bound from data before this builder took it up.
-    defined: FxHashSet<crate::Name>,
+    /// The symbols written in the function that this builder took up or copies, which a fresh one must not be.
+    taken_symbols: FxHashSet<Name>,
 }
 
 impl Builder {
@@ -65,9 +65,8 @@ impl Builder {
     /// Appends to an existing function.
     pub(crate) fn resume(function: Function) -> Self {
         let origin = Origin { operation: "", value: "".into(), offset: None };
-        let mut defined = FxHashSet::default();
-        function.walk(|op| defined.extend(op.defined_symbols()));
         Self {
+            taken_symbols: written_symbols(&function),
             function,
             open: Vec::new(),
             origin,
@@ -75,7 +74,6 @@ impl Builder {
             inferred: FxHashMap::default(),
             types: FxHashSet::default(),
             fresh_symbols: 0,
-            defined,
         }
     }
 
@@ -165,13 +163,18 @@ impl Builder {
         Arc::make_mut(&mut self.function.facts).assume(constraint)
     }
 
+    /// Keeps fresh symbols apart from those of a function whose operations are yet to be copied.
+    pub(super) fn avoid_symbols_of(&mut self, source: &Function) {
+        self.taken_symbols.extend(written_symbols(source));
+    }
+
     /// A symbol for a size that depends on data, which the function does not use and this builder has not given before.
     pub(crate) fn fresh_symbol(&mut self) -> Dim {
         loop {
-            let name = crate::Name::new(&format!("N{}", self.fresh_symbols));
+            let name = Name::new(&format!("N{}", self.fresh_symbols));
             self.fresh_symbols += 1;
             let mut dims = self.function.params.iter().flat_map(|param| &self.ty(param.value).shape);
-            let is_taken = self.defined.contains(&name) || dims.any(|dim| dim.symbols().contains(&name));
+            let is_taken = self.taken_symbols.contains(&name) || dims.any(|dim| dim.symbols().contains(&name));
             if !is_taken && self.function.facts.about(&[name]).next().is_none() {
                 return Dim::symbol(name.as_str());
             }
@@ -390,6 +393,15 @@ impl Builder {
     }
 }
 
+/// The symbols in a function's attributes and numbers, whether an operation binds them or the caller does.
+fn written_symbols(function: &Function) -> FxHashSet<Name> {
+    let mut symbols = FxHashSet::default();
+    let mut note = |dim: Dim| symbols.extend(dim.symbols());
+    function.walk(|op| op.attrs.for_each_dim(&mut note));
+    function.values.iter().filter_map(|data| data.literal?.dim()).for_each(note);
+    symbols
+}
+
 /// An error, which names the operands' types, if the facts rule out what an operation needs of them.
 fn refuse_impossible(needs: Vec<Constraint>, operands: &[&Type], facts: &Facts) -> Result<()> {
     let Some(need) = needs.into_iter().find(|need| facts.decide(need) == Some(false)) else { return Ok(()) };
@@ -413,4 +425,20 @@ fn check_form(def: &OpDef, operands: usize, attrs: &Attrs, regions: usize) -> Re
         bail!(Invalid, "`{name}` has no attribute `{key}`{}", did_you_mean(key, def.attrs.iter().copied()));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Rewriter;
+
+    #[test]
+    fn a_fresh_symbol_is_none_that_the_program_uses() {
+        let text = "func f(%x: f32[N0]) {
+            %a = full(shape = [N1]) %b = mul(%a, N2) %c = nonzero(%x, defines = [N3]) return %b, %c
+        }";
+        let function = crate::text::parse(text, "f.ir").unwrap();
+        assert_eq!(Rewriter::new(&function).unwrap().builder.fresh_symbol(), Dim::symbol("N4"));
+        assert_eq!(Builder::resume(function).fresh_symbol(), Dim::symbol("N4"));
+    }
 }

@@ -37,8 +37,9 @@ impl<'a> Rewriter<'a> {
         // Room that is never used costs nothing, while growing would copy it all.
         let (ops, values) = (Vec::with_capacity(2 * source.ops.len()), Vec::with_capacity(2 * source.values.len()));
         let (unkept, pipeline) = (source.unkept.clone(), source.pipeline.clone());
-        let builder =
+        let mut builder =
             Builder::resume(Function { name, meshes, facts, ops, values, unkept, pipeline, ..Function::default() });
+        builder.avoid_symbols_of(source);
         Self { source, builder, map: vec![None; source.values.len()], original: None }
     }
 
