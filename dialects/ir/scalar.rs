@@ -37,7 +37,8 @@ impl Scalar {
             {
                 return Ok(self);
             }
-            Self::Float(value) if value.fract() == 0.0 && value.abs() < 9.3e18 => Dim::constant(value as i64),
+            // The nearest float to the greatest `i64` is one more, and stands for it.
+            Self::Float(value) if value.fract() == 0.0 && value.abs() <= i64::MAX as f64 => Dim::constant(value as i64),
             Self::Float(_) => return Err(error!(Invalid, "{self} is not a value of {element}")),
         };
         let (low, high) = element.integer_range();

@@ -13,6 +13,8 @@ fn what_has_no_meaning_is_refused() {
         ("(%x: f32[2] of f32[4@a] on m) { %y = neg(%x) return %y of f32[4@a, 3] on m }", "no part of f32"),
         ("(%x: f32[{-2, -3@a}] on m) { return %x }", "a factor cannot be -2"),
         ("(%x: i64[1] = [9223372036854775808]) { return %x }", "at most 64 bits"),
+        ("(%x: i64[1] = [9.25e18]) { return %x }", "is not a value of i64"),
+        ("(%x: i64[1]) { %y = add(%x, -9.25e18) return %y }", "is not a value of i64"),
         ("(%x: f32[2]) { %y = dropout(%x, 1, 2) return %y }", "takes 1 to 2 operands"),
         (r#"(%x: f32[1, 3]) { %y = einsum(%x, equation = "ii->i") return %y }"#, "einsum %y"),
         (
