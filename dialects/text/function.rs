@@ -147,6 +147,7 @@ impl<'a> Reader<'a> {
     }
 
     fn pipeline(&mut self) -> Result<()> {
+        ensure!(self.builder.function().pipeline.is_none(), Invalid, "the function has a pipeline already");
         let pipeline = self.cursor.pipeline()?;
         pipeline.check(self.builder.function())?;
         self.builder.function_mut().pipeline = Some(pipeline.into());

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use super::Cursor;
 use crate::dist::{Pipeline, Schedule};
-use crate::{Quoted, Result, bail, did_you_mean};
+use crate::{Quoted, Result, bail, did_you_mean, ensure};
 
 const KEYS: [&str; 6] = ["axis", "micro_batches", "schedule", "chunks", "batch", "cuts"];
 
 impl Cursor<'_> {
     /// What follows the keyword `pipeline`.
     pub(super) fn pipeline(&mut self) -> Result<Pipeline> {
-        let (mut pipeline, mut chunks) = (Pipeline::default(), None);
+        let (mut pipeline, mut chunks, mut given) = (Pipeline::default(), None, Vec::new());
         self.list("(", ")", |cursor| {
             let key = cursor.word("a key, such as `micro_batches`")?;
+            ensure!(!given.contains(&key), Invalid, "the key `{key}` is given twice");
+            given.push(key);
             cursor.expect("=")?;
             match key {
                 "axis" => pipeline.axis = Some(cursor.word("a mesh axis")?.into()),

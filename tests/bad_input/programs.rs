@@ -16,6 +16,15 @@ fn what_has_no_meaning_is_refused() {
         ("(%x: i64[1] = [9.25e18]) { return %x }", "is not a value of i64"),
         ("(%x: i64[1]) { %y = add(%x, -9.25e18) return %y }", "is not a value of i64"),
         ("(%x: f32[2]) { %y = dropout(%x, 1, 2) return %y }", "takes 1 to 2 operands"),
+        ("(%x: f32[4]) { pipeline(micro_batches = 2, batch = [%x], micro_batches = 4) return %x }", "given twice"),
+        (
+            "(%x: f32[4]) {
+               pipeline(micro_batches = 2, batch = [%x])
+               pipeline(micro_batches = 4, batch = [%x])
+               return %x
+             }",
+            "has a pipeline already",
+        ),
         (r#"(%x: f32[1, 3]) { %y = einsum(%x, equation = "ii->i") return %y }"#, "einsum %y"),
         (
             "(%x: f32[1]) {
