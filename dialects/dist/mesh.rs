@@ -93,13 +93,18 @@ impl Mesh {
 
     /// The mesh with one more axis, which runs in time. With no mesh, that is the only axis of one rank.
     pub fn with_time(mesh: Option<Self>, axis: &str, size: i64) -> Result<Self> {
-        let time = Self::new(mesh.map_or("world", |mesh| mesh.name().as_str()), &[(axis, size)], 0)?.0;
-        let Some(mesh) = mesh else { return Ok(Grid { time: Some(0), ..time.clone() }.interned()) };
+        let time = Self::new(mesh.map_or("world", |mesh| mesh.name().as_str()), &[(axis, size)], 0)?;
+        let Some(mesh) = mesh else { return Ok(time.only_in_time()) };
         ensure!(mesh.time().is_none(), Invalid, "only the last axis of a mesh can run in time");
         ensure!(mesh.chosen_ranks().is_none(), Unsupported, "a mesh with micro-batches cannot choose its ranks");
         ensure!(mesh.axis(axis).is_err(), Invalid, "the mesh has two axes `{axis}`");
-        let (axes, coords) = ([mesh.axes(), &time.axes].concat(), [&mesh.0.coords[..], &time.coords].concat());
+        let (axes, coords) = ([mesh.axes(), time.axes()].concat(), [&mesh.0.coords[..], &time.0.coords].concat());
         Ok(Grid { axes, coords, time: Some(mesh.axes().len()), ..mesh.0.clone() }.interned())
+    }
+
+    /// A mesh of one axis, with that axis running in time.
+    pub(crate) fn only_in_time(self) -> Self {
+        Grid { time: Some(0), ..self.0.clone() }.interned()
     }
 
     /// The part of a declared mesh that has one of some positions along an axis.

@@ -43,10 +43,10 @@ impl<'a> Cursor<'a> {
         })?;
         let mesh = match time {
             None => Mesh::new(name, &axes, position)?,
+            Some(_) if axes.len() == 1 => Mesh::new(name, &axes, position)?.only_in_time(),
             Some((axis, size)) => {
                 axes.pop();
-                let in_space = (!axes.is_empty()).then(|| Mesh::new(name, &axes, position));
-                Mesh::with_time(in_space.transpose()?, axis, size)?
+                Mesh::with_time(Some(Mesh::new(name, &axes, position)?), axis, size)?
             }
         };
         if !self.eat_keyword("on") {

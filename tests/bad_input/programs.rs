@@ -42,6 +42,12 @@ fn what_has_no_meaning_is_refused() {
 }
 
 #[test]
+fn a_mesh_that_only_runs_in_time_keeps_its_name() {
+    let program = parse("mesh m = [turn = 2 in time] func f(%x: f32[2] on m) { return %x }");
+    assert!(program.to_string().contains("mesh m = [turn = 2 in time]"), "{program}");
+}
+
+#[test]
 fn a_comment_may_follow_an_attributes_name() {
     let program = parse("func f(%x: f32[2, 3]) { %y = sum(%x, axes # which\n = [0]) return %y }");
     assert_eq!(program.type_of("y").unwrap().to_string(), "f32[3]");
