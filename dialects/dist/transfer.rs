@@ -172,13 +172,19 @@ impl Transfer {
         };
         for [source, dim, offset, step, low, high, wraps] in rows(attrs, "shifts")? {
             let (source, dim) = (below(source, self.sources.len())?, below(dim, self.to.rank())?);
+            ensure!(self.sources[source].shift(dim).is_none(), Invalid, "dim {dim} of operand {source} has two shifts");
             self.sources[source].shifts.push(Shift { dim, offset, step, low, high, wraps: wraps != Dim::ZERO });
         }
         for [dim, stride, extent] in rows(attrs, "halos")? {
-            self.halos.push(Halo { dim: below(dim, self.to.rank())?, stride, extent });
+            let dim = below(dim, self.to.rank())?;
+            ensure!(self.halo(dim).is_none(), Invalid, "dim {dim} has two halos");
+            self.halos.push(Halo { dim, stride, extent });
         }
         self.adds = attrs.flag("adds")?;
         self.fill = attrs.get("value").map(|_| attrs.scalar("value", None)).transpose()?;
+        if let Some(fill) = self.fill {
+            fill.fitted(self.to.element)?;
+        }
         Ok(())
     }
 

@@ -42,6 +42,20 @@ fn what_has_no_meaning_is_refused() {
 }
 
 #[test]
+fn a_permute_must_say_one_thing_of_each_element() {
+    let cases = [
+        ("shifts = [[0, 0, 1, 1, 0, 4, 0], [0, 0, 2, 1, 0, 4, 0]]", "dim 0 of operand 0 has two shifts"),
+        ("halos = [[0, 1, 1], [0, 1, 3]]", "dim 0 has two halos"),
+        ("shifts = [[0, 0, 1, 1, 0, 4, 0]], value = 300", "300 is not a value of u8"),
+    ];
+    for (attrs, cause) in cases {
+        let permute = format!("dist.permute(%x, from = u8[4@a] on m, to = u8[4@a] on m, {attrs})");
+        let message = refusal(&format!("mesh m = [a = 2] func f(%x: u8[2]) {{ %y = {permute} return %y }}"));
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn a_mesh_that_only_runs_in_time_keeps_its_name() {
     let program = parse("mesh m = [turn = 2 in time] func f(%x: f32[2] on m) { return %x }");
     assert!(program.to_string().contains("mesh m = [turn = 2 in time]"), "{program}");
