@@ -2,7 +2,7 @@
 
 use super::transfer::one_or_list;
 use super::{Transfer, exchange};
-use crate::ir::{Attrs, Evaluate, OpDef, OpView, Semantics, Type};
+use crate::ir::{Attrs, Evaluate, Infer, OpDef, OpView, Type};
 use crate::{Result, attrs, ensure};
 
 /// A kind of collective.
@@ -18,10 +18,8 @@ pub enum Collective {
     LocalSlice,
 }
 
-type Infer = fn(&OpView<'_>) -> Result<Vec<Type>>;
-
 const fn collective(name: &'static str, infer: Infer, evaluate: Evaluate) -> OpDef {
-    OpDef::new(name, 1, &["from", "to"], Semantics::Opaque { infer, evaluate })
+    OpDef::opaque(name, 1, &["from", "to"], infer, evaluate)
 }
 
 pub(super) static ALL_REDUCE: OpDef =
@@ -44,7 +42,14 @@ impl Collective {
         [Self::AllReduce, Self::AllGather, Self::ReduceScatter, Self::AllToAll, Self::Permute, Self::LocalSlice];
 
     pub fn def(self) -> &'static OpDef {
-        [&ALL_REDUCE, &ALL_GATHER, &REDUCE_SCATTER, &ALL_TO_ALL, &PERMUTE, &LOCAL_SLICE][self as usize]
+        match self {
+            Self::AllReduce => &ALL_REDUCE,
+            Self::AllGather => &ALL_GATHER,
+            Self::ReduceScatter => &REDUCE_SCATTER,
+            Self::AllToAll => &ALL_TO_ALL,
+            Self::Permute => &PERMUTE,
+            Self::LocalSlice => &LOCAL_SLICE,
+        }
     }
 
     /// The kind of an operation that is a collective.
@@ -86,7 +91,7 @@ fn infer(kind: Collective, op: &OpView<'_>) -> Result<Vec<Type>> {
             Collective::LocalSlice => transfer.axes().is_empty(),
             _ => true,
         };
-        fits &= transfer.reductions().windows(2).all(|pair| pair[0].0 == pair[1].0);
+        fits &= transfer.reductions().array_windows().all(|[(reducer, _), (next, _)]| reducer == next);
         fits &= transfers.len() == 1 || (kind == Collective::AllReduce && first.shares_bucket_with(transfer));
         ensure!(fits, Invalid, "`{}` cannot make {to} of {from}", kind.def().name);
     }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::{Attrs, Builder, Description, ElementType, Op, Type, Value, Values};
 use crate::Result;
 use crate::interp::{Evaluation, Tensor};
-use crate::shape::{Dim, Facts, Shape};
+use crate::shape::{Constraint, Dim, Facts, Relation, Shape};
 
 /// An operation as its definition sees it: types and attributes, with no values.
 pub struct OpView<'a> {
@@ -16,10 +16,14 @@ pub struct OpView<'a> {
     /// The operation's attributes.
     pub attrs: &'a Attrs,
     pub(crate) facts: &'a Facts,
-    /// The types of each region's parameters and results.
-    pub(crate) regions: &'a [(Vec<Type>, Vec<Type>)],
+    pub(crate) regions: &'a [RegionTypes],
     /// The result types that were written, if any. Only an operation that cannot infer them reads them.
     pub(crate) declared: &'a [Type],
+}
+
+pub(crate) struct RegionTypes {
+    pub params: Vec<Type>,
+    pub results: Vec<Type>,
 }
 
 impl<'a> OpView<'a> {
@@ -86,6 +90,9 @@ impl<'a> Backward<'a> {
 
 /// Plain array code for the reference interpreter.
 pub type Evaluate = fn(&mut Evaluation<'_>) -> Result<Vec<Tensor>>;
+/// Gives the result types of an operation that is no loop nest.
+pub type Infer = fn(&OpView<'_>) -> Result<Vec<Type>>;
+/// Adds the insides of a composite, and gives its results.
 pub type Decompose = fn(&mut Builder, &Call<'_>) -> Result<Values>;
 /// Builds an operand's gradient; None where it is zero everywhere. It may keep dims that the operand
 /// was broadcast along, which the caller sums away.
@@ -105,7 +112,7 @@ pub enum Semantics {
     Composite(Decompose),
     /// Something that is not a loop nest: constants, collectives, control flow, sorting. Compiled programs call
     /// `evaluate` too. Symbols listed in an attribute `defines` are bound from the shapes that it produces.
-    Opaque { infer: fn(&OpView<'_>) -> Result<Vec<Type>>, evaluate: Evaluate },
+    Opaque { infer: Infer, evaluate: Evaluate },
 }
 
 /// The definition of an operation. Definitions are statics, and compare by address.
@@ -125,12 +132,7 @@ pub struct OpDef {
 }
 
 impl OpDef {
-    pub(crate) const fn new(
-        name: &'static str,
-        operands: usize,
-        attrs: &'static [&'static str],
-        semantics: Semantics,
-    ) -> Self {
+    const fn new(name: &'static str, operands: usize, attrs: &'static [&'static str], semantics: Semantics) -> Self {
         Self {
             name,
             arity: operands..=operands,
@@ -162,6 +164,17 @@ impl OpDef {
         body: Decompose,
     ) -> Self {
         Self::new(name, operands, attrs, Semantics::Composite(body))
+    }
+
+    /// An operation that is no loop nest.
+    pub(crate) const fn opaque(
+        name: &'static str,
+        operands: usize,
+        attrs: &'static [&'static str],
+        infer: Infer,
+        evaluate: Evaluate,
+    ) -> Self {
+        Self::new(name, operands, attrs, Semantics::Opaque { infer, evaluate })
     }
 
     /// Accepts any number of operands beyond the least.
@@ -212,7 +225,18 @@ impl OpDef {
 
     /// The description of a primitive; None for other operations.
     pub(crate) fn describe(&self, operands: &[&Type], attrs: &Attrs, facts: &Facts) -> Result<Option<Description>> {
-        super::function::describe(self, operands, attrs, facts)
+        let Semantics::Primitive { describe, .. } = self.semantics else { return Ok(None) };
+        let mut description = describe(&OpView::new(operands, attrs, facts))?;
+        if !facts.is_empty() {
+            description.factors.iter_mut().for_each(|factor| factor.size = facts.simplify(factor.size));
+            description.ty = description.ty.map_dims(|dim| facts.simplify(dim));
+        }
+        let sizes = description.factors.iter().map(|factor| factor.size).filter(|size| !size.is_non_negative());
+        description.conditions.requires.extend(sizes.map(|size| Constraint::new(size, Relation::AtLeast, 0)));
+        if !self.is_built_in() {
+            super::soundness::verify(&mut description, operands, facts)?;
+        }
+        Ok(Some(description))
     }
 
     pub(crate) fn is_built_in(&self) -> bool {
@@ -236,7 +260,7 @@ impl OpDef {
         match self.odd_operand {
             Some((odd, element)) if odd == position => element,
             odd => {
-                let mut peers = others.into_iter().enumerate().filter(|(at, _)| odd.is_none_or(|odd| odd.0 != *at));
+                let mut peers = others.into_iter().enumerate().filter(|(at, _)| odd.is_none_or(|(odd, _)| odd != *at));
                 peers.find_map(|(_, element)| element).unwrap_or(ElementType::F32)
             }
         }

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Neg, Sub};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::memory::{Memory, recall};
+use super::memo::{Memo, memoized};
 use super::{Named, division};
 use crate::Name;
+use crate::intern::Interner;
 
 /// The most atoms and terms that one expression may hold when written out.
 const MAX_WEIGHT: u32 = 2_000;
@@ -65,6 +65,8 @@ struct Polynomial {
     weight: u32,
 }
 
+static POLYNOMIALS: Interner<Polynomial> = Interner::new();
+
 #[derive(Clone, Copy)]
 struct Interned(&'static Polynomial);
 
@@ -80,16 +82,6 @@ impl Hash for Interned {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::ptr::hash(self.0, state);
     }
-}
-
-fn intern(polynomial: Polynomial) -> Interned {
-    static TABLE: LazyLock<Mutex<FxHashSet<&'static Polynomial>>> = LazyLock::new(Mutex::default);
-    let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
-    Interned(table.get(&polynomial).copied().unwrap_or_else(|| {
-        let stored: &'static Polynomial = Box::leak(Box::new(polynomial));
-        table.insert(stored);
-        stored
-    }))
 }
 
 impl Atom {
@@ -284,30 +276,30 @@ impl Dim {
         if weight > MAX_WEIGHT || unwritable || poisoned {
             return Self::INVALID;
         }
-        Self(Repr::Sum(intern(Polynomial { terms: collected.into(), constant, weight })))
+        Self(Repr::Sum(Interned(POLYNOMIALS.intern(Polynomial { terms: collected.into(), constant, weight }))))
     }
 
     pub(super) fn plain_sum(self, other: Self) -> Self {
-        thread_local!(static SUMS: Memory<[Dim; 2], Dim> = Memory::default());
+        thread_local!(static SUMS: Memo<[Dim; 2], Dim> = Memo::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_add(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(0), _) => other,
             (_, Repr::Constant(0)) => self,
-            _ => recall(&SUMS, [self, other], || {
+            _ => memoized(&SUMS, [self, other], || {
                 Self::collect_terms(self.all_terms().into_iter().chain(other.all_terms()).collect())
             }),
         }
     }
 
     pub(super) fn plain_product(self, other: Self) -> Self {
-        thread_local!(static PRODUCTS: Memory<[Dim; 2], Dim> = Memory::default());
+        thread_local!(static PRODUCTS: Memo<[Dim; 2], Dim> = Memo::default());
         match (self.0, other.0) {
             (Repr::Invalid, _) | (_, Repr::Invalid) => Self::INVALID,
             (Repr::Constant(a), Repr::Constant(b)) => a.checked_mul(b).map_or(Self::INVALID, Self::constant),
             (Repr::Constant(1), _) => other,
             (_, Repr::Constant(1)) => self,
-            _ => recall(&PRODUCTS, [self, other], || {
+            _ => memoized(&PRODUCTS, [self, other], || {
                 let (left, right) = (self.all_terms(), other.all_terms());
                 if left.len() * right.len() > MAX_WEIGHT as usize {
                     return Self::INVALID;

@@ -13,7 +13,18 @@ fn what_has_no_meaning_is_refused() {
         ("(%x: f32[2] of f32[4@a] on m) { %y = neg(%x) return %y of f32[4@a, 3] on m }", "no part of f32"),
         ("(%x: f32[{-2, -3@a}] on m) { return %x }", "a factor cannot be -2"),
         ("(%x: i64[1] = [9223372036854775808]) { return %x }", "at most 64 bits"),
+        ("(%x: i64[1] = [9.25e18]) { return %x }", "is not a value of i64"),
+        ("(%x: i64[1]) { %y = add(%x, -9.25e18) return %y }", "is not a value of i64"),
         ("(%x: f32[2]) { %y = dropout(%x, 1, 2) return %y }", "takes 1 to 2 operands"),
+        ("(%x: f32[4]) { pipeline(micro_batches = 2, batch = [%x], micro_batches = 4) return %x }", "given twice"),
+        (
+            "(%x: f32[4]) {
+               pipeline(micro_batches = 2, batch = [%x])
+               pipeline(micro_batches = 4, batch = [%x])
+               return %x
+             }",
+            "has a pipeline already",
+        ),
         (r#"(%x: f32[1, 3]) { %y = einsum(%x, equation = "ii->i") return %y }"#, "einsum %y"),
         (
             "(%x: f32[1]) {
@@ -28,6 +39,26 @@ fn what_has_no_meaning_is_refused() {
         assert!(message.contains(cause), "{message}");
     }
     assert!(refusal("mesh m = [_ = 2] func f(%x: f32[1]) { return %x }").contains('_'));
+}
+
+#[test]
+fn a_permute_must_say_one_thing_of_each_element() {
+    let cases = [
+        ("shifts = [[0, 0, 1, 1, 0, 4, 0], [0, 0, 2, 1, 0, 4, 0]]", "dim 0 of operand 0 has two shifts"),
+        ("halos = [[0, 1, 1], [0, 1, 3]]", "dim 0 has two halos"),
+        ("shifts = [[0, 0, 1, 1, 0, 4, 0]], value = 300", "300 is not a value of u8"),
+    ];
+    for (attrs, cause) in cases {
+        let permute = format!("dist.permute(%x, from = u8[4@a] on m, to = u8[4@a] on m, {attrs})");
+        let message = refusal(&format!("mesh m = [a = 2] func f(%x: u8[2]) {{ %y = {permute} return %y }}"));
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn a_mesh_that_only_runs_in_time_keeps_its_name() {
+    let program = parse("mesh m = [turn = 2 in time] func f(%x: f32[2] on m) { return %x }");
+    assert!(program.to_string().contains("mesh m = [turn = 2 in time]"), "{program}");
 }
 
 #[test]

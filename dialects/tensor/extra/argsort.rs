@@ -2,13 +2,12 @@
 //! Equal elements keep their order, and NaN is the greatest.
 
 use super::bits::Bits;
-use crate::interp::{Evaluation, Tensor, array, byte_size, reserved};
-use crate::ir::{Builder, ElementType, OpDef, OpView, Semantics, Type, Value};
+use crate::interp::{Evaluation, Tensor, array, element_count, repeated, reserved};
+use crate::ir::{Builder, ElementType, OpDef, OpView, Type, Value};
 use crate::shape::{Constraint, Dim};
 use crate::{Result, attrs, ensure};
 
-pub static ARGSORT: OpDef =
-    OpDef::new("argsort", 1, &["axis", "descending", "count"], Semantics::Opaque { infer, evaluate });
+pub static ARGSORT: OpDef = OpDef::opaque("argsort", 1, &["axis", "descending", "count"], infer, evaluate);
 
 const SKIPPED_AT_ONCE: usize = u32::BITS as usize;
 /// As in choosing experts: so few of so short a lane are found fastest by insertion.
@@ -30,15 +29,13 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let axis = run.attrs.axis(shape.len(), Some(-1))?;
     let ((_, size, stride), count) = (array::around(x.shape(), axis), shape[axis]);
     ensure!(count <= size, Run, "cannot take {count} of {size} elements");
-    let total = byte_size(ElementType::U8, &shape)?;
-    let mut positions = reserved(total)?;
-    positions.resize(total, 0);
-    if total > 0 {
+    let mut positions = repeated(0, element_count(&shape)?)?;
+    if !positions.is_empty() {
         let lanes = Lanes { elements: Bits::of(x), size, stride, descending };
         if x.element().bytes() <= size_of::<u32>() && u32::try_from(size).is_ok() {
-            lanes.sort(count, &mut positions, |rank, at| rank << 32 | at, |key| key as u32 as i64)?;
+            lanes.sort(count, &mut positions, |ordinal, at| ordinal << 32 | at, |key| key as u32 as i64)?;
         } else {
-            lanes.sort(count, &mut positions, |rank, at| (rank, at), |(_, at)| at as i64)?;
+            lanes.sort(count, &mut positions, |ordinal, at| (ordinal, at), |(_, at)| at as i64)?;
         }
     }
     Ok(vec![Tensor::new(&shape, positions)?])
@@ -53,7 +50,7 @@ struct Lanes<'a> {
 }
 
 impl Lanes<'_> {
-    /// Writes the first `count` positions of each lane. What is sorted are keys that hold a rank and then a position.
+    /// Writes the first `count` positions of each lane. What is sorted are keys that hold an ordinal and then a position.
     fn sort<Key: Copy + Ord>(
         &self,
         count: usize,
@@ -62,13 +59,13 @@ impl Lanes<'_> {
         position: impl Fn(Key) -> i64,
     ) -> Result<()> {
         let Lanes { ref elements, size, stride, descending } = *self;
-        let reversal = if descending { elements.highest_rank() } else { 0 };
+        let reversal = if descending { elements.highest_ordinal() } else { 0 };
         let mut keys = reserved(size)?;
         for (block, kept) in positions.chunks_mut(count * stride).enumerate() {
             for offset in 0..stride {
                 let first = block * size * stride + offset;
                 keys.clear();
-                let key_at = |at: usize| key(elements.rank(first + at * stride) ^ reversal, at as u64);
+                let key_at = |at: usize| key(elements.ordinal(first + at * stride) ^ reversal, at as u64);
                 if count <= FEW && size <= SHORT {
                     keep_least(&mut keys, count, (0..size).map(key_at));
                 } else {

@@ -9,11 +9,10 @@ use super::bits::Bits;
 use super::data_sized::defined;
 use crate::interp::{Evaluation, Tensor, reserved};
 use crate::ir::ElementType::{F32, I64};
-use crate::ir::{OpDef, OpView, Semantics, Type};
+use crate::ir::{OpDef, OpView, Type};
 use crate::{Result, ensure, error};
 
-pub static SUPPRESS: OpDef =
-    OpDef::new("suppress", 5, &["any_corners", "defines"], Semantics::Opaque { infer, evaluate });
+pub static SUPPRESS: OpDef = OpDef::opaque("suppress", 5, &["any_corners", "defines"], infer, evaluate);
 
 fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
     let wanted = [("boxes", F32, 3), ("scores", F32, 3), ("limit", I64, 0), ("overlap", F32, 0), ("least", F32, 0)];
@@ -65,7 +64,7 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let &[batch, classes, count] = scores.shape() else { unreachable!("the scores have three dims") };
     ensure!(boxes.shape() == [batch, count, 4], Run, "{} are not the boxes of {}", boxes.ty(), scores.ty());
     let last = u32::try_from(count).map_err(|_| error!(Run, "{count} boxes are too many"))?;
-    let (sides, values, ranks) = (boxes.bytes().as_chunks().0, scores.to_vec::<f32>()?, Bits::of(scores));
+    let (sides, values, bits) = (boxes.bytes().as_chunks().0, scores.to_vec::<f32>()?, Bits::of(scores));
     let any_corners = run.attrs.flag("any_corners")?;
     let (limit, overlap, least) = (limit.to_i64()[0], overlap.to_f64()[0] as f32, least.to_f64()[0] as f32);
     let mut found = Vec::new();
@@ -74,7 +73,7 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         // The greatest key has the best score, and of equal ones the first box.
         let mut keys = reserved(count)?;
         let candidates = (0..last).filter(|&number| values[first + number as usize] > least);
-        keys.extend(candidates.map(|number| ranks.rank(first + number as usize) << 32 | u64::from(!number)));
+        keys.extend(candidates.map(|number| bits.ordinal(first + number as usize) << 32 | u64::from(!number)));
         let (most, mut taken) = (usize::try_from(limit).unwrap_or(0), Taken::default());
         for key in descending(&mut keys, most.saturating_add(most / 2)) {
             if taken.0[0].len() == most {
