@@ -9,7 +9,7 @@ use irc_dialects::ir::{Function, Value};
 use irc_dialects::{Result, ensure, error};
 use irc_formats::plan::ShortPlan;
 use irc_passes::Pass;
-use irc_passes::sharding::search::{Outcome, Trial, search};
+use irc_passes::sharding::search::{Outcome, Ranking, Trial, search};
 
 pub use self::report::{Contender, Search};
 use crate::program::context;
@@ -18,6 +18,13 @@ use crate::{Options, Program};
 /// A shorter plan is preferred while it is no slower than this.
 const TOLERANCE: f64 = 1.002;
 const RUNNERS_UP: usize = 4;
+
+/// A plan file that pins some values, with the outcome of applying just that text.
+struct PlanText {
+    text: String,
+    pinned: Vec<Value>,
+    outcome: Outcome,
+}
 
 impl Program {
     /// Searches the layouts, and what to recompute, that make a step fastest on [`Options::cluster`] within its memory.
@@ -50,46 +57,48 @@ impl Program {
             if number == 0 && !is_huge && !pipelines::is_near_ideal(&trials[0].outcome) {
                 pipelines = pipelines::search(self, options, &likeliest, &mut progress)?;
             }
-            let is_beaten = |best: f64| trials.first().is_none_or(|own| own.outcome.ranking() > (false, best));
+            let is_beaten =
+                |best: f64| trials.first().is_none_or(|own| own.outcome.ranking() > Ranking::Fits { seconds: best });
             if is_huge && best.is_some_and(is_beaten) {
                 break;
             }
         }
         let mut all: Vec<(&str, &Outcome)> = trials.iter().map(|it| (&*it.summary, &it.outcome)).collect();
         all.extend(pipelines.iter().map(|it| (&*it.summary, &it.outcome)));
-        all.sort_by(|a, b| a.1.compare(b.1));
+        all.sort_by(|(_, a), (_, b)| a.compare(b));
         all.truncate(1 + RUNNERS_UP);
+        let ((summary, _), runners_up) = (all[0], &all[1..]);
         progress("writing the plan");
-        let (plan, outcome) = match pipelines.iter().find(|it| it.summary == all[0].0) {
+        let (plan, outcome) = match pipelines.iter().find(|it| it.summary == summary) {
             Some(best) => (best.plan.clone(), best.outcome.clone()),
-            None => self.shortest_plan(&trials[0], options)?,
+            None => self.shortest_plan(&trials[0], options).map(|plan| (plan.text, plan.outcome))?,
         };
         let outcome = if outcome.fits { outcome } else { self.fitted_in_earnest(&plan, outcome, options)? };
         let limit = context(options).memory_limit(&likeliest).unwrap_or(i64::MAX);
         let unbound = self.unbound_sizes(&likeliest, options);
-        Ok(Search::new(plan, (all[0].0, &outcome), &all[1..], limit, unbound))
+        Ok(Search::new(plan, (summary, &outcome), runners_up, limit, unbound))
     }
 
     /// The program at the given sizes with its gradients, up to a pass.
     fn step(&self, options: &Options, last: Pass) -> Result<Self> {
         let sizes: Vec<(&str, usize)> = options.sizes.iter().map(|(name, size)| (name.as_str(), *size)).collect();
-        let grad = (!options.wrt.is_empty()).then_some(Pass::Grad);
-        let passes: Vec<Pass> =
-            grad.into_iter().chain([Pass::Canonicalize]).chain((last != Pass::Canonicalize).then_some(last)).collect();
+        let mut passes = if options.wrt.is_empty() { Vec::new() } else { vec![Pass::Grad] };
+        passes.extend([Pass::Canonicalize, last]);
+        passes.dedup();
         self.bind_dims(&sizes)?.run_passes(&passes, options)
     }
 
-    /// The fewest pins from which completion finds as good a plan again, and the outcome of applying just that text.
-    fn fewest_pins(&self, trial: &Trial, options: &Options) -> Result<(Vec<Value>, String, Outcome)> {
-        let mut best: Option<(Vec<Value>, String, Outcome)> = None;
+    /// The fewest pins from which completion finds as good a plan again.
+    fn fewest_pins(&self, trial: &Trial, options: &Options) -> Result<PlanText> {
+        let mut best: Option<PlanText> = None;
         for pinned in trial.pin_sets() {
-            let (text, outcome) = self.written(trial, &pinned, None, options)?;
-            let is_enough = is_as_good(&outcome, &trial.outcome);
-            if best
-                .as_ref()
-                .is_none_or(|known| !is_as_good(&known.2, &outcome) && outcome.ranking() < known.2.ranking())
-            {
-                best = Some((pinned, text, outcome));
+            let plan = self.written(trial, pinned, None, options)?;
+            let is_enough = is_as_good(&plan.outcome, &trial.outcome);
+            let is_beaten = |shorter: &PlanText| {
+                !is_as_good(&shorter.outcome, &plan.outcome) && plan.outcome.ranking() < shorter.outcome.ranking()
+            };
+            if best.as_ref().is_none_or(is_beaten) {
+                best = Some(plan);
             }
             if is_enough {
                 break;
@@ -99,28 +108,30 @@ impl Program {
     }
 
     /// As [`Self::fewest_pins`], where the plan also names what is computed and gathered again, if that is as good.
-    fn shortest_plan(&self, trial: &Trial, options: &Options) -> Result<(String, Outcome)> {
-        let (pinned, text, outcome) = self.fewest_pins(trial, options)?;
+    fn shortest_plan(&self, trial: &Trial, options: &Options) -> Result<PlanText> {
+        let plain = self.fewest_pins(trial, options)?;
+        let outcome = &plain.outcome;
         if !outcome.fits || (outcome.recomputed.is_empty() && outcome.regathered.is_empty()) {
-            return Ok((text, outcome));
+            return Ok(plain);
         }
         // Names cannot say all that a limit chooses, such as when a value comes back.
-        let (listing, listed) = self.written(trial, &pinned, Some(&outcome), options)?;
-        Ok(if is_as_good(&listed, &outcome) { (listing, listed) } else { (text, outcome) })
+        let listing = self.written(trial, plain.pinned.clone(), Some(outcome), options)?;
+        Ok(if is_as_good(&listing.outcome, outcome) { listing } else { plain })
     }
 
+    /// The plan that pins some values as a trial has them, and lists what an outcome `repeats`.
     fn written(
         &self,
         trial: &Trial,
-        pinned: &[Value],
-        found: Option<&Outcome>,
+        pinned: Vec<Value>,
+        repeats: Option<&Outcome>,
         options: &Options,
-    ) -> Result<(String, Outcome)> {
-        let (recompute, regather) = found.map_or((&[][..], &[][..]), |it| (&it.recomputed, &it.regathered));
+    ) -> Result<PlanText> {
+        let (recompute, regather) = repeats.map_or((&[][..], &[][..]), |it| (&it.recomputed, &it.regathered));
         let (program, completed) = (&self.function, &trial.completed);
-        let text = ShortPlan { program, completed, shaped: completed, pinned, recompute, regather }.text();
+        let text = ShortPlan { program, completed, shaped: completed, pinned: &pinned, recompute, regather }.text();
         let completed = self.with_plan(&text)?.step(options, Pass::Completion)?;
-        Ok((text, Outcome::of(&completed.function, &mut context(options))?))
+        Ok(PlanText { text, pinned, outcome: Outcome::of(&completed.function, &mut context(options))? })
     }
 
     /// The passes themselves try harder to fit than a search does, or else say what stands in the way.
@@ -144,5 +155,5 @@ impl Program {
 }
 
 fn is_as_good(own: &Outcome, other: &Outcome) -> bool {
-    own.fits == other.fits && own.ranking().1 <= TOLERANCE * other.ranking().1
+    own.fits == other.fits && own.ranking() <= other.ranking().scaled(TOLERANCE)
 }

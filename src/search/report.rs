@@ -80,7 +80,7 @@ fn why_it_lost(own: &Outcome, best: &Outcome, limit: i64) -> String {
         return format!("it does not fit in {}", size_in_words(limit));
     }
     let losses = parts(own).into_iter().zip(parts(best)).map(|((what, own), (_, best))| (what, own - best));
-    match losses.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| own.seconds > best.seconds) {
+    match losses.max_by(|(_, a), (_, b)| a.total_cmp(b)).filter(|_| own.seconds > best.seconds) {
         Some((what, more)) => {
             format!("{:.2}x the time: {} more in {what}", own.seconds / best.seconds, time_in_words(more))
         }

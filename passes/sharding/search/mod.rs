@@ -12,8 +12,8 @@ use irc_dialects::ir::{Function, Value};
 use irc_dialects::{Result, error, interrupt};
 
 use self::descent::{Descent, Point};
-pub use self::outcome::Outcome;
-pub use self::summary::of_pipeline as pipeline_in_words;
+pub use self::outcome::{Outcome, Ranking};
+pub use self::summary::Roles;
 use super::completion::{self, Assignment, Landmarks};
 use crate::Context;
 
@@ -34,7 +34,8 @@ const RIVALS: usize = 3;
 pub struct Trial {
     pub completed: Function,
     pub landmarks: Landmarks,
-    /// What each axis does, in words.
+    pub roles: Roles,
+    /// The roles in words, on this mesh.
     pub summary: String,
     pub outcome: Outcome,
 }
@@ -104,7 +105,8 @@ impl<'a, 'c> Search<'a, 'c> {
                 low = point;
             }
         }
-        for _ in 0..if self.trials.is_empty() && self.best_so_far.is_some() { 0 } else { BISECTIONS } {
+        let bisections = if self.trials.is_empty() && self.best_so_far.is_some() { 0 } else { BISECTIONS };
+        for _ in 0..bisections {
             let Some(upper) = high.as_ref().filter(|upper| upper.seconds > (1.0 + CLOSE) * low.seconds) else { break };
             let point = self.solve((upper.price * low.price.max(first_price / RISE)).sqrt())?;
             if self.is_enough(&point)? { high = Some(point) } else { low = point }
@@ -157,13 +159,14 @@ impl<'a, 'c> Search<'a, 'c> {
         }
         let found = &mut self.descent.found;
         found.chosen.clone_from(&point.chosen);
-        let summary = summary::of_axes(found);
+        let roles = Roles::of(found);
+        let summary = roles.summary(found.catalogue.function);
         (self.progress)(&format!("trying {summary}"));
         let (completed, landmarks) = (completion::completed(found), Landmarks::of(found));
         let bound = self.best_so_far.unwrap_or(f64::INFINITY);
         let Some(outcome) = Outcome::unless_slower(&completed, self.context, bound)? else { return Ok(None) };
         self.tried.push(point.clone());
-        self.trials.push(Trial { completed, landmarks, summary, outcome });
+        self.trials.push(Trial { completed, landmarks, roles, summary, outcome });
         Ok(self.trials.last().map(|trial| &trial.outcome))
     }
 }

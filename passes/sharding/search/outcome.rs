@@ -31,6 +31,22 @@ pub struct Outcome {
     pub regathered: Vec<Arc<str>>,
 }
 
+/// The lesser is the better, so a plan that fits comes before all that do not.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Ranking {
+    Fits { seconds: f64 },
+    TooLarge { bytes: f64 },
+}
+
+impl Ranking {
+    pub fn scaled(self, factor: f64) -> Self {
+        match self {
+            Self::Fits { seconds } => Self::Fits { seconds: factor * seconds },
+            Self::TooLarge { bytes } => Self::TooLarge { bytes: factor * bytes },
+        }
+    }
+}
+
 impl Outcome {
     pub fn of(completed: &Function, context: &mut Context) -> Result<Self> {
         Ok(Self::unless_slower(completed, context, f64::INFINITY)?.expect("no plan takes for ever"))
@@ -73,9 +89,12 @@ impl Outcome {
         }))
     }
 
-    /// A plan that fits comes before all that do not. Of those, the smaller is the better.
-    pub fn ranking(&self) -> (bool, f64) {
-        (!self.fits, if self.fits { self.seconds } else { self.peak_bytes as f64 })
+    pub fn ranking(&self) -> Ranking {
+        if self.fits {
+            Ranking::Fits { seconds: self.seconds }
+        } else {
+            Ranking::TooLarge { bytes: self.peak_bytes as f64 }
+        }
     }
 
     /// By their rankings, so the better is the lesser.

@@ -1,11 +1,13 @@
 //! A plan in a few words.
 
+use irc_dialects::Name;
 use irc_dialects::dist::Axis;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
+use rustc_hash::FxHashMap;
 
 use crate::memory::MemoryKind;
-use crate::sharding::completion::Assignment;
+use crate::sharding::completion::{Assignment, Style};
 use crate::sharding::route::layout;
 
 /// A style with less of the work than this is not worth a word.
@@ -16,17 +18,27 @@ pub fn mesh(function: &Function) -> String {
     axes.collect::<Vec<_>>().join(", ")
 }
 
-/// As in `dp = 8: data, fully sharded; tp = 8: tensor`.
-pub fn of_axes(found: &Assignment<'_>) -> String {
-    let function = found.catalogue.function;
-    let stages = function.pipeline().as_ref().and_then(|pipeline| pipeline.axis);
-    let axes = function.meshes()[0].axes().iter().enumerate().filter(|(_, (name, _))| Some(*name) != stages);
-    let words = axes.map(|(axis, (name, size))| format!("{name} = {size}: {}", of_axis(found, axis)));
-    of_pipeline(function).into_iter().chain(words).collect::<Vec<_>>().join("; ")
+/// What each axis does, but that of a pipeline's stages.
+pub struct Roles(FxHashMap<Name, String>);
+
+impl Roles {
+    pub(super) fn of(found: &Assignment<'_>) -> Self {
+        let function = found.catalogue.function;
+        let stages = function.pipeline().as_ref().and_then(|pipeline| pipeline.axis);
+        let axes = function.meshes()[0].axes().iter().enumerate().filter(|(_, (name, _))| Some(*name) != stages);
+        Self(axes.map(|(axis, &(name, _))| (name, of_axis(found, axis))).collect())
+    }
+
+    /// With the pipeline of a function and the sizes of its mesh, as in `dp = 8: data, sharded weights; tp = 8: tensor`.
+    pub fn summary(&self, function: &Function) -> String {
+        let axes = function.meshes()[0].axes().iter();
+        let words = axes.filter_map(|(name, size)| Some(format!("{name} = {size}: {}", self.0.get(name)?)));
+        of_pipeline(function).into_iter().chain(words).collect::<Vec<_>>().join("; ")
+    }
 }
 
 /// As in `pp = 4: 1f1b, 16 micro-batches`.
-pub fn of_pipeline(function: &Function) -> Option<String> {
+fn of_pipeline(function: &Function) -> Option<String> {
     let pipeline = function.pipeline().as_ref()?;
     let chunks = if pipeline.chunks > 1 { format!(" in {} chunks", pipeline.chunks) } else { String::new() };
     let (depth, schedule) = (pipeline.depth(function.meshes()[0]), pipeline.schedule.name());
@@ -36,17 +48,18 @@ pub fn of_pipeline(function: &Function) -> Option<String> {
 
 fn of_axis(found: &Assignment<'_>, axis: Axis) -> String {
     let shares = found.shares_of_styles(axis);
-    let styles: Vec<_> =
-        ["data", "tensor", "repeated work"].into_iter().zip(shares).filter(|it| it.1 >= LEAST_SHARE).collect();
+    let styles = ["data", "tensor", "repeated work"].into_iter().zip(shares);
+    let styles: Vec<_> = styles.filter(|&(_, share)| share >= LEAST_SHARE).collect();
     let mut words: Vec<String> = match styles[..] {
         [] if found.chosen.iter().any(|&id| found.catalogue.strategy(id).uses_axis(axis)) => vec!["data".into()],
         [] => vec!["repeated work".into()],
         [(only, _)] => vec![only.into()],
         _ => styles.iter().map(|(style, share)| format!("{style} {:.0}%", 100.0 * share)).collect(),
     };
-    if shares[0] > 0.5 && split_share(found, axis, MemoryKind::Weights) > 0.5 {
+    let splits_data = shares[Style::Data as usize] > 0.5;
+    if splits_data && split_share(found, axis, MemoryKind::Weights) > 0.5 {
         words.push("sharded weights".into());
-    } else if shares[0] > 0.5 && split_share(found, axis, MemoryKind::State) > 0.5 {
+    } else if splits_data && split_share(found, axis, MemoryKind::State) > 0.5 {
         words.push("sharded state".into());
     }
     words.join(", ")

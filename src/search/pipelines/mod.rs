@@ -1,45 +1,46 @@
 //! Searches the stages, the micro-batches and the schedule of a pipeline.
 //!
-//! It descends from a likely shape to ever faster neighbours. Layouts are searched once for each size of the inner axis,
-//! and their pins serve all shapes with that size.
+//! It descends from a likely arrangement to ever faster neighbours. Layouts are searched once for each size of the inner
+//! axis, and their pins serve all arrangements with that size.
 
-mod shape;
+mod arrangement;
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
 use irc_dialects::{ErrorKind, Result};
 use irc_formats::plan::{self, ShortPlan};
 use irc_passes::Pass;
-use irc_passes::sharding::search::{self, Outcome, pipeline_in_words};
+use irc_passes::sharding::search::{self, Outcome, Roles};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::shape::{Room, STAGES, Shape};
+use self::arrangement::{Arrangement, Devices, Room, STAGES};
+use super::PlanText;
 use crate::program::context;
 use crate::{Options, Program};
 
 /// Where a plan with no pipeline spends less of its time than this outside kernels, none can be much faster.
 const LEAST_OVERHEAD: f64 = 0.03;
-/// The share of a rank's memory that the first shape gives to parameters. Gradients and activations take the rest.
+/// The share of a rank's memory that the first try gives to parameters. Gradients and activations take the rest.
 const SHARE_OF_PARAMETERS: f64 = 0.4;
 /// A neighbour must be faster by more than this for the descent to go on from it.
 const LEAST_GAIN: f64 = 0.005;
-/// A shape takes time by the operations of the step, so a large one gets fewer tries.
-const OPERATIONS_IN_ALL_SHAPES: usize = 200_000;
-const FEWEST_AND_MOST_SHAPES: (usize, usize) = (6, 20);
+/// A try takes time by the operations of the step, so a large one gets fewer.
+const OPERATIONS_TRIED: usize = 200_000;
+const FEWEST_TRIES: usize = 6;
+const MOST_TRIES: usize = 20;
 
 pub struct Candidate {
+    arrangement: Arrangement,
     pub plan: String,
     pub summary: String,
     pub outcome: Outcome,
 }
 
-/// The pins that a search has found under one shape.
+/// The pins that a search has found under one arrangement.
 struct Layouts {
     completed: Function,
     pinned: Vec<Value>,
-    /// What the summary says of that shape, to be replaced for others.
-    outer: i64,
-    axes_in_words: String,
+    roles: Roles,
 }
 
 struct Descent<'a> {
@@ -51,13 +52,14 @@ struct Descent<'a> {
     batch: String,
     /// By the size of the inner axis, and by whether there is an outer one.
     layouts: FxHashMap<(i64, bool), Layouts>,
-    tried: Vec<Shape>,
-    found: Vec<(Shape, Candidate)>,
+    tried: Vec<Arrangement>,
+    found: Vec<Candidate>,
 }
 
 /// How many ranks must share the parameters of a step for them to fit comfortably.
 pub fn least_ranks(step: &Function, options: &Options) -> i64 {
-    let (settings, typical) = (context(options), context(options).typical(step));
+    let settings = context(options);
+    let typical = settings.typical(step);
     let bytes: f64 = step.params().iter().map(|param| typical.size(step.ty(param.value).bytes()) as f64).sum();
     (bytes / (SHARE_OF_PARAMETERS * settings.memory_limit(step).unwrap_or(i64::MAX) as f64)).ceil() as i64
 }
@@ -76,7 +78,8 @@ pub fn search(
 ) -> Result<Vec<Candidate>> {
     let function = &*program.function;
     let nodes = options.cluster.as_ref().and_then(|cluster| cluster.0.nodes).filter(|_| function.meshes().is_empty());
-    let devices = nodes.map(|nodes| (nodes.count * nodes.devices, nodes.devices)).filter(|&(all, _)| all > 1);
+    let devices = nodes.map(|nodes| Devices { all: nodes.count * nodes.devices, of_node: nodes.devices });
+    let devices = devices.filter(|devices| devices.all > 1);
     let given_depth = function.meshes().first().and_then(|mesh| Some(mesh.size(mesh.axis(STAGES).ok()?)));
     let batch = batch_arguments(function, step);
     let may_have_one = function.pipeline().is_none() && (devices.is_some() || given_depth.is_some());
@@ -88,10 +91,9 @@ pub fn search(
     let batch = format!("[{}]", batch.iter().map(|name| plan::quoted(name)).collect::<Vec<_>>().join(", "));
     let (layouts, tried, found) = Default::default();
     let mut descent = Descent { program, options, progress, room, batch, layouts, tried, found };
-    let shapes =
-        (OPERATIONS_IN_ALL_SHAPES / step.ops.len().max(1)).clamp(FEWEST_AND_MOST_SHAPES.0, FEWEST_AND_MOST_SHAPES.1);
-    descent.run(room.first_shape(given_depth.unwrap_or(1), least_ranks(step, options)), shapes)?;
-    Ok(descent.found.into_iter().map(|(_, candidate)| candidate).collect())
+    let tries = (OPERATIONS_TRIED / step.ops.len().max(1)).clamp(FEWEST_TRIES, MOST_TRIES);
+    descent.run(room.first_arrangement(given_depth.unwrap_or(1), least_ranks(step, options)), tries)?;
+    Ok(descent.found)
 }
 
 /// The arguments that are neither trained nor state, and whose dim 0 is that of the first of them. A symbol there is
@@ -102,38 +104,39 @@ fn batch_arguments<'a>(function: &'a Function, step: &Function) -> Vec<&'a str> 
     let data =
         function.arguments().map(|param| function.value(param.value)).filter(|data| !followed.contains(&*data.name));
     let with_rows: Vec<_> = data.filter_map(|data| Some((&*data.name, *data.ty.shape.first()?))).collect();
-    let rows = with_rows.iter().find(|(_, rows)| rows.as_constant().is_none()).or(with_rows.first()).map(|it| it.1);
-    with_rows.into_iter().filter(|it| Some(it.1) == rows).map(|it| it.0).collect()
+    let first = with_rows.iter().find(|(_, rows)| rows.as_constant().is_none()).or(with_rows.first());
+    let Some(&(_, batch)) = first else { return Vec::new() };
+    with_rows.into_iter().filter_map(|(name, rows)| (rows == batch).then_some(name)).collect()
 }
 
 impl Descent<'_> {
-    fn run(&mut self, first: Shape, most: usize) -> Result<()> {
+    fn run(&mut self, first: Arrangement, most: usize) -> Result<()> {
         self.try_out(first)?;
         let mut centre = first;
-        // If the first shape cannot be compiled, the program needs its whole batch or has too little to cut.
+        // If the first one cannot be compiled, the program needs its whole batch or has too little to cut.
         while !self.found.is_empty() && self.tried.len() < most {
             let Some(next) = self.room.neighbours(centre).into_iter().find(|it| !self.tried.contains(it)) else {
                 break;
             };
-            let before = self.best().map(|(_, best)| best.outcome.ranking());
+            let before = self.best().map(|best| best.outcome.ranking());
             self.try_out(next)?;
-            if let Some((shape, best)) = self.best()
-                && before.is_none_or(|(misses, figure)| best.outcome.ranking() < (misses, (1.0 - LEAST_GAIN) * figure))
+            if let Some(best) = self.best()
+                && before.is_none_or(|before| best.outcome.ranking() < before.scaled(1.0 - LEAST_GAIN))
             {
-                centre = *shape;
+                centre = best.arrangement;
             }
         }
         Ok(())
     }
 
-    fn best(&self) -> Option<&(Shape, Candidate)> {
-        self.found.iter().min_by(|a, b| a.1.outcome.compare(&b.1.outcome))
+    fn best(&self) -> Option<&Candidate> {
+        self.found.iter().min_by(|a, b| a.outcome.compare(&b.outcome))
     }
 
-    fn try_out(&mut self, shape: Shape) -> Result<()> {
-        self.tried.push(shape);
-        match self.candidate(shape) {
-            Ok(candidate) => self.found.extend(candidate.map(|candidate| (shape, candidate))),
+    fn try_out(&mut self, arrangement: Arrangement) -> Result<()> {
+        self.tried.push(arrangement);
+        match self.candidate(arrangement) {
+            Ok(candidate) => self.found.extend(candidate),
             Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) => {}
             Err(error) => return Err(error),
         }
@@ -141,27 +144,23 @@ impl Descent<'_> {
     }
 
     /// None if it is slower than the best so far.
-    fn candidate(&mut self, shape: Shape) -> Result<Option<Candidate>> {
-        let (piped, outer) = (self.program.with_plan(&self.room.tables(shape, &self.batch))?, self.room.outer(shape));
-        let key = (shape.inner, outer > 1);
-        let in_words = pipeline_in_words(&piped.function).unwrap_or_default();
-        let Some(layouts) = self.layouts.get(&key) else {
+    fn candidate(&mut self, arrangement: Arrangement) -> Result<Option<Candidate>> {
+        let piped = self.program.with_plan(&self.room.tables(arrangement, &self.batch))?;
+        let key = (arrangement.inner, self.room.outer(arrangement) > 1);
+        let Some(Layouts { completed, pinned, roles }) = self.layouts.get(&key) else {
             let step = piped.step(self.options, Pass::Canonicalize)?;
             let best = search::sketch(&step.function, &mut context(self.options), self.progress)?;
-            let (pinned, plan, outcome) = self.program.fewest_pins(&best, self.options)?;
-            let axes_in_words = best.summary.strip_prefix(&in_words).unwrap_or_default().to_owned();
-            self.layouts.insert(key, Layouts { completed: best.completed, pinned, outer, axes_in_words });
-            return Ok(Some(Candidate { plan, summary: best.summary, outcome }));
+            let PlanText { text: plan, pinned, outcome } = self.program.fewest_pins(&best, self.options)?;
+            self.layouts.insert(key, Layouts { completed: best.completed, pinned, roles: best.roles });
+            return Ok(Some(Candidate { arrangement, plan, summary: best.summary, outcome }));
         };
-        let axes = layouts.axes_in_words.replace(&format!("outer = {}:", layouts.outer), &format!("outer = {outer}:"));
-        let (program, Layouts { completed, pinned, .. }) = (&self.program.function, layouts);
-        let plan = ShortPlan { program, completed, shaped: &piped.function, pinned, recompute: &[], regather: &[] };
-        let (plan, summary) = (plan.text(), in_words + &axes);
+        let (program, shaped) = (&self.program.function, &piped.function);
+        let plan = ShortPlan { program, completed, shaped, pinned, recompute: &[], regather: &[] }.text();
+        let summary = roles.summary(shaped);
         (self.progress)(&format!("trying {summary}"));
-        let bound =
-            self.best().filter(|(_, best)| best.outcome.fits).map_or(f64::INFINITY, |(_, best)| best.outcome.seconds);
+        let bound = self.best().filter(|best| best.outcome.fits).map_or(f64::INFINITY, |best| best.outcome.seconds);
         let completed = self.program.with_plan(&plan)?.step(self.options, Pass::Completion)?;
         let outcome = Outcome::unless_slower(&completed.function, &mut context(self.options), bound)?;
-        Ok(outcome.map(|outcome| Candidate { plan, summary, outcome }))
+        Ok(outcome.map(|outcome| Candidate { arrangement, plan, summary, outcome }))
     }
 }
