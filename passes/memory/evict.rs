@@ -6,7 +6,9 @@
 use indexmap::IndexSet;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
+use irc_dialects::{Result, error};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::buffers::{Buffers, Owners, is_view};
 use super::recipes::Recipes;
@@ -39,21 +41,22 @@ struct Price {
     sources: Owners,
 }
 
-/// What all plays of one function share.
-pub struct Stage<'a> {
+/// Plays one function through, and keeps what all its plays share.
+pub struct Simulator<'a> {
     pub function: &'a Function,
     pub buffers: &'a Buffers,
     pub recipes: &'a Recipes,
     /// For each owner, the positions up to which it is worth keeping.
     uses: Vec<Vec<u32>>,
-    /// The owners that a plan asks not to keep, and the position at which the backward pass begins.
+    /// The owners that a plan asks not to keep.
     unkept: FxHashSet<Value>,
+    /// The position at which the backward pass begins.
     pub backward: usize,
     /// By owner and use; None where it cannot be had back.
     prices: FxHashMap<(Value, u32), Option<Price>>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Simulator<'a> {
     pub fn new(function: &'a Function, buffers: &'a Buffers, recipes: &'a Recipes, unkept: FxHashSet<Value>) -> Self {
         let mut uses = vec![Vec::new(); function.values().len()];
         for (at, reads) in buffers.reads.iter().enumerate().filter(|(at, _)| !is_view(&function.ops[*at])) {
@@ -81,11 +84,17 @@ impl<'a> Stage<'a> {
         let play = Play { moves: Vec::new(), peak: held, extra_seconds: 0.0 };
         let (resident, spare, neighbours) = Default::default();
         let locks = vec![0; count];
-        let mut player = Player { stage: self, budget, spread, now: 0, held, resident, spare, locks, neighbours, play };
-        for position in 0..player.stage.function.ops.len() {
+        let mut player =
+            Player { simulator: self, budget, spread, now: 0, held, resident, spare, locks, neighbours, play };
+        for position in 0..player.simulator.function.ops.len() {
             player.perform(position)?;
         }
         Some(player.play)
+    }
+
+    /// Drops only what the plan asks not to keep.
+    pub fn play_unbounded(&mut self) -> Result<Play> {
+        self.play(i64::MAX, 0.0).ok_or_else(|| error!(Unsupported, "the plan recomputes too much"))
     }
 
     fn next_use(&self, owner: Value, from: usize) -> Option<u32> {
@@ -125,7 +134,7 @@ impl<'a> Stage<'a> {
 }
 
 struct Player<'s, 'a> {
-    stage: &'s mut Stage<'a>,
+    simulator: &'s mut Simulator<'a>,
     budget: i64,
     spread: f64,
     now: usize,
@@ -141,9 +150,9 @@ struct Player<'s, 'a> {
 
 impl Player<'_, '_> {
     fn perform(&mut self, position: usize) -> Option<()> {
-        let (buffers, op) = (self.stage.buffers, &self.stage.function.ops[position]);
+        let (buffers, op) = (self.simulator.buffers, &self.simulator.function.ops[position]);
         self.now = position;
-        if position == self.stage.backward {
+        if position == self.simulator.backward {
             self.evict_unkept();
         }
         let reads = if is_view(op) { &[][..] } else { &buffers.reads[position] };
@@ -152,13 +161,13 @@ impl Player<'_, '_> {
         let is_new = |result: &Value| buffers.overwritten_by(*result, position).is_none();
         self.make(&op.results.iter().copied().filter(is_new).collect::<Owners>(), Move::First(position));
         self.unlock(reads);
-        let blocks = reads.iter().filter_map(|&owner| self.stage.recipes.making(owner));
-        let blocks: Owners = blocks.flat_map(|recipe| &self.stage.recipes.list[recipe].inputs).copied().collect();
+        let blocks = reads.iter().filter_map(|&owner| self.simulator.recipes.making(owner));
+        let blocks: Owners = blocks.flat_map(|recipe| &self.simulator.recipes.list[recipe].inputs).copied().collect();
         for owner in
             std::mem::take(&mut self.spare).into_iter().chain(blocks).chain(reads.iter().chain(&op.results).copied())
         {
-            if self.stage.next_use(owner, position + 1).is_none() {
-                self.drop(owner);
+            if self.simulator.next_use(owner, position + 1).is_none() {
+                self.release(owner);
             }
         }
         Some(())
@@ -173,11 +182,13 @@ impl Player<'_, '_> {
     }
 
     fn is_there(&self, owner: Value) -> bool {
-        self.stage.buffers.size(owner) == 0 || self.stage.buffers.is_returned(owner) || self.resident.contains(&owner)
+        self.simulator.buffers.size(owner) == 0
+            || self.simulator.buffers.is_returned(owner)
+            || self.resident.contains(&owner)
     }
 
     fn bring_back(&mut self, wanted: Value) -> Option<()> {
-        let recipes = self.stage.recipes;
+        let recipes = self.simulator.recipes;
         let mut stack = vec![(wanted, false)];
         while let Some((owner, has_inputs)) = stack.pop() {
             if !has_inputs && self.is_there(owner) {
@@ -190,20 +201,20 @@ impl Player<'_, '_> {
                 stack.push((owner, true));
                 // The gathers come last, so that their results lie about for the least time.
                 let is_gathered = |input: &Value| {
-                    recipes.making(*input).is_some_and(|it| recipes.list[it].is_gather(self.stage.function))
+                    recipes.making(*input).is_some_and(|it| recipes.list[it].is_gather(self.simulator.function))
                 };
                 let (gathered, computed): (Vec<Value>, Vec<Value>) =
                     recipe.inputs.iter().copied().partition(is_gathered);
                 stack.extend(gathered.into_iter().chain(computed).map(|input| (input, false)));
                 continue;
             }
-            recipe.results.iter().for_each(|&result| self.drop(result));
+            recipe.results.iter().for_each(|&result| self.release(result));
             self.make(&recipe.results, Move::Again(at));
             self.unlock(&recipe.inputs);
             self.spare.extend(&recipe.results);
             self.neighbours.came_back(owner);
             self.play.extra_seconds += recipe.seconds;
-            if self.play.moves.len() > MOST_REPEATS * (self.stage.function.ops.len() + 16) {
+            if self.play.moves.len() > MOST_REPEATS * (self.simulator.function.ops.len() + 16) {
                 return None;
             }
         }
@@ -211,35 +222,38 @@ impl Player<'_, '_> {
     }
 
     fn make(&mut self, results: &[Value], how: Move) {
-        let bytes: i64 = results.iter().map(|&result| self.stage.buffers.size(result)).sum();
+        let bytes: i64 = results.iter().map(|&result| self.simulator.buffers.size(result)).sum();
         while self.held.saturating_add(bytes) > self.budget
             && let Some(victim) = self.cheapest()
         {
             self.evict(victim);
         }
         self.held = self.held.saturating_add(bytes);
-        self.resident.extend(results.iter().filter(|&&result| self.stage.buffers.size(result) > 0));
+        self.resident.extend(results.iter().filter(|&&result| self.simulator.buffers.size(result) > 0));
         self.play.peak = self.play.peak.max(self.held);
         self.play.moves.push(how);
     }
 
-    fn drop(&mut self, owner: Value) {
+    fn release(&mut self, owner: Value) {
         if self.resident.swap_remove(&owner) {
-            self.held -= self.stage.buffers.size(owner);
+            self.held -= self.simulator.buffers.size(owner);
         }
     }
 
     fn evict(&mut self, owner: Value) {
-        self.drop(owner);
-        if let Some(price) = self.stage.next_use(owner, self.now).and_then(|needed| self.stage.price(owner, needed)) {
+        self.release(owner);
+        if let Some(price) =
+            self.simulator.next_use(owner, self.now).and_then(|needed| self.simulator.price(owner, needed))
+        {
             self.neighbours.evicted(owner, price);
         }
     }
 
     fn evict_unkept(&mut self) {
         for owner in self.resident.clone() {
-            let needed = self.stage.next_use(owner, self.now).filter(|_| self.stage.unkept.contains(&owner));
-            if !self.stage.buffers.is_returned(owner) && needed.is_some_and(|at| self.stage.price(owner, at).is_some())
+            let needed = self.simulator.next_use(owner, self.now).filter(|_| self.simulator.unkept.contains(&owner));
+            if !self.simulator.buffers.is_returned(owner)
+                && needed.is_some_and(|at| self.simulator.price(owner, at).is_some())
             {
                 self.evict(owner);
             }
@@ -249,22 +263,25 @@ impl Player<'_, '_> {
     fn cheapest(&mut self) -> Option<Value> {
         let (mut best, mut least) = (None, f64::INFINITY);
         for &owner in &self.resident {
-            let size = self.stage.buffers.size(owner);
-            if self.locks[owner.index()] > 0 || self.stage.buffers.is_returned(owner) {
+            let size = self.simulator.buffers.size(owner);
+            if self.locks[owner.index()] > 0 || self.simulator.buffers.is_returned(owner) {
                 continue;
             }
-            let Some(needed) = self.stage.next_use(owner, self.now) else { return Some(owner) };
+            let Some(needed) = self.simulator.next_use(owner, self.now) else { return Some(owner) };
             if size < self.budget / NEGLIGIBLE {
                 continue;
             }
             // Most is held where the backward pass begins, so what is needed before then is of little help.
             let idle = (needed as usize - self.now + 1) as f64;
-            let horizon = (self.stage.backward.saturating_sub(self.now) + 32) as f64;
-            let is_unkept = self.stage.unkept.contains(&owner) && needed as usize >= self.stage.backward;
-            let is_going_anyway = is_unkept && self.now < self.stage.backward;
-            let Some(price) = self.stage.price(owner, needed) else { continue };
-            let seconds =
-                if is_going_anyway { 0.0 } else { price.seconds + self.spread * self.neighbours.around(owner, price) };
+            let horizon = (self.simulator.backward.saturating_sub(self.now) + 32) as f64;
+            let is_unkept = self.simulator.unkept.contains(&owner) && needed as usize >= self.simulator.backward;
+            let is_going_anyway = is_unkept && self.now < self.simulator.backward;
+            let Some(price) = self.simulator.price(owner, needed) else { continue };
+            let seconds = if is_going_anyway {
+                0.0
+            } else {
+                price.seconds + self.spread * self.neighbours.seconds_around(owner, price)
+            };
             let score = seconds / size as f64 / ((idle / horizon).min(1.0) * (1.0 + 1e-6 * idle));
             if score < least {
                 (best, least) = (Some(owner), score);
@@ -277,48 +294,57 @@ impl Player<'_, '_> {
 /// The evicted buffers, in runs that are made from one another. It is a union-find, so a run never splits again.
 #[derive(Default)]
 struct Neighbours {
-    /// For each eviction: another of its run, or itself; and what the run costs, at its root.
-    runs: Vec<(usize, f64)>,
-    /// For each evicted owner: its eviction, and its own cost.
-    evictions: FxHashMap<Value, (usize, f64)>,
+    evictions: Vec<Eviction>,
+    /// For each owner that is evicted now, its position in `evictions`.
+    absent: FxHashMap<Value, usize>,
     /// For a buffer, the evicted ones that are made from it.
     dependants: FxHashMap<Value, Owners>,
 }
 
+struct Eviction {
+    /// Another of its run, or itself if it is the root.
+    parent: usize,
+    own_seconds: f64,
+    /// Kept up to date only at the root.
+    seconds_of_run: f64,
+}
+
 impl Neighbours {
-    fn root(&mut self, mut run: usize) -> usize {
-        while self.runs[run].0 != run {
-            self.runs[run].0 = self.runs[self.runs[run].0].0;
-            run = self.runs[run].0;
+    fn root(&mut self, mut at: usize) -> usize {
+        while self.evictions[at].parent != at {
+            let grandparent = self.evictions[self.evictions[at].parent].parent;
+            self.evictions[at].parent = grandparent;
+            at = grandparent;
         }
-        run
+        at
     }
 
-    fn adjacent(&mut self, owner: Value, price: &Price) -> smallvec::SmallVec<[usize; 4]> {
+    /// The roots of the runs that a buffer is made from or goes into.
+    fn adjacent(&mut self, owner: Value, price: &Price) -> SmallVec<[usize; 4]> {
         let near = price.sources.iter().chain(self.dependants.get(&owner).into_iter().flatten());
-        let mut runs: smallvec::SmallVec<[usize; 4]> = near.filter_map(|it| Some(self.evictions.get(it)?.0)).collect();
+        let mut runs: SmallVec<[usize; 4]> = near.filter_map(|it| self.absent.get(it).copied()).collect();
         runs.iter_mut().for_each(|run| *run = self.root(*run));
         runs.sort_unstable();
         runs.dedup();
         runs
     }
 
-    fn around(&mut self, owner: Value, price: &Price) -> f64 {
-        self.adjacent(owner, price).into_iter().map(|run| self.runs[run].1).sum()
+    fn seconds_around(&mut self, owner: Value, price: &Price) -> f64 {
+        self.adjacent(owner, price).into_iter().map(|run| self.evictions[run].seconds_of_run).sum()
     }
 
     fn evicted(&mut self, owner: Value, price: &Price) {
-        let (own, cost) = (self.runs.len(), price.seconds + self.around(owner, price));
-        self.adjacent(owner, price).into_iter().for_each(|run| self.runs[run].0 = own);
-        self.runs.push((own, cost));
-        self.evictions.insert(owner, (own, price.seconds));
+        let (own, seconds_of_run) = (self.evictions.len(), price.seconds + self.seconds_around(owner, price));
+        self.adjacent(owner, price).into_iter().for_each(|run| self.evictions[run].parent = own);
+        self.evictions.push(Eviction { parent: own, own_seconds: price.seconds, seconds_of_run });
+        self.absent.insert(owner, own);
         price.sources.iter().for_each(|&source| self.dependants.entry(source).or_default().push(owner));
     }
 
     fn came_back(&mut self, owner: Value) {
-        if let Some((run, seconds)) = self.evictions.remove(&owner) {
-            let root = self.root(run);
-            self.runs[root].1 -= seconds;
+        if let Some(at) = self.absent.remove(&owner) {
+            let (root, seconds) = (self.root(at), self.evictions[at].own_seconds);
+            self.evictions[root].seconds_of_run -= seconds;
         }
     }
 }

@@ -90,11 +90,23 @@ impl Holding {
     }
 }
 
+pub(super) fn total_size(holdings: &[Holding]) -> i64 {
+    holdings.iter().fold(0, |sum, holding| sum.saturating_add(holding.size))
+}
+
+/// The memory while one step runs.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    /// What the step makes.
+    pub value: Arc<str>,
+    pub held: i64,
+}
+
 /// The memory of the first rank, whose blocks are the longest, at typical sizes.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// For each step in order, the value that it makes and the bytes held meanwhile.
-    pub over_step: Vec<(Arc<str>, i64)>,
+    /// In the order in which the steps run.
+    pub over_step: Vec<Usage>,
     /// What is held at the peak, the largest first.
     pub live: Vec<Holding>,
 }
@@ -106,7 +118,7 @@ impl Profile {
     }
 
     pub fn peak(&self) -> i64 {
-        self.live.iter().fold(0, |sum, holding| sum.saturating_add(holding.size))
+        total_size(&self.live)
     }
 
     /// The bytes of each kind at the peak, the largest first.
@@ -136,7 +148,7 @@ pub(super) struct Ledger<'a> {
     pub since: Since,
     entries: Vec<Entry>,
     held: i128,
-    steps: Vec<(Arc<str>, i64)>,
+    steps: Vec<Usage>,
 }
 
 impl<'a> Ledger<'a> {
@@ -181,12 +193,12 @@ impl<'a> Ledger<'a> {
 
     /// Notes a step, which runs with what is held now.
     pub fn step(&mut self, name: &Arc<str>) {
-        self.steps.push((name.clone(), i64::try_from(self.held).unwrap_or(i64::MAX)));
+        self.steps.push(Usage { value: name.clone(), held: i64::try_from(self.held).unwrap_or(i64::MAX) });
     }
 
     pub fn finish(mut self) -> Profile {
         self.step(&"return".into());
-        let peak = (0..self.steps.len()).rev().max_by_key(|&at| self.steps[at].1).unwrap_or(0);
+        let peak = (0..self.steps.len()).rev().max_by_key(|&at| self.steps[at].held).unwrap_or(0);
         let live = self.entries.into_iter().filter(|entry| entry.life.contains(&peak));
         let mut live: Vec<Holding> = live.map(|entry| entry.holding).collect();
         live.sort_by_key(|holding| std::cmp::Reverse(holding.size));

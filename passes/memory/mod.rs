@@ -1,8 +1,8 @@
 //! Memory: what a rank holds during a step, and how a fused program is made to hold less.
 //!
 //! `order` moves kernels, which costs nothing. Under a limit, `evict` then chooses what to compute or gather again, from
-//! the `recipes` that there are. Both plan on `buffers`; the `profile` of the lowered program has the last word.
-//! `staged` does both for a pipeline.
+//! the `recipes` that there are, and the `writer` carries that out. Both plan on `buffers`; the `profile` of the lowered
+//! program has the last word, so `fit` corrects the budget by it. `staged` does all this for a pipeline.
 
 mod buffers;
 mod evict;
@@ -12,13 +12,14 @@ mod order;
 mod profile;
 mod recipes;
 mod staged;
+mod writer;
 
 use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 
 pub use self::fit::fit;
-pub use self::ledger::{Holding, MemoryKind, Profile};
+pub use self::ledger::{Holding, MemoryKind, Profile, Usage};
 pub use self::staged::of_lanes as profiles_of_lanes;
 use crate::Context;
 
@@ -33,7 +34,7 @@ pub fn run(mut function: Function, context: &mut Context) -> Result<Function> {
     if limit.is_none() && function.unkept().is_empty() {
         return Ok(function);
     }
-    fit::or_least(&function, limit, context, &typical)
+    fit::as_asked(&function, limit, context, &typical)
 }
 
 /// The function with its kernels in the order that takes least.

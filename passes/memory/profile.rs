@@ -58,7 +58,8 @@ impl Replay<'_, '_> {
         let LoweredProgram { setup, main, .. } = self.program;
         self.load(setup);
         self.ledger.since = Since::Call;
-        let replaced: FxHashSet<Value> = self.function.replaced_arguments().into_iter().map(|pair| pair.0).collect();
+        let replaced: FxHashSet<Value> =
+            self.function.replaced_arguments().into_iter().map(|(argument, _)| argument).collect();
         for (&register, param) in main.params.iter().zip(self.function.arguments()) {
             let buffer = self.allocate(register, &Arc::from(""), MemoryKind::Inputs);
             // The caller keeps its arguments, but hands over the state.
@@ -151,8 +152,8 @@ impl Replay<'_, '_> {
                 None => _ = self.allocate(register, &step.origin.value, MemoryKind::Activations),
             }
         }
-        let first = step.defines.first().map(|&first| self.described(first, &step.origin.value, MemoryKind::Inputs).0);
-        self.ledger.step(first.as_ref().unwrap_or(&step.origin.value));
+        let first = step.defines.first().and_then(|first| self.program.values[first.index()]);
+        self.ledger.step(first.map_or(&step.origin.value, |value| &self.function.value(value).name));
     }
 
     fn region(&mut self, region: &Sequence) -> Vec<Option<BufferId>> {
@@ -212,7 +213,8 @@ impl Unfused<'_, '_> {
             }
             for &result in &op.results {
                 let last = last_uses.get(&result).copied().unwrap_or(at);
-                if results.contains(&result) { &mut returned } else { &mut dying[last] }.push(self.allocate(result));
+                let list = if results.contains(&result) { &mut returned } else { &mut dying[last] };
+                list.push(self.allocate(result));
             }
             op.results.first().into_iter().for_each(|&first| self.ledger.step(&self.function.value(first).name));
             std::mem::take(&mut dying[at]).into_iter().for_each(|buffer| self.ledger.release(buffer));

@@ -19,8 +19,8 @@ pub struct Recipe {
     pub op: usize,
     /// The positions of the members that it takes, if that is a group.
     members: Vec<usize>,
-    /// Outer values, among them any other results of the group that it starts from.
-    operands: Values,
+    /// Outer values, which may be views. Among them are any other results of the group that it starts from.
+    pub operands: Values,
     /// Their owners.
     pub inputs: Owners,
     /// Results that share dear work are made together.
@@ -79,16 +79,16 @@ fn parts<'a>(group: &'a Op, whole: &Recipe, meter: &mut Meter<'a>) -> Result<Vec
     }
     let mut bundles: Vec<Vec<Value>> = Vec::new();
     for &result in &body.results {
-        let mut own = if products.is_empty() { Vec::new() } else { cone(body, &[result]).0 };
+        let mut own = if products.is_empty() { Vec::new() } else { cone(body, &[result]).members };
         own.retain(|member| products.contains(member));
         let shares =
-            |bundle: &mut Vec<Value>| !own.is_empty() && cone(body, bundle).0.iter().any(|it| own.contains(it));
+            |bundle: &mut Vec<Value>| !own.is_empty() && cone(body, bundle).members.iter().any(|it| own.contains(it));
         let joined = bundles.extract_if(.., shares).flatten().chain([result]).collect();
         bundles.push(joined);
     }
     let outer: FxHashMap<Value, Value> = outer_values(group).collect();
     let recipe = |bundle: Vec<Value>| {
-        let (members, read) = cone(body, &bundle);
+        let Cone { members, read } = cone(body, &bundle);
         let [operands, results] = [read, bundle].map(|inner| inner.iter().map(|value| outer[value]).collect());
         Recipe { members, operands, results, ..whole.clone() }
     };
@@ -108,8 +108,14 @@ fn outer_values(group: &Op) -> impl Iterator<Item = (Value, Value)> {
     body.params.iter().chain(&body.results).copied().zip(group.operands.iter().chain(&group.results).copied())
 }
 
-/// The members that some results need, and the parameters and other results that those read.
-fn cone(body: &Block, results: &[Value]) -> (Vec<usize>, Vec<Value>) {
+/// What some results of a group need.
+struct Cone {
+    members: Vec<usize>,
+    /// The parameters, and the other results, that the members read.
+    read: Vec<Value>,
+}
+
+fn cone(body: &Block, results: &[Value]) -> Cone {
     let others = body.results.iter().filter(|result| !results.contains(result));
     let given: FxHashSet<&Value> = body.params.iter().chain(others).collect();
     let is_given = |value: &Value| given.contains(value);
@@ -122,15 +128,10 @@ fn cone(body: &Block, results: &[Value]) -> (Vec<usize>, Vec<Value>) {
         }
     }
     members.reverse();
-    (members, needed.into_iter().filter(is_given).collect())
+    Cone { members, read: needed.into_iter().filter(is_given).collect() }
 }
 
 impl Recipe {
-    /// The outer values that it reads, which may be views.
-    pub fn operands(&self) -> &[Value] {
-        &self.operands
-    }
-
     pub fn is_gather(&self, function: &Function) -> bool {
         Collective::of(function.ops[self.op].def) == Some(Collective::AllGather)
     }
@@ -156,10 +157,11 @@ impl Recipe {
         // A part of a kernel need not be a kernel, but each of its operations is.
         let mut ops = Vec::new();
         for member in members {
-            let listed = wanted.iter().find(|pair| pair.0 == member.result()).map(|pair| pair.1);
-            let pair = (member.result(), listed.unwrap_or_else(|| again(function, member.result())));
-            ops.extend(group_of(function, &[member], &known, &[pair])?);
-            known.insert(pair.0, pair.1);
+            let inner = member.result();
+            let listed = wanted.iter().find_map(|&(result, outer)| (result == inner).then_some(outer));
+            let outer = listed.unwrap_or_else(|| again(function, inner));
+            ops.extend(group_of(function, &[member], &known, &[(inner, outer)])?);
+            known.insert(inner, outer);
         }
         Ok((ops, results))
     }
@@ -197,7 +199,8 @@ fn group_of(
         body.ops.push(copy);
     }
     body.results = results.iter().map(|(inner, _)| copies[inner]).collect();
-    let (results, origin) = (results.iter().map(|pair| pair.1).collect(), members[members.len() - 1].origin().clone());
+    let (results, origin) =
+        (results.iter().map(|&(_, outer)| outer).collect(), members[members.len() - 1].origin().clone());
     let mut op = Op::new(&GROUP, operands, results, attrs![], vec![body], origin);
     let group = Group::new(function, &op)?;
     let Ok(plan) = group.plan() else { return Ok(None) };

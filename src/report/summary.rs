@@ -96,9 +96,9 @@ fn memory(profile: &Profile) -> Table {
         let holdings = profile.live.iter().filter(|holding| holding.kind == kind);
         Row { parts: largest_families(holdings, peak), ..of_bytes(kind.name().to_owned(), bytes, peak) }
     };
-    let title = match profile.over_step.iter().position(|&(_, held)| held == peak) {
+    let title = match profile.over_step.iter().position(|usage| usage.held == peak) {
         Some(at) if at + 1 < profile.over_step.len() => {
-            format!("Memory at the peak, while %{} is computed", Quoted(&profile.over_step[at].0))
+            format!("Memory at the peak, while %{} is computed", Quoted(&profile.over_step[at].value))
         }
         _ => "Memory at the peak".to_owned(),
     };

@@ -1,16 +1,17 @@
 //! Fits a staged function into a limit. A stage's passes are fitted as one function, so that its backward pass computes
 //! again what each micro-batch in flight would otherwise keep.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use irc_dialects::Result;
-use irc_dialects::dist::Cluster;
 use irc_dialects::dist::staged::{Excerpt, Reassembly, Source, Staged, Task};
+use irc_dialects::dist::{Cluster, end_to_end};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
 use irc_dialects::shape::Typical;
 use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::of_lanes;
+use super::{highest, of_lanes};
 use crate::memory::fit::{Fitted, in_parts};
 use crate::memory::{MemoryKind, Profile};
 
@@ -19,7 +20,7 @@ const TRIES: usize = 4;
 const SLACK: f64 = 0.08;
 
 /// The tasks of one stage that run for each micro-batch, as one function.
-struct Passes {
+struct StageCode {
     tasks: Vec<usize>,
     lane: usize,
     excerpt: Excerpt,
@@ -43,8 +44,14 @@ struct Bracket {
 }
 
 impl Bracket {
+    fn new(profile: &Profile) -> Self {
+        let floor = profile.live.iter().filter(|it| it.kind != MemoryKind::Activations).map(|it| it.size).sum();
+        Self { fitting: None, too_large: None, floor }
+    }
+
     fn note(&mut self, sample: Sample, limit: i64) {
-        *if sample.peak <= limit { &mut self.fitting } else { &mut self.too_large } = Some(sample);
+        let end = if sample.peak <= limit { &mut self.fitting } else { &mut self.too_large };
+        *end = Some(sample);
     }
 
     /// The share that is taken if no other is tried. The least comes with 0.
@@ -73,9 +80,9 @@ pub fn fit(
     typical: &Typical,
 ) -> Result<Fitted> {
     let staged = Staged::read(function)?;
-    let stages = passes_of_stages(&staged);
+    let stages = code_of_stages(&staged);
     let mut shares = vec![1.0; staged.lanes().len()];
-    let fit_stage = |stage: &Passes, share: f64| -> Result<(Excerpt, Vec<usize>)> {
+    let fit_stage = |stage: &StageCode, share: f64| -> Result<(Excerpt, Vec<usize>)> {
         let (function, parts) = in_parts(&stage.excerpt.function, &stage.ends, share, cluster, typical)?;
         Ok((Excerpt { function, params: stage.excerpt.params.clone(), results: stage.excerpt.results.clone() }, parts))
     };
@@ -89,14 +96,7 @@ pub fn fit(
         let function = reassembly.finish();
         let profiles = of_lanes(&Staged::read(&function)?, typical)?;
         if round == 0 {
-            let floor = |profile: &Profile| {
-                profile.live.iter().filter(|it| it.kind != MemoryKind::Activations).map(|it| it.size).sum()
-            };
-            brackets.extend(profiles.iter().map(|profile| Bracket {
-                fitting: None,
-                too_large: None,
-                floor: floor(profile),
-            }));
+            brackets.extend(profiles.iter().map(Bracket::new));
         }
         for ((bracket, &share), profile) in brackets.iter_mut().zip(&shares).zip(&profiles) {
             bracket.note(Sample { share, peak: profile.peak() }, limit);
@@ -104,8 +104,7 @@ pub fn fit(
         let next: Vec<f64> = brackets.iter().map(|it| if round < TRIES { it.next(limit) } else { it.best() }).collect();
         let is_hopeless = gives_up_early && brackets.iter().any(|bracket| bracket.floor > limit);
         if next == shares || round > TRIES || is_hopeless {
-            let profile = profiles.into_iter().rev().max_by_key(Profile::peak).expect("a program has a rank");
-            return Ok(Fitted { function, profile });
+            return Ok(Fitted { function, profile: highest(profiles) });
         }
         let changed = stages.par_iter().zip(&mut fitted).filter(|(stage, _)| next[stage.lane] != shares[stage.lane]);
         changed.try_for_each(|(stage, fitted)| fit_stage(stage, next[stage.lane]).map(|new| *fitted = new))?;
@@ -115,13 +114,13 @@ pub fn fit(
 }
 
 /// With chosen ranks, each task counts as a stage of its own.
-fn passes_of_stages(staged: &Staged<'_>) -> Vec<Passes> {
-    let (mut groups, has_stages) =
-        (indexmap::IndexMap::<usize, Vec<usize>>::new(), staged.function.pipeline().is_some());
+fn code_of_stages(staged: &Staged<'_>) -> Vec<StageCode> {
+    let has_stages = staged.function.pipeline().is_some();
+    let mut groups: IndexMap<usize, Vec<usize>> = IndexMap::new();
     for (number, task) in staged.tasks.iter().enumerate().filter(|(_, task)| task.phase.repeats() || !has_stages) {
         groups.entry(if has_stages { task.stage } else { number }).or_default().push(number);
     }
-    let mut readers: rustc_hash::FxHashMap<Value, Vec<usize>> = Default::default();
+    let mut readers: FxHashMap<Value, Vec<usize>> = FxHashMap::default();
     for (number, task) in staged.tasks.iter().enumerate() {
         task.reads().for_each(|value| readers.entry(value).or_default().push(number));
     }
@@ -129,27 +128,24 @@ fn passes_of_stages(staged: &Staged<'_>) -> Vec<Passes> {
         staged.sends.iter().map(|send| send.op).chain(staged.tasks.iter().flat_map(|task| task.joins.iter().copied()));
     let returned = staged.function.outputs().iter().map(|output| output.value);
     let sizes = staged.tasks.iter().flat_map(|task| &task.binds).map(|&(_, size)| size);
-    sent.map(|op| op.operands[0])
-        .chain(returned)
-        .chain(sizes)
-        .for_each(|it| readers.entry(it).or_default().push(usize::MAX));
+    let read_outside_tasks: FxHashSet<Value> = sent.map(|op| op.operands[0]).chain(returned).chain(sizes).collect();
     let lanes = staged.lanes();
-    let passes = |numbers: Vec<usize>| {
+    let code = |numbers: Vec<usize>| {
         let tasks: Vec<&Task<'_>> = numbers.iter().map(|&number| &staged.tasks[number]).collect();
         let is_own =
             |value: &Value| matches!(staged.sources.get(value), Some(Source::Output(task)) if numbers.contains(task));
-        let leaves =
-            |value: &Value| readers.get(value).is_some_and(|all| all.iter().any(|task| !numbers.contains(task)));
+        let leaves = |value: &Value| {
+            read_outside_tasks.contains(value)
+                || readers.get(value).into_iter().flatten().any(|task| !numbers.contains(task))
+        };
         let inputs: IndexSet<Value> =
             tasks.iter().flat_map(|task| &task.inputs).copied().filter(|it| !is_own(it)).collect();
         let outputs: IndexSet<Value> = tasks.iter().flat_map(|task| &task.outputs).copied().filter(leaves).collect();
         let mut excerpt = staged.excerpt_of(&tasks, &Vec::from_iter(inputs), &Vec::from_iter(outputs));
         *excerpt.function.unkept_mut() = staged.function.unkept().clone();
-        let ends = irc_dialects::dist::end_to_end(&Vec::from_iter(tasks.iter().map(|task| task.ops.len())))
-            .map(|it| it.end)
-            .collect();
+        let ends = end_to_end(&Vec::from_iter(tasks.iter().map(|task| task.ops.len()))).map(|it| it.end).collect();
         let lane = lanes.iter().position(|&rank| tasks[0].mesh.contains(rank)).unwrap_or(0);
-        Passes { tasks: numbers, lane, excerpt, ends }
+        StageCode { tasks: numbers, lane, excerpt, ends }
     };
-    groups.into_values().map(passes).collect()
+    groups.into_values().map(code).collect()
 }

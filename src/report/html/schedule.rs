@@ -4,7 +4,7 @@ use irc_dialects::Result;
 use irc_dialects::dist::staged::{Entry, Staged};
 use irc_dialects::internal::*;
 use irc_passes::Pass;
-use irc_passes::memory::profiles_of_lanes;
+use irc_passes::memory::{Usage, profiles_of_lanes};
 use irc_passes::sharding::cost::schedule::timetable;
 
 use crate::report::trace::Trace;
@@ -39,7 +39,8 @@ pub fn of(trace: &Trace) -> Result<Option<Schedule>> {
         (timetable(&staged, cluster, &trace.typical)?, profiles_of_lanes(&staged, &trace.typical)?);
     let mut lanes = Vec::new();
     for ((first_rank, entries), profile) in staged.lanes().into_iter().zip(&timetable.0).zip(profiles) {
-        let run = |(&Entry { event, start, end }, &(_, held))| (event.task, event.micro_batch, start, end, held);
+        let run =
+            |(&Entry { event, start, end }, &Usage { held, .. })| (event.task, event.micro_batch, start, end, held);
         lanes.push(Lane {
             first_rank,
             peak: profile.peak(),

@@ -2,6 +2,7 @@
 
 use irc_dialects::internal::*;
 use irc_passes::Pass;
+use irc_passes::memory::Usage;
 use irc_passes::sharding::cost::{Activity, Span, runs};
 use rustc_hash::FxHashMap;
 
@@ -23,7 +24,7 @@ pub struct Slot<'a> {
 
 pub fn slots(trace: &Trace) -> Vec<Slot<'_>> {
     let (function, mut most_held) = (&*trace.after(Pass::Fusion).function, FxHashMap::<&str, i64>::default());
-    for (value, held) in &trace.profile.over_step {
+    for Usage { value, held } in &trace.profile.over_step {
         let most = most_held.entry(value).or_default();
         *most = (*most).max(*held);
     }
