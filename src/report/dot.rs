@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use irc_dialects::Quoted;
 use irc_dialects::dist::Collective;
-use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Value};
 use irc_dialects::text::value_names;
@@ -87,7 +87,7 @@ impl Writer<'_> {
 
     /// A group has no node of its own: edges go straight to and from the operations inside.
     fn group(&mut self, f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
-        let (region, kind) = (&op.regions()[0], Kind::of(&op.attrs).map_or("", Kind::name));
+        let (region, kind) = (&op.regions()[0], super::group::kind(op));
         writeln!(f, "  subgraph cluster_{} {{ label=\"{kind} kernel\"; bgcolor=lavender;", op.result().index())?;
         self.forward(&op.operands, &region.params);
         region.ops.iter().try_for_each(|inner| self.op(f, inner))?;

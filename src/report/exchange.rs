@@ -1,6 +1,8 @@
 //! The collectives of a step as entries of a report. Those that differ only in names, as in equal layers, are one.
 
-use indexmap::{IndexMap, IndexSet};
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
 use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::shape::Dim;
@@ -32,23 +34,22 @@ pub fn exchanges<'a>(trace: &'a Trace, is_wanted: impl Fn(&[&Cause]) -> bool) ->
     let name = |value| &*fused.function.value(value).name;
     fused.function.walk(|op| results.extend(op.results.first().map(|&first| (name(first), &op.results))));
     let mut entries: IndexMap<_, (Vec<Collective>, CausesByLikeness)> = IndexMap::new();
-    for collective in trace.stats.collectives.iter().filter(|collective| collective.kind != "local_slice") {
+    for collective in trace.stats.collectives.iter().filter(|collective| collective.moves_data()) {
         let members = results[&*collective.value];
         let causes: Vec<&Cause> = members.iter().filter_map(|&member| trace.cause(name(member))).collect();
         if !is_wanted(&causes) {
             continue;
         }
         let likenesses: Vec<String> = causes.iter().map(|cause| cause::likeness(cause, trace)).collect();
-        let mut kinds: Vec<String> = likenesses.iter().cloned().collect::<IndexSet<_>>().into_iter().collect();
-        kinds.sort_unstable();
+        let kinds: BTreeSet<String> = likenesses.iter().cloned().collect();
         let key = (collective.kind, &collective.axes, collective.bytes, kinds);
         let (collectives, alike) = entries.entry(key).or_default();
         collectives.push(collective.clone());
         likenesses.into_iter().zip(causes).for_each(|(likeness, cause)| alike.entry(likeness).or_default().push(cause));
     }
-    let spans = trace.timeline.as_ref().map(|timeline| timeline.0.iter());
+    let spans = trace.timeline.as_ref().map(|timeline| timeline.spans.iter());
     let added: Option<FxHashMap<&str, f64>> =
-        spans.map(|spans| spans.map(|span| (&*span.value, span.seconds - span.hidden)).collect());
+        spans.map(|spans| spans.map(|span| (&*span.value, span.exposed())).collect());
     let mut exchanges = Vec::new();
     for (collectives, causes) in entries.into_values() {
         let bytes = total(collectives.iter().map(|each| each.bytes * each.count));

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
-use irc_dialects::ir::{Attr, Function, Op};
+use irc_dialects::ir::{Function, Op};
 use irc_dialects::text::{display_op, value_names};
 use irc_dialects::{Quoted, Result};
 use irc_passes::{Pass, Topic};
@@ -14,7 +14,7 @@ use super::amount::totals;
 use super::exchange::exchanges;
 use super::summary::{self, Row, Table};
 use super::trace::Trace;
-use super::{dim_origins, remedy, waste};
+use super::{dim_origins, group, remedy, waste};
 use crate::{Options, Program};
 
 /// A longer chain of layouts is shown by its two ends.
@@ -152,16 +152,10 @@ fn members(group: &Op) -> Vec<String> {
     origins.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-/// The steps of fusion that made a group.
-pub fn tracker(group: &Op) -> Vec<String> {
-    let Some(Attr::List(steps)) = group.attrs.get("tracker") else { return Vec::new() };
-    steps.iter().filter_map(|step| if let Attr::Text(text) = step { Some(text.to_string()) } else { None }).collect()
-}
-
 fn kernel_lines(group: &Op) -> Vec<String> {
-    let (kind, anchor) = (Kind::of(&group.attrs).map_or("", Kind::name), group.attrs.text("anchor", Some("")));
+    let (kind, anchor) = (group::kind(group), group.attrs.text("anchor", Some("")));
     let head = format!("{kind}, in the loop nest of %{}", Quoted(&anchor.unwrap_or_default()));
-    let steps = tracker(group).into_iter().map(|step| format!("    step: {step}"));
+    let steps = group::tracker(group).into_iter().map(|step| format!("    step: {step}"));
     [head, format!("    computes {}", members(group).join(", "))].into_iter().chain(steps).collect()
 }
 

@@ -6,6 +6,7 @@ mod dim_origins;
 mod dot;
 mod exchange;
 mod explain;
+mod group;
 mod html;
 mod names;
 mod remedy;
@@ -15,12 +16,12 @@ mod trace;
 mod waste;
 
 use irc_dialects::Result;
+use irc_formats::plan;
 use irc_passes::Pass;
 use irc_runtime::CodeFormat;
 
 pub use self::stats::{Collective, Stats};
 use crate::{Options, Program};
-use irc_formats::plan;
 
 /// A form in which a program can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

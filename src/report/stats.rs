@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use irc_dialects::Result;
-use irc_dialects::dist::Cluster;
 use irc_dialects::dist::staged::{Staged, Timetable};
+use irc_dialects::dist::{self, Cluster};
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::{Dim, Typical};
 use irc_passes::memory::Profile;
-use irc_passes::sharding::cost::{Timeline, schedule};
+use irc_passes::sharding::cost::{Timeline, Totals, schedule};
 use serde_json::{Map, Value, json};
 
 use crate::program::context;
@@ -59,6 +59,12 @@ pub struct Collective {
     pub value: String,
 }
 
+impl Collective {
+    pub(super) fn moves_data(&self) -> bool {
+        self.kind != dist::Collective::LocalSlice.name()
+    }
+}
+
 impl Program {
     /// What the program costs as it stands.
     pub fn stats(&self) -> Result<Stats> {
@@ -71,8 +77,8 @@ impl Program {
         let (timeline, timetable) = times(function, options.cluster.as_ref().map(|cluster| &*cluster.0), &typical)?;
         let mut ops = 0;
         function.walk(|op| ops += usize::from(op.def != &irc_dialects::fusion::GROUP));
-        let costs = irc_passes::sharding::cost::costs(function)?;
-        let collectives = costs.collectives.into_iter().map(|cost| Collective {
+        let totals = Totals::of(function)?;
+        let collectives = totals.collectives.into_iter().map(|cost| Collective {
             kind: cost.kind,
             axes: cost.axes.iter().map(ToString::to_string).collect(),
             bytes: cost.bytes,
@@ -83,8 +89,8 @@ impl Program {
             ops,
             unknown_dims: unknown_dims(function),
             collectives: collectives.collect(),
-            comm_bytes: costs.comm_bytes,
-            matmul_flops: costs.matmul_flops,
+            comm_bytes: totals.comm_bytes,
+            matmul_flops: totals.matmul_flops,
             peak_bytes: Profile::of(function, &typical)?.peak_bytes(),
             step_seconds: timeline.map(|timeline| timeline.step_seconds()),
             bubble: timetable.map(|timetable| timetable.bubble()),

@@ -52,7 +52,7 @@ fn of_bytes(label: String, bytes: i64, whole: i64) -> Row {
 fn time(timeline: &Timeline) -> [Table; 2] {
     // The seconds that each adds to the step, and those that are hidden.
     let mut sums: [IndexMap<String, (f64, f64)>; 2] = Default::default();
-    for span in timeline.0.iter().filter(|span| span.seconds > 0.0) {
+    for span in timeline.spans.iter().filter(|span| span.seconds > 0.0) {
         let labels = match &span.activity {
             Activity::Contraction => vec!["contractions".to_owned()],
             Activity::OtherKernel => vec!["other kernels".to_owned()],
@@ -78,7 +78,7 @@ fn time(timeline: &Timeline) -> [Table; 2] {
 /// Without a cluster there is no time, and bytes stand in for it.
 fn traffic(trace: &Trace) -> [Table; 2] {
     let mut sums: [IndexMap<String, i64>; 2] = Default::default();
-    for collective in trace.stats.collectives.iter().filter(|collective| collective.kind != "local_slice") {
+    for collective in trace.stats.collectives.iter().filter(|collective| collective.moves_data()) {
         for (sums, label) in sums.iter_mut().zip([collective.kind.to_owned(), collective.axes.join(", ")]) {
             let sum = sums.entry(label).or_default();
             *sum = sum.saturating_add(trace.typical.size(collective.bytes * collective.count));

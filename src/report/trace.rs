@@ -44,7 +44,8 @@ impl Trace {
         let mut context = Context { explains: true, ..settings.clone() };
         let mut stages: Vec<(Pass, Program)> = Vec::new();
         for pass in input.remaining_passes() {
-            let after = stages.last().map_or(&input, |stage| &stage.1).run_passes_in(&[pass], &mut context)?;
+            let before = stages.last().map_or(&input, |(_, program)| program);
+            let after = before.run_passes_in(&[pass], &mut context)?;
             stages.push((pass, with_own_names(&after)));
         }
         let mut reasons: FxHashMap<_, Vec<Reason>> = FxHashMap::default();
@@ -54,7 +55,7 @@ impl Trace {
         let causes = context.account.causes.into_iter().map(|cause| (cause.result.clone(), cause)).collect();
         let pinned = input.function.values().iter().filter(|data| data.ty.dist().is_some());
         let pins = pinned.map(|data| (data.name.clone(), data.ty.clone())).collect();
-        let fused = stages.last().map_or(&input, |stage| &stage.1);
+        let fused = stages.last().map_or(&input, |(_, program)| program);
         let (stats, typical) = (fused.stats_with(options)?, settings.typical(&fused.function));
         let profile = Profile::of(&fused.function, &typical)?;
         let timeline =
@@ -78,7 +79,7 @@ impl Trace {
 
     /// The program after a pass; the input, if that had been through it already.
     pub fn after(&self, pass: Pass) -> &Program {
-        self.stages.iter().find(|stage| stage.0 == pass).map_or(&self.input, |stage| &stage.1)
+        self.stages.iter().find(|(other, _)| *other == pass).map_or(&self.input, |(_, program)| program)
     }
 
     pub fn reasons(&self, topic: Topic, value: &str) -> &[Reason] {

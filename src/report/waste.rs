@@ -14,27 +14,33 @@ const LEAST_WAIT: f64 = 0.1;
 
 /// One line for each way in which work is wasted: in contractions first, and then by its share.
 pub fn lines(trace: &Trace) -> Vec<String> {
-    let (mut totals, mut wasted) = ([0.0; 2], IndexMap::<(bool, String), Vec<(&str, f64)>>::new());
-    for division in &trace.divisions {
-        let (name, lengths) =
-            (&*division.origin.value, division.loops.iter().map(|part| part.full_block(division.mesh)));
+    let (contractions, others): (Vec<_>, Vec<_>) = trace.divisions.iter().partition(|it| it.is_contraction);
+    [lines_about("matmul", &contractions, trace), lines_about("other", &others, trace)].concat()
+}
+
+fn lines_about(work: &str, divisions: &[&Division], trace: &Trace) -> Vec<String> {
+    // By the way in which they waste it, the names of operations with their steps.
+    let (mut wasted, mut all_steps) = (IndexMap::<String, Vec<(&str, f64)>>::new(), 0.0);
+    for division in divisions {
+        let lengths = division.loops.iter().map(|part| part.full_block(division.mesh));
         let steps: f64 = lengths.chain([division.runs]).map(|length| trace.typical.size(length) as f64).product();
-        totals[usize::from(division.is_contraction)] += steps;
+        all_steps += steps;
         let idleness = division.loops.iter().filter_map(|part| idleness(part, division.mesh, trace));
         for fault in repetition(division).into_iter().chain(idleness) {
-            wasted.entry((division.is_contraction, fault)).or_default().push((name, steps));
+            wasted.entry(fault).or_default().push((&*division.origin.value, steps));
         }
     }
     let mut lines = Vec::new();
-    for ((is_contraction, fault), mut operations) in wasted {
-        let share = operations.iter().map(|&(_, steps)| steps).sum::<f64>() / totals[usize::from(is_contraction)];
-        operations.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (work, names) = (if is_contraction { "matmul" } else { "other" }, operations.iter().map(|&(name, _)| name));
-        let line = format!("{:.0}% of the {work} work: {fault} {}", 100.0 * share, names::describe(names));
-        lines.extend((share >= LEAST_SHARE).then_some((is_contraction, share, line)));
+    for (fault, mut operations) in wasted {
+        let share = operations.iter().map(|&(_, steps)| steps).sum::<f64>() / all_steps;
+        if share >= LEAST_SHARE {
+            operations.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+            let names = names::describe(operations.iter().map(|&(name, _)| name));
+            lines.push((share, format!("{:.0}% of the {work} work: {fault} {names}", 100.0 * share)));
+        }
     }
-    lines.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
-    lines.into_iter().map(|(_, _, line)| line).collect()
+    lines.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    lines.into_iter().map(|(_, line)| line).collect()
 }
 
 fn ranks_along(mesh: Mesh, axes: &[Axis]) -> String {

@@ -4,7 +4,7 @@ use irc_dialects::Result;
 use irc_dialects::dist::{Axes, Collective, Mesh, Transfer};
 use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
-use irc_dialects::ir::{ElementType, Function, Op, Value};
+use irc_dialects::ir::{Combine, ElementType, Function, Op, Value};
 use irc_dialects::shape::{Dim, Typical};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -56,15 +56,21 @@ impl Arithmetic {
     }
 }
 
-/// A value that a kernel reads or writes, with the bytes of it that it touches at typical sizes.
-pub type Access = (Value, f64);
-
+/// A value that a kernel reads or writes.
 #[derive(Clone, Copy)]
-struct Nest {
+pub struct Touch {
+    pub value: Value,
+    /// Those of it that the kernel touches, at typical sizes.
+    pub bytes: f64,
+}
+
+/// What is known of one primitive or composite.
+#[derive(Clone, Copy)]
+struct Measures {
     arithmetic: Arithmetic,
     /// No operand is read more often.
     steps: f64,
-    only_moves_data: bool,
+    rearranges: bool,
 }
 
 /// Measures the operations of one function. Layers repeat, so each kind is worked out once.
@@ -72,12 +78,12 @@ pub struct Meter<'a> {
     function: &'a Function,
     typical: &'a Typical,
     traffic: FxHashMap<OpKey<'a>, Traffic>,
-    nests: FxHashMap<OpKey<'a>, Nest>,
+    measures: FxHashMap<OpKey<'a>, Measures>,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(function: &'a Function, typical: &'a Typical) -> Self {
-        Self { function, typical, traffic: FxHashMap::default(), nests: FxHashMap::default() }
+        Self { function, typical, traffic: FxHashMap::default(), measures: FxHashMap::default() }
     }
 
     /// None for an operation that is no collective.
@@ -94,13 +100,13 @@ impl<'a> Meter<'a> {
 
     /// Of operations that run as one kernel.
     pub fn arithmetic(&mut self, ops: impl IntoIterator<Item = &'a Op>) -> Result<Arithmetic> {
-        ops.into_iter().try_fold(Arithmetic::NONE, |sum, op| Ok(sum.and(self.nest(op)?.arithmetic)))
+        ops.into_iter().try_fold(Arithmetic::NONE, |sum, op| Ok(sum.and(self.measures(op)?.arithmetic)))
     }
 
     /// What an operation reads and then what it writes. A few rows that are looked up count as just those, and a
     /// rearrangement by itself as nothing, since it is a view or will be part of a kernel.
-    pub fn accesses(&mut self, op: &'a Op) -> Result<SmallVec<[Access; 8]>> {
-        if op.def.is_primitive() && self.nest(op)?.only_moves_data {
+    pub fn accesses(&mut self, op: &'a Op) -> Result<SmallVec<[Touch; 8]>> {
+        if op.def.is_primitive() && self.measures(op)?.rearranges {
             return Ok(SmallVec::new());
         }
         let inside = op.regions().first().map_or(&op.operands, |body| &body.params);
@@ -108,11 +114,12 @@ impl<'a> Meter<'a> {
         for (&operand, inner) in op.operands.iter().zip(inside) {
             let mut steps = 0.0;
             for reader in members(op).iter().filter(|member| member.operands.contains(inner)) {
-                steps += self.nest(reader)?.steps;
+                steps += self.measures(reader)?.steps;
             }
-            accesses.push((operand, self.bytes(operand).min(steps * self.function.ty(operand).element.bytes() as f64)));
+            let most_read = steps * self.function.ty(operand).element.bytes() as f64;
+            accesses.push(Touch { value: operand, bytes: self.bytes(operand).min(most_read) });
         }
-        accesses.extend(op.results.iter().map(|&result| (result, self.bytes(result))));
+        accesses.extend(op.results.iter().map(|&value| Touch { value, bytes: self.bytes(value) }));
         Ok(accesses)
     }
 
@@ -121,13 +128,13 @@ impl<'a> Meter<'a> {
         ty.shape.iter().map(|&size| self.typical.size(size) as f64).product::<f64>() * ty.element.bytes() as f64
     }
 
-    fn nest(&mut self, op: &'a Op) -> Result<Nest> {
+    fn measures(&mut self, op: &'a Op) -> Result<Measures> {
         let key = OpKey { function: self.function, op };
-        if let Some(&known) = self.nests.get(&key) {
+        if let Some(&known) = self.measures.get(&key) {
             return Ok(known);
         }
-        let nest = measure(self.function, op, self.typical)?;
-        Ok(*self.nests.entry(key).or_insert(nest))
+        let measures = measure(self.function, op, self.typical)?;
+        Ok(*self.measures.entry(key).or_insert(measures))
     }
 }
 
@@ -136,8 +143,8 @@ pub fn members(op: &Op) -> &[Op] {
     if op.def == &GROUP { &op.regions()[0].ops } else { std::slice::from_ref(op) }
 }
 
-fn measure(function: &Function, op: &Op, typical: &Typical) -> Result<Nest> {
-    let mut whole = Nest { arithmetic: Arithmetic::NONE, steps: f64::INFINITY, only_moves_data: false };
+fn measure(function: &Function, op: &Op, typical: &Typical) -> Result<Measures> {
+    let mut whole = Measures { arithmetic: Arithmetic::NONE, steps: f64::INFINITY, rearranges: false };
     if op.def.is_composite() {
         let insides = function.expand(op)?;
         for inner in &insides.ops {
@@ -151,9 +158,9 @@ fn measure(function: &Function, op: &Op, typical: &Typical) -> Result<Nest> {
         let element = op.operands.first().map_or(nest.ty.element, |&first| function.ty(first).element);
         Arithmetic { flops: nest.sizes().iter().product::<Dim>() * 2, element, vector_flops: 0.0 }
     } else {
-        let combines = u32::from(nest.combine != irc_dialects::ir::Combine::Assign);
+        let combines = u32::from(nest.combine != Combine::Assign);
         Arithmetic { vector_flops: steps * f64::from(body_cost(&nest) + combines), ..Arithmetic::NONE }
     };
     let rearranges = nest.only_moves_data() && op.operands.len() == 1;
-    Ok(Nest { arithmetic, steps, only_moves_data: rearranges })
+    Ok(Measures { arithmetic, steps, rearranges })
 }

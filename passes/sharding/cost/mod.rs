@@ -19,7 +19,7 @@ pub use runs::runs;
 pub(crate) use seconds::Touched;
 pub use seconds::time_in_words;
 pub use timeline::{Activity, Span, Timeline};
-pub use totals::{CollectiveCost, Costs, costs, total};
+pub use totals::{CollectiveCost, Totals, total};
 
 use irc_dialects::dist::{Collective, Transfer, nominal};
 use irc_dialects::internal::*;

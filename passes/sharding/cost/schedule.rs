@@ -12,7 +12,7 @@ use super::runs::runs;
 use super::timeline::{Activity, Span, Timeline};
 
 /// The timetable on a cluster, with the timeline of one run of each task.
-pub fn on_cluster(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Result<(Timetable, Vec<Timeline>)> {
+fn on_cluster(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Result<(Timetable, Vec<Timeline>)> {
     let of_task = |task: usize| Timeline::of(&staged.excerpt(task).function, cluster, typical);
     let timelines: Vec<Timeline> = (0..staged.tasks.len()).into_par_iter().map(of_task).collect::<Result<_>>()?;
     let cluster = &cluster.among(staged.function.meshes());
@@ -34,7 +34,7 @@ pub fn sent_bytes(staged: &Staged<'_>, send: &Send<'_>) -> Dim {
 /// else takes time.
 pub fn timetable(staged: &Staged<'_>, cluster: Option<&Cluster>, typical: &Typical) -> Result<Timetable> {
     if let Some(cluster) = cluster {
-        return Ok(on_cluster(staged, cluster, typical)?.0);
+        return on_cluster(staged, cluster, typical).map(|(timetable, _)| timetable);
     }
     let (mut of_contractions, mut of_others) = (Vec::new(), Vec::new());
     for task in 0..staged.tasks.len() {
@@ -59,7 +59,7 @@ pub fn timeline(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Re
     let (timetable, of_tasks) = on_cluster(staged, cluster, typical)?;
     let (lane, mut spans) = (timetable.busiest_lane(), Vec::new());
     let rank = staged.lanes()[lane];
-    for (task, Timeline(once)) in
+    for (task, Timeline { spans: once }) in
         of_tasks.into_iter().enumerate().filter(|(at, _)| staged.tasks[*at].mesh.contains(rank))
     {
         let times = staged.runs(task) as f64;
@@ -67,5 +67,5 @@ pub fn timeline(staged: &Staged<'_>, cluster: &Cluster, typical: &Typical) -> Re
     }
     let seconds = (timetable.seconds() - timetable.busy_seconds(lane)).max(0.0);
     spans.push(Span { value: "".into(), activity: Activity::Waiting, seconds, hidden: 0.0 });
-    Ok((Timeline(spans), timetable))
+    Ok((Timeline { spans }, timetable))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use irc_dialects::cf::WHILE;
 use irc_dialects::dist::staged::Staged;
 use irc_dialects::dist::{Cluster, Collective};
 use irc_dialects::internal::*;
@@ -10,7 +11,7 @@ use irc_dialects::shape::{Dim, Typical};
 use irc_dialects::{Name, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::meter::{Access, Meter, members};
+use super::meter::{Meter, Touch, members};
 use super::runs::runs;
 use super::seconds::{self, Touched};
 
@@ -35,14 +36,24 @@ pub struct Span {
     pub hidden: f64,
 }
 
-/// In the order of the program.
+impl Span {
+    /// The seconds that it adds to the step.
+    pub fn exposed(&self) -> f64 {
+        self.seconds - self.hidden
+    }
+}
+
 #[derive(Clone, Debug)]
-pub struct Timeline(pub Vec<Span>);
+pub struct Timeline {
+    /// In the order of the program.
+    pub spans: Vec<Span>,
+}
 
 impl Timeline {
     pub fn of(function: &Function, cluster: &Cluster, typical: &Typical) -> Result<Self> {
         if function.is_staged() {
-            return Ok(super::schedule::timeline(&Staged::read(function)?, cluster, typical)?.0);
+            let (timeline, _) = super::schedule::timeline(&Staged::read(function)?, cluster, typical)?;
+            return Ok(timeline);
         }
         function.meshes().iter().try_for_each(|&mesh| cluster.check(mesh))?;
         let cluster = &cluster.among(function.meshes());
@@ -79,11 +90,11 @@ impl Timeline {
         if cluster.overlap > 0.0 {
             hide_collectives(function, &ops, &mut spans, cluster.overlap);
         }
-        Ok(Self(spans))
+        Ok(Self { spans })
     }
 
     pub fn step_seconds(&self) -> f64 {
-        self.0.iter().map(|span| span.seconds - span.hidden).sum()
+        self.spans.iter().map(Span::exposed).sum()
     }
 }
 
@@ -107,9 +118,9 @@ impl Recency {
         self.views.get(&value).copied().unwrap_or(value)
     }
 
-    fn touch(&mut self, op: &Op, accesses: &[Access]) -> Touched {
+    fn touch(&mut self, op: &Op, accesses: &[Touch]) -> Touched {
         let mut touched = Touched::default();
-        for &(value, bytes) in accesses {
+        for &Touch { value, bytes } in accesses {
             let since = self.last_touched.insert(self.owner(value), self.clock).map(|then| self.clock - then);
             // A result goes to a buffer that was freed a moment ago.
             let distance = if op.results.contains(&value) { Some(2.0 * bytes) } else { since };
@@ -136,11 +147,11 @@ fn hide_collectives(function: &Function, ops: &[&Op], spans: &mut [Span], overla
         let mut follows = false;
         op.for_each_use(|value| follows |= after.contains(&value));
         let params = op.regions().iter().flat_map(|region| &region.params);
-        let is_loop = op.def == &irc_dialects::cf::WHILE;
+        let is_loop = op.def == &WHILE;
         after.extend(op.results.iter().chain(params).filter(|_| follows || is_loop));
     }
     for op in all.iter().rev() {
-        if op.def == &irc_dialects::cf::WHILE || op.results.iter().any(|result| before.contains(result)) {
+        if op.def == &WHILE || op.results.iter().any(|result| before.contains(result)) {
             op.for_each_use(|value| _ = before.insert(value));
         }
     }

@@ -27,41 +27,43 @@ pub struct CollectiveCost {
 }
 
 #[derive(Clone, Debug)]
-pub struct Costs {
+pub struct Totals {
     pub collectives: Vec<CollectiveCost>,
     pub comm_bytes: Dim,
     pub matmul_flops: Dim,
 }
 
-/// In a staged function each sum is that of the rank where it is largest, and the list has the collectives of all.
-pub fn costs(function: &Function) -> Result<Costs> {
-    if function.is_staged() {
-        return of_tasks(&Staged::read(function)?);
-    }
-    let typical = Typical::default();
-    let (mut meter, mut collectives, mut work) = (Meter::new(function, &typical), Vec::new(), Vec::new());
-    for (op, count) in runs(function) {
-        match meter.traffic(op)? {
-            Some(traffic) => collectives.push(CollectiveCost {
-                kind: traffic.kind.name(),
-                axes: traffic.mesh.whole_names(&traffic.axes),
-                bytes: traffic.bytes,
-                count,
-                value: function.value(op.result()).name.clone(),
-            }),
-            None => work.push(meter.arithmetic(members(op))?.flops * count),
+impl Totals {
+    /// In a staged function each sum is that of the rank where it is largest, and the list has the collectives of all.
+    pub fn of(function: &Function) -> Result<Self> {
+        if function.is_staged() {
+            return of_tasks(&Staged::read(function)?);
         }
+        let typical = Typical::default();
+        let (mut meter, mut collectives, mut work) = (Meter::new(function, &typical), Vec::new(), Vec::new());
+        for (op, count) in runs(function) {
+            match meter.traffic(op)? {
+                Some(traffic) => collectives.push(CollectiveCost {
+                    kind: traffic.kind.name(),
+                    axes: traffic.mesh.whole_names(&traffic.axes),
+                    bytes: traffic.bytes,
+                    count,
+                    value: function.value(op.result()).name.clone(),
+                }),
+                None => work.push(meter.arithmetic(members(op))?.flops * count),
+            }
+        }
+        let comm_bytes = total(collectives.iter().map(|collective| collective.bytes * collective.count));
+        Ok(Self { collectives, comm_bytes, matmul_flops: total(work) })
     }
-    let comm_bytes = total(collectives.iter().map(|collective| collective.bytes * collective.count));
-    Ok(Costs { collectives, comm_bytes, matmul_flops: total(work) })
 }
 
-fn of_tasks(staged: &Staged<'_>) -> Result<Costs> {
+fn of_tasks(staged: &Staged<'_>) -> Result<Totals> {
     let (function, mut collectives) = (staged.function, Vec::new());
     // Each with the ranks that it counts for.
     let (mut bytes, mut flops) = (Vec::new(), Vec::new());
     for (number, task) in staged.tasks.iter().enumerate() {
-        let (once, runs) = (costs(&staged.excerpt(number).function)?, Dim::from(staged.runs(number)));
+        let (once, runs) = (Totals::of(&staged.excerpt(number).function)?, Dim::from(staged.runs(number)));
         bytes.push((task.mesh, once.comm_bytes * runs));
         flops.push((task.mesh, once.matmul_flops * runs));
         collectives.extend(once.collectives.into_iter().map(|it| CollectiveCost { count: it.count * runs, ..it }));
@@ -77,7 +79,7 @@ fn of_tasks(staged: &Staged<'_>) -> Result<Costs> {
         let sum = |&rank: &usize| total(terms.iter().filter(|(mesh, _)| mesh.contains(rank)).map(|&(_, term)| term));
         lanes.iter().map(sum).max_by_key(|&sum| typical.size(sum)).unwrap_or(Dim::ZERO)
     };
-    Ok(Costs { collectives, comm_bytes: largest(bytes), matmul_flops: largest(flops) })
+    Ok(Totals { collectives, comm_bytes: largest(bytes), matmul_flops: largest(flops) })
 }
 
 /// A sum on the first rank, whose blocks are the longest. Programs repeat their sizes, so equal terms are counted.

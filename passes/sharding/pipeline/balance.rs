@@ -136,7 +136,7 @@ impl<'a> Scales<'a> {
         // What is no contraction will be fused with others, so its operands seldom come from memory.
         let in_memory = match arithmetic.flops {
             Dim::ZERO => op.results.iter().map(|&result| self.bytes(result) / 2.0).sum(),
-            _ => self.meter.accesses(op)?.iter().map(|(_, bytes)| bytes).sum(),
+            _ => self.meter.accesses(op)?.iter().map(|touch| touch.bytes).sum(),
         };
         let device = &self.cluster.device;
         Ok(seconds::of_kernel(device, arithmetic, Touched { in_memory, in_cache: 0.0 }, self.typical) - device.launch)

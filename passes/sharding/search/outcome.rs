@@ -9,7 +9,7 @@ use irc_dialects::{Result, error};
 
 use crate::manager::fuse;
 use crate::memory::Profile;
-use crate::sharding::cost::{Activity, Timeline};
+use crate::sharding::cost::{Activity, Span, Timeline};
 use crate::sharding::pipeline;
 use crate::{Context, memory};
 
@@ -67,7 +67,7 @@ impl Outcome {
         let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
         let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
         let after = if is_as_it_was { before.clone() } else { Timeline::of(&fitted.function, &cluster, &typical)? };
-        let collectives = before.0.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
+        let collectives = before.spans.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
         let (mut recomputed, mut regathered) = (Vec::new(), Vec::new());
         let results = fitted.function.ops.iter().flat_map(|op| &op.results);
         for name in results.filter_map(|&result| fitted.function.value(result).name.strip_suffix(memory::AGAIN)) {
@@ -76,12 +76,12 @@ impl Outcome {
                 None => recomputed.push(name.into()),
             }
         }
-        let waiting = before.0.iter().filter(|span| span.activity == Activity::Waiting);
+        let waiting = before.spans.iter().filter(|span| span.activity == Activity::Waiting);
         Ok(Some(Self {
             fits: fitted.profile.peak() <= limit,
             peak_bytes: fitted.profile.peak(),
             seconds: after.step_seconds(),
-            collective_seconds: collectives.map(|span| span.seconds - span.hidden).sum(),
+            collective_seconds: collectives.map(Span::exposed).sum(),
             waiting_seconds: waiting.map(|span| span.seconds).sum(),
             repeated_seconds: after.step_seconds() - before.step_seconds(),
             recomputed,

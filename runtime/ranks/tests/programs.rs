@@ -114,7 +114,7 @@ fn the_reported_bytes_are_those_that_the_busiest_rank_receives() {
         });
         assert_eq!(
             received.unwrap().into_iter().max(),
-            irc_passes::sharding::cost::costs(&program).unwrap().comm_bytes.as_constant(),
+            irc_passes::sharding::cost::Totals::of(&program).unwrap().comm_bytes.as_constant(),
             "{from} {body}"
         );
     }

@@ -11,8 +11,11 @@ const MOST_STRIPS: usize = 12;
 /// How often the pattern is repeated for an unsplit factor that comes before a split one.
 const MOST_REPEATS: i64 = 3;
 const LISTED_RANKS: usize = 4;
-const CELL: (usize, usize) = (104, 44);
-const MARGIN: (usize, usize) = (84, 44);
+const CELL_WIDTH: usize = 104;
+const CELL_HEIGHT: usize = 44;
+/// The margins, which hold the labels.
+const LEFT: usize = 84;
+const TOP: usize = 44;
 
 /// One row or column: the coordinates of the ranks that hold it.
 #[derive(Clone, Default)]
@@ -29,7 +32,7 @@ pub fn picture(ty: &Type, layout: &Layout, facts: &Facts) -> String {
         Some((dim, _)) if second.is_none() && dim + 1 == ty.rank() => (None, first),
         _ => (first, second),
     };
-    let [rows, columns] = [down, across].map(|dim| strips(dim.map_or(&[], |dim| dim.1.parts()), layout.mesh, facts));
+    let [rows, columns] = [down, across].map(|dim| strips(dim.map_or(&[], |(_, dim)| dim.parts()), layout.mesh, facts));
     let mut notes: Vec<String> = split.map(|(dim, _)| format!("dim {dim} is split too")).collect();
     if rows.len().max(columns.len()) > MOST_STRIPS {
         notes.push(format!("only the first {MOST_STRIPS} blocks are drawn"));
@@ -38,22 +41,22 @@ pub fn picture(ty: &Type, layout: &Layout, facts: &Facts) -> String {
         notes.push(format!("a block's ranks hold terms of a {}", reducer.name()));
     }
     let (rows, columns) = (&rows[..rows.len().min(MOST_STRIPS)], &columns[..columns.len().min(MOST_STRIPS)]);
-    let (right, bottom) = (MARGIN.0 + columns.len() * CELL.0, MARGIN.1 + rows.len() * CELL.1);
+    let (right, bottom) = (LEFT + columns.len() * CELL_WIDTH, TOP + rows.len() * CELL_HEIGHT);
     let (width, height) = (right.max(400) + 2, bottom + 6 + 18 * notes.len());
     let mut svg = format!(r#"<svg role="img" viewBox="0 0 {width} {height}" width="{width}">"#);
     for (r, row) in rows.iter().enumerate() {
-        let y = MARGIN.1 + r * CELL.1;
-        text(&mut svg, MARGIN.0 - 6, y + 26, "end", &row.label);
+        let y = TOP + r * CELL_HEIGHT;
+        text(&mut svg, LEFT - 6, y + 26, "end", &row.label);
         for (c, column) in columns.iter().enumerate() {
-            cell(&mut svg, MARGIN.0 + c * CELL.0, y, layout.mesh, &[&row.coords[..], &column.coords].concat());
+            cell(&mut svg, LEFT + c * CELL_WIDTH, y, layout.mesh, &[&row.coords[..], &column.coords].concat());
         }
     }
     for (c, column) in columns.iter().enumerate() {
-        text(&mut svg, MARGIN.0 + c * CELL.0 + CELL.0 / 2, MARGIN.1 - 6, "middle", &column.label);
+        text(&mut svg, LEFT + c * CELL_WIDTH + CELL_WIDTH / 2, TOP - 6, "middle", &column.label);
     }
-    down.iter().for_each(|(dim, _)| text(&mut svg, MARGIN.0 - 6, MARGIN.1 - 6, "end", &format!("dim {dim} ↓")));
-    across.iter().for_each(|(dim, _)| text(&mut svg, MARGIN.0, 16, "start", &format!("dim {dim} →")));
-    notes.iter().enumerate().for_each(|(line, note)| text(&mut svg, MARGIN.0, bottom + 18 * (line + 1), "start", note));
+    down.iter().for_each(|(dim, _)| text(&mut svg, LEFT - 6, TOP - 6, "end", &format!("dim {dim} ↓")));
+    across.iter().for_each(|(dim, _)| text(&mut svg, LEFT, 16, "start", &format!("dim {dim} →")));
+    notes.iter().enumerate().for_each(|(line, note)| text(&mut svg, LEFT, bottom + 18 * (line + 1), "start", note));
     svg + "</svg>"
 }
 
@@ -93,8 +96,8 @@ fn cell(svg: &mut String, x: usize, y: usize, mesh: Mesh, coords: &[(Axis, i64)]
     let mut ranks = vec![0];
     let mut count = 1;
     for axis in 0..mesh.axes().len() {
-        let along =
-            coords.iter().find(|coord| coord.0 == axis).map_or(0..mesh.size(axis), |coord| coord.1..coord.1 + 1);
+        let fixed = coords.iter().find(|&&(other, _)| other == axis);
+        let along = fixed.map_or(0..mesh.size(axis), |&(_, at)| at..at + 1);
         count *= (along.end - along.start) as usize;
         let deeper = ranks.iter().flat_map(|rank| along.clone().map(move |at| rank * mesh.size(axis) + at));
         ranks = deeper.take(LISTED_RANKS).collect();
@@ -102,13 +105,12 @@ fn cell(svg: &mut String, x: usize, y: usize, mesh: Mesh, coords: &[(Axis, i64)]
     let hue = (210 + ranks[0] * 137) % 360;
     let _ = write!(
         svg,
-        r#"<rect x="{x}" y="{y}" width="{}" height="{}" fill="hsl({hue} 70% 55% / 0.3)"/>"#,
-        CELL.0, CELL.1
+        r#"<rect x="{x}" y="{y}" width="{CELL_WIDTH}" height="{CELL_HEIGHT}" fill="hsl({hue} 70% 55% / 0.3)"/>"#
     );
     let listed: Vec<String> = ranks.iter().map(i64::to_string).collect();
     let heading = if count == 1 { "rank".to_owned() } else { format!("{count} ranks") };
-    text(svg, x + CELL.0 / 2, y + 18, "middle", &heading);
-    text(svg, x + CELL.0 / 2, y + 34, "middle", &(listed.join(" ") + if count > listed.len() { " …" } else { "" }));
+    text(svg, x + CELL_WIDTH / 2, y + 18, "middle", &heading);
+    text(svg, x + CELL_WIDTH / 2, y + 34, "middle", &(listed.join(" ") + if count > listed.len() { " …" } else { "" }));
 }
 
 fn text(svg: &mut String, x: usize, y: usize, anchor: &str, text: &str) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use indexmap::IndexSet;
 use irc_dialects::Result;
 use irc_dialects::dist;
-use irc_dialects::fusion::{GROUP, Kind};
+use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Type};
 use irc_passes::sharding::cost::time_in_words;
@@ -20,13 +20,16 @@ use similar::{ChangeTag, TextDiff};
 
 use super::amount::{Amount, totals};
 use super::exchange::exchanges;
-use super::explain::tracker;
 use super::trace::Trace;
-use super::{remedy, summary, waste};
+use super::{group, remedy, summary, waste};
 use crate::{Options, Program};
 
 /// Longer lines of IR, such as a weight's elements, are cut.
 const LONGEST_LINE: usize = 400;
+
+const STYLE: &str = concat!(include_str!("page.css"), include_str!("step.css"));
+const SCRIPT: &str =
+    concat!(include_str!("page.js"), include_str!("step.js"), include_str!("schedule.js"), include_str!("start.js"));
 
 pub fn page(program: &Program, options: &Options) -> Result<String> {
     let trace = Trace::of(program, options)?;
@@ -69,20 +72,9 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
         "unfused": unfused,
         "stages": stages(&trace),
     });
-    let page =
-        include_str!("page.html").replace("/*STYLE*/", concat!(include_str!("page.css"), include_str!("step.css")));
     // With no `<` in it, the data cannot end its script element.
-    Ok(page
-        .replace(
-            "/*SCRIPT*/",
-            concat!(
-                include_str!("page.js"),
-                include_str!("step.js"),
-                include_str!("schedule.js"),
-                include_str!("start.js")
-            ),
-        )
-        .replace("/*DATA*/", &data.to_string().replace('<', "\\u003c")))
+    let data = data.to_string().replace('<', "\\u003c");
+    Ok(include_str!("page.html").replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", SCRIPT).replace("/*DATA*/", &data))
 }
 
 /// The arguments, the top-level operations and the results, each with the nodes that it reads.
@@ -109,7 +101,7 @@ fn nodes(function: &Function) -> Vec<Json> {
         if *op.def == GROUP {
             let inside: IndexSet<_> =
                 op.regions()[0].ops.iter().map(|inner| (inner.origin().operation, &*inner.origin().value)).collect();
-            (node["inside"], node["steps"]) = (json!(inside), json!(tracker(op)));
+            (node["inside"], node["steps"]) = (json!(inside), json!(group::tracker(op)));
         }
         made_by.extend(op.results.iter().map(|&result| (result, nodes.len())));
         nodes.push(node);
@@ -124,7 +116,7 @@ fn nodes(function: &Function) -> Vec<Json> {
 fn heading(op: &Op) -> (&'static str, String) {
     match dist::Collective::of(op.def) {
         Some(collective) => ("collective", collective.name().to_owned()),
-        None if *op.def == GROUP => ("kernel", format!("{} kernel", Kind::of(&op.attrs).map_or("", Kind::name))),
+        None if *op.def == GROUP => ("kernel", format!("{} kernel", group::kind(op))),
         None => ("other", op.def.name.to_owned()),
     }
 }

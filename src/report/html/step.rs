@@ -29,11 +29,11 @@ pub fn slots(trace: &Trace) -> Vec<Slot<'_>> {
         *most = (*most).max(*held);
     }
     let spans: FxHashMap<&str, &Span> =
-        trace.timeline.iter().flat_map(|timeline| &timeline.0).map(|span| (&*span.value, span)).collect();
+        trace.timeline.iter().flat_map(|timeline| &timeline.spans).map(|span| (&*span.value, span)).collect();
     let collectives: FxHashMap<&str, _> = trace.stats.collectives.iter().map(|each| (&*each.value, each)).collect();
     let slot = |&result| {
         let value = &*function.value(result).name;
-        let (span, collective) = (spans.get(value), collectives.get(value).filter(|each| each.kind != "local_slice"));
+        let (span, collective) = (spans.get(value), collectives.get(value).filter(|each| each.moves_data()));
         let contracts = span.is_some_and(|span| span.activity == Activity::Contraction);
         Some(Slot {
             value,

@@ -4,7 +4,7 @@ mod proposals;
 
 use irc_dialects::Result;
 use irc_passes::memory::{Profile, size_in_words};
-use irc_passes::sharding::cost::{Timeline, costs, time_in_words};
+use irc_passes::sharding::cost::{Timeline, Totals, time_in_words};
 use irc_passes::{Context, Pass};
 
 use self::proposals::{Change, Proposer};
@@ -20,27 +20,35 @@ const MOST_FOR_AN_EXCHANGE: usize = 2;
 /// The least share of the time, or of the bytes, that is worth a change.
 const LEAST_SAVING: f64 = 0.01;
 
+struct Proposal<'a> {
+    change: Change<'a>,
+    /// The position of the exchange that it is for.
+    exchange: usize,
+    /// The likeliest changes for the dearest exchanges have the least, and are tried first.
+    doubt: usize,
+}
+
 /// For each exchange, the remedies in words, the best first.
 pub fn tried(trace: &Trace, exchanges: &[Exchange<'_>]) -> Result<Vec<Vec<String>>> {
     let (mut found, proposer) = (vec![Vec::new(); exchanges.len()], Proposer::new(trace));
-    let mut proposals: Vec<(usize, usize, Change<'_>)> = Vec::new();
+    let mut proposals: Vec<Proposal<'_>> = Vec::new();
     let trials = (OPERATIONS_TRIED / trace.stats.ops.max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS);
     for (at, exchange) in exchanges.iter().enumerate().take(trials).filter(|(_, exchange)| matters(exchange, trace)) {
         let mut changes = proposer.changes(exchange);
-        changes.retain(|change| proposals.iter().all(|(_, _, known)| known != change));
-        proposals.extend(changes.into_iter().enumerate().map(|(place, change)| (at + place, at, change)));
+        changes.retain(|change| proposals.iter().all(|known| known.change != *change));
+        let proposal = |(place, change)| Proposal { change, exchange: at, doubt: at + place };
+        proposals.extend(changes.into_iter().enumerate().map(proposal));
     }
-    // The likeliest changes for the dearest exchanges come first.
-    proposals.sort_by_key(|&(doubt, ..)| doubt);
+    proposals.sort_by_key(|proposal| proposal.doubt);
     let judge = Judge::new(trace)?;
-    for (_, at, change) in proposals.into_iter().take(trials) {
+    for Proposal { change, exchange, .. } in proposals.into_iter().take(trials) {
         // A program that is refused, as one that no longer fits, saves nothing.
         if let Some(Ok(Some((saving, words)))) = proposer.changed(&change).map(|program| judge.saving(&program)) {
-            found[at].push((saving, format!("{}, which {words}", proposer.in_words(&change))));
+            found[exchange].push((saving, format!("{}, which {words}", proposer.in_words(&change))));
         }
     }
     let best = |mut remedies: Vec<(f64, String)>| {
-        remedies.sort_by(|a, b| b.0.total_cmp(&a.0));
+        remedies.sort_by(|(a, _), (b, _)| b.total_cmp(a));
         remedies.into_iter().take(MOST_FOR_AN_EXCHANGE).map(|(_, words)| words).collect()
     };
     Ok(found.into_iter().map(best).collect())
@@ -63,10 +71,10 @@ struct Figures {
 impl Figures {
     fn of(program: &Program, trace: &Trace) -> Result<Self> {
         let (function, typical) = (&*program.function, &trace.typical);
-        let costs = costs(function)?;
+        let totals = Totals::of(function)?;
         let timeline = trace.settings.cluster.as_ref().map(|cluster| Timeline::of(function, cluster, typical));
         let seconds = timeline.transpose()?.map(|timeline| timeline.step_seconds());
-        Ok(Self { bytes: typical.size(costs.comm_bytes), flops: typical.size(costs.matmul_flops), seconds })
+        Ok(Self { bytes: typical.size(totals.comm_bytes), flops: typical.size(totals.matmul_flops), seconds })
     }
 
     /// The share that is saved. Without a cluster, nothing says what more work would be worth.
