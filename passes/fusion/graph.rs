@@ -10,7 +10,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use super::catalog::{Catalog, Verdict};
-use super::order::Ordering;
+use super::order::Reordering;
 use super::plan::{Refusal, is_wide};
 use super::segment::{Members, Segment};
 use super::sink::Seed;
@@ -166,8 +166,8 @@ impl<'a> Graph<'a> {
         self.segment.verdict(self.catalog, &members, &outputs)
     }
 
-    /// Makes one pattern of two, with the new order that [`Self::ordering`] gave for them.
-    pub fn merge(&mut self, pair: [PatternId; 2], ordering: Ordering) -> PatternId {
+    /// Makes one pattern of two, with the new order that [`Self::reordering`] gave for them.
+    pub fn merge(&mut self, pair: [PatternId; 2], reordering: Reordering) -> PatternId {
         let members = self.union(&pair);
         let steps = pair.into_iter().flat_map(|id| std::mem::take(&mut self.patterns[id].steps)).collect();
         let [a, b] = pair;
@@ -178,8 +178,8 @@ impl<'a> Graph<'a> {
         }
         readers.into_iter().for_each(|(reader, value)| self.connect(kept, reader, value));
         self.set_members(kept, members);
-        (self.patterns[kept].steps, self.patterns[kept].order) = (steps, ordering.merged);
-        ordering.moved.into_iter().for_each(|(id, order)| self.patterns[id].order = order);
+        (self.patterns[kept].steps, self.patterns[kept].order) = (steps, reordering.merged);
+        reordering.moved.into_iter().for_each(|(id, order)| self.patterns[id].order = order);
         kept
     }
 }

@@ -96,9 +96,9 @@ impl Graph<'_> {
         if reads(pair) || reads([pair[1], pair[0]]) {
             return None;
         }
-        let ordering = self.ordering(pair).ok()?;
-        self.keeps_the_peak(pair, &ordering).ok()?;
+        let reordering = self.reordering(pair).ok()?;
+        self.keeps_the_peak(pair, &reordering).ok()?;
         let verdict = self.verdict(&pair).ok().filter(|verdict| verdict.nests <= most_nests)?;
-        Some(self.join(Stage::Horizontal, pair, verdict, ordering))
+        Some(self.join(Stage::Horizontal, pair, verdict, reordering))
     }
 }

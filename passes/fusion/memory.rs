@@ -7,7 +7,7 @@ use irc_dialects::ir::Value;
 
 use super::graph::{Graph, PatternId};
 use super::index::typical;
-use super::order::Ordering;
+use super::order::Reordering;
 use super::plan::Refusal;
 
 /// Work lies far apart if so many products, or so many operations of any kind, come between.
@@ -21,7 +21,7 @@ const READERS_SEEN: usize = 64;
 
 impl Graph<'_> {
     /// Refuses a merge that would hold more bytes for long than the two patterns do apart.
-    pub fn keeps_the_peak(&self, mut pair: [PatternId; 2], ordering: &Ordering) -> Result<(), Refusal> {
+    pub fn keeps_the_peak(&self, mut pair: [PatternId; 2], reordering: &Reordering) -> Result<(), Refusal> {
         pair.sort_by_key(|&id| self.patterns[id].order);
         let ([first, last], [early, late]) = (pair, pair.map(|id| self.patterns[id].order));
         if !self.are_far_apart(early, late) {
@@ -29,7 +29,7 @@ impl Graph<'_> {
         }
         let is_held = |value: Value| self.is_read_after(value, early, &pair);
         let inputs = |id: PatternId| self.patterns[id].inputs.iter().copied().filter(|&input| !is_held(input));
-        let (held, freed): (Vec<Value>, Vec<Value>) = if ordering.merged == late && ordering.moved.is_empty() {
+        let (held, freed): (Vec<Value>, Vec<Value>) = if reordering.merged == late && reordering.moved.is_empty() {
             let is_new = |input: &Value| !self.patterns[last].inputs.contains(input);
             (inputs(first).filter(is_new).collect(), self.outputs(&[first]))
         } else {

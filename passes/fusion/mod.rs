@@ -63,9 +63,9 @@ pub fn run(function: &Function, context: &mut Context, costs: &Costs) -> Result<
     function.values_mut().reserve(2 * ops.len());
     let (constants, positions) = (Constants::among(&function, &ops), vec![u32::MAX; function.values().len()]);
     let carried = Carried::among(&function, &ops);
-    let mut pass = Pass { stages, costs, context, catalog: Catalog::default(), constants, carried, positions };
+    let mut fuser = Fuser { stages, costs, context, catalog: Catalog::default(), constants, carried, positions };
     let results: Vec<Value> = function.outputs().iter().map(|output| output.value).collect();
-    function.ops = pass.block(&mut function, ops, &results)?;
+    function.ops = fuser.block(&mut function, ops, &results)?;
     Ok(function)
 }
 
@@ -101,7 +101,7 @@ fn primitives(function: &Function) -> Result<Function> {
     rewriter.finish()
 }
 
-struct Pass<'a> {
+struct Fuser<'a> {
     stages: Stages,
     costs: &'a Costs,
     context: &'a mut Context,
@@ -111,7 +111,7 @@ struct Pass<'a> {
     positions: Vec<u32>,
 }
 
-impl Pass<'_> {
+impl Fuser<'_> {
     fn block(&mut self, function: &mut Function, mut ops: Cow<[Op]>, results: &[Value]) -> Result<Vec<Op>> {
         if ops.iter().any(|op| !op.regions().is_empty()) {
             for region in ops.to_mut().iter_mut().filter(|op| op.def != &GROUP).flat_map(|op| op.regions_mut()) {
@@ -168,21 +168,7 @@ impl Pass<'_> {
         };
         let stages = self.stages;
         let mut graph = Graph::new(&segment, &mut self.catalog, sink::patterns(&segment, stages.has(Stage::Sink)));
-        if stages.has(Stage::Attention) {
-            graph.fuse_attention();
-        }
-        for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Anchor] {
-            graph.grow(stages, stage);
-        }
-        if stages.has(Stage::Recompute) {
-            graph.recompute();
-            graph.grow(stages, Stage::Anchor);
-        }
-        if stages.has(Stage::Horizontal) {
-            graph.merge_siblings();
-            graph.grow(stages, Stage::Anchor);
-            graph.merge_independent();
-        }
+        merge(&mut graph, stages);
         let mut pieces = graph.pieces();
         for piece in &mut pieces {
             if let emit::FusedOp::Single(op) = *piece
@@ -195,6 +181,25 @@ impl Pass<'_> {
             explain(&mut graph, &self.carried, self.context);
         }
         Ok(pieces)
+    }
+}
+
+/// Runs the stages that follow `sink`.
+fn merge(graph: &mut Graph, stages: Stages) {
+    if stages.has(Stage::Attention) {
+        graph.fuse_attention();
+    }
+    for stage in [Stage::ReduceMap, Stage::Epilogue, Stage::Anchor] {
+        graph.grow(stages, stage);
+    }
+    if stages.has(Stage::Recompute) {
+        graph.recompute();
+        graph.grow(stages, Stage::Anchor);
+    }
+    if stages.has(Stage::Horizontal) {
+        graph.merge_siblings();
+        graph.grow(stages, Stage::Anchor);
+        graph.merge_independent();
     }
 }
 

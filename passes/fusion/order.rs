@@ -7,7 +7,7 @@ use super::graph::{Graph, PatternId};
 use super::plan::Refusal;
 
 /// The places in the topological order that a merge changes.
-pub struct Ordering {
+pub struct Reordering {
     pub merged: usize,
     pub moved: Vec<(PatternId, usize)>,
 }
@@ -18,11 +18,11 @@ const SEARCH_BUDGET: usize = 600;
 impl Graph<'_> {
     /// An order for the graph with two patterns merged, unless that makes a cycle. As in Pearce and Kelly's algorithm,
     /// only what lies between the two is looked at.
-    pub fn ordering(&self, mut pair: [PatternId; 2]) -> Result<Ordering, Refusal> {
+    pub fn reordering(&self, mut pair: [PatternId; 2]) -> Result<Reordering, Refusal> {
         pair.sort_by_key(|&id| self.patterns[id].order);
         let [first, last] = pair;
         let order = |id: PatternId| self.patterns[id].order;
-        let only = |id| Ok(Ordering { merged: order(id), moved: Vec::new() });
+        let only = |id| Ok(Reordering { merged: order(id), moved: Vec::new() });
         let before = self.between(last, first, |id| self.producers(id))?;
         if before.as_ref().is_some_and(Vec::is_empty) {
             return only(first);
@@ -35,7 +35,7 @@ impl Graph<'_> {
         let mut places: Vec<usize> = before.iter().chain(&after).chain(&pair).map(|&id| order(id)).collect();
         places.sort_unstable();
         let moved = before.iter().zip(&places).chain(after.iter().zip(&places[before.len() + 2..]));
-        Ok(Ordering { merged: places[before.len()], moved: moved.map(|(&id, &place)| (id, place)).collect() })
+        Ok(Reordering { merged: places[before.len()], moved: moved.map(|(&id, &place)| (id, place)).collect() })
     }
 
     /// The patterns that `next` leads to from `start` short of `goal`'s place, in order. None if there are too many.

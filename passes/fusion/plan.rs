@@ -93,6 +93,26 @@ pub enum Role {
     Scatter,
 }
 
+/// When in the run of a nest something is known.
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    DuringSweeps,
+    AfterColumns,
+    AfterTotals,
+}
+
+impl Moment {
+    const ALL: [Self; 3] = [Self::DuringSweeps, Self::AfterColumns, Self::AfterTotals];
+
+    fn of(role: Role) -> Self {
+        match role {
+            Role::Across | Role::Store(Level::Column) => Self::AfterColumns,
+            Role::Total(_) | Role::Store(Level::Whole) => Self::AfterTotals,
+            _ => Self::DuringSweeps,
+        }
+    }
+}
+
 /// Something that a nest does for its own sake. All else is computed where a root reads it.
 #[derive(Clone, Debug)]
 pub struct Root {
@@ -153,13 +173,11 @@ impl<'a> NestPlanner<'a> {
     fn new(group: &'a Group<'a>) -> Result<Self, Refusal> {
         let (mut readers, mut depths) = (Readers::default(), Vec::new());
         for (position, node) in group.nodes.iter().enumerate() {
-            let operands = node.operands.iter();
-            operands
-                .clone()
-                .enumerate()
-                .for_each(|(at, &value)| readers.entry(value).or_default().push((position, at)));
-            depths
-                .push(1 + operands.filter_map(|&value| group.position(value)).map(|at| depths[at]).max().unwrap_or(0));
+            for (operand, &value) in node.operands.iter().enumerate() {
+                readers.entry(value).or_default().push((position, operand));
+            }
+            let producers = node.operands.iter().filter_map(|&value| group.position(value));
+            depths.push(1 + producers.map(|at| depths[at]).max().unwrap_or(0));
         }
         if depths.iter().any(|&depth: &usize| depth > DEEPEST) {
             return Err(Refusal::TooLarge);
@@ -269,50 +287,31 @@ impl<'a> NestPlanner<'a> {
     /// before the last sweep.
     pub fn scheduled_at(&self, mut nest: Nest, places: &[Shape], stores_last: bool) -> Result<Nest, Refusal> {
         let group = self.group;
-        let along: FxHashSet<Value> =
-            nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
-        // The first sweep in which each value is known.
-        let mut ready: FxHashMap<Value, usize> = FxHashMap::default();
-        for node in group.nodes.iter().filter(|node| !nest.products.contains(&node.result)) {
-            let operands = node.operands.iter().filter_map(|value| ready.get(value)).max().unwrap_or(&0);
-            ready.insert(node.result, operands + usize::from(along.contains(&node.result)));
-        }
-        // What is computed during the sweeps, once the columns are complete, and once the totals are.
-        let mut stages = [(); 3].map(|()| Reads::new(group));
-        let stage_of = |role| match role {
-            Role::Across | Role::Store(Level::Column) => 1,
-            Role::Total(_) | Role::Store(Level::Whole) => 2,
-            _ => 0,
-        };
-        for root in &mut nest.roots {
-            root.sweep = ready.get(&root.value).unwrap_or(&0) - usize::from(root.role == Role::Along);
-        }
-        let last = nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().unwrap_or(0);
-        for root in &mut nest.roots {
-            if stores_last && root.role == Role::Store(Level::Element) {
-                root.sweep = last;
-            }
+        self.assign_sweeps(&mut nest, stores_last);
+        let mut reads = Moment::ALL.map(|_| Reads::new(group));
+        for root in &nest.roots {
             if root.sweep >= MOST_SWEEPS {
                 return Err(Refusal::TooLarge);
             }
             let (read, sweeps) = (Read::whole(root.index.clone()), u64::from(root.is_swept()) << root.sweep);
             match group.node(root.value).filter(|_| !matches!(root.role, Role::Store(_))) {
-                Some(node) => stages[0].add_operands(node, &read, &root.at, sweeps),
-                None => stages[stage_of(root.role)].add(root.value, read, sweeps),
+                Some(node) => reads[Moment::DuringSweeps as usize].add_operands(node, &read, &root.at, sweeps),
+                None => reads[Moment::of(root.role) as usize].add(root.value, read, sweeps),
             }
         }
-        for (stage, reads) in stages.into_iter().enumerate() {
+        for (moment, reads) in Moment::ALL.into_iter().zip(reads) {
+            let is_in_sweeps = moment == Moment::DuringSweeps;
             let is_reduction = |root: &&Root| matches!(root.role, Role::Along | Role::Across | Role::Total(_));
             let known: Vec<&Root> =
-                nest.roots.iter().filter(is_reduction).filter(|root| stage_of(root.role) == stage).collect();
+                nest.roots.iter().filter(is_reduction).filter(|root| Moment::of(root.role) == moment).collect();
             let uses = reads.finish(&nest.space.columns)?;
             let is_known = |each: &Use| {
                 group.node(each.value).is_none_or(|node| node.is_trivial())
                     || known.iter().any(|root| root.value == each.value && root.index == each.read.index)
-                    || stage == 0
+                    || is_in_sweeps
                         && nest.products.iter().zip(places).any(|given| given == (&each.value, &each.read.index))
             };
-            if !uses.iter().all(is_known) || stage > 0 && known.is_empty() && !uses.is_empty() {
+            if !uses.iter().all(is_known) || !is_in_sweeps && known.is_empty() && !uses.is_empty() {
                 return Err(Refusal::Unfinished);
             }
             nest.uses.extend(uses);
@@ -323,6 +322,26 @@ impl<'a> NestPlanner<'a> {
             return Err(Refusal::TooLarge);
         }
         Ok(nest)
+    }
+
+    /// Puts each root into the first sweep in which all that it reads is known.
+    fn assign_sweeps(&self, nest: &mut Nest, stores_last: bool) {
+        let along: FxHashSet<Value> =
+            nest.roots.iter().filter(|root| root.role == Role::Along).map(|root| root.value).collect();
+        // The first sweep in which each value is known.
+        let mut ready: FxHashMap<Value, usize> = FxHashMap::default();
+        for node in self.group.nodes.iter().filter(|node| !nest.products.contains(&node.result)) {
+            let operands = node.operands.iter().filter_map(|value| ready.get(value)).max().unwrap_or(&0);
+            ready.insert(node.result, operands + usize::from(along.contains(&node.result)));
+        }
+        for root in &mut nest.roots {
+            root.sweep = ready.get(&root.value).unwrap_or(&0) - usize::from(root.role == Role::Along);
+        }
+        if stores_last {
+            let last = nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().unwrap_or(0);
+            let stores = nest.roots.iter_mut().filter(|root| root.role == Role::Store(Level::Element));
+            stores.for_each(|root| root.sweep = last);
+        }
     }
 
     /// Checks that any element of a value can be computed from the inputs alone.

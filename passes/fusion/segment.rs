@@ -87,6 +87,8 @@ impl Segment<'_> {
 
     /// Plans a group, unless one of the same structure has been planned before.
     pub fn verdict(&self, catalog: &mut Catalog, members: &[usize], outputs: &[Value]) -> Result<Verdict, Refusal> {
+        // The key has each member's entry with a bit for whether it is stored, and then a number for each operand: 0 for
+        // a literal, an odd one for a member and an even one for an input.
         let (mut inputs, mut key) = (SmallVec::<[Value; 16]>::new(), SmallVec::<[u32; 128]>::new());
         for &op in members {
             key.push(2 * self.entry(op).id.0 + u32::from(outputs.contains(&self.ops[op].result())));

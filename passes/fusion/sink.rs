@@ -34,6 +34,7 @@ struct Demand {
 
 /// What reading a node's result means for its operands.
 struct Passage {
+    /// For each operand, with whether the node comes back to the same elements of it.
     reads: SmallVec<[(Read, bool); 2]>,
     is_manageable: bool,
 }

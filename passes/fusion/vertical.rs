@@ -11,7 +11,7 @@ use irc_dialects::shape::Dim;
 use super::catalog::Verdict;
 use super::graph::{Graph, PatternId};
 use super::group::Node;
-use super::order::Ordering;
+use super::order::Reordering;
 use super::plan::{MOST_OPERATIONS, Refusal};
 use super::stage::{Stage, Stages, TrackerEntry};
 
@@ -75,12 +75,12 @@ impl Graph<'_> {
     }
 
     fn try_vertical(&mut self, stage: Stage, producer: PatternId, consumer: PatternId) -> Option<PatternId> {
-        let (verdict, ordering) = self.judge(producer, consumer).ok()?;
-        Some(self.join(stage, [producer, consumer], verdict, ordering))
+        let (verdict, reordering) = self.judge(producer, consumer).ok()?;
+        Some(self.join(stage, [producer, consumer], verdict, reordering))
     }
 
     /// The policy for a pattern and one that it reads.
-    fn judge(&mut self, producer: PatternId, consumer: PatternId) -> Result<(Verdict, Ordering), Refusal> {
+    fn judge(&mut self, producer: PatternId, consumer: PatternId) -> Result<(Verdict, Reordering), Refusal> {
         let pair = [producer, consumer];
         if pair.iter().any(|&id| self.kind(id).is_some() && self.is_wide(id)) {
             return Err(Refusal::TooLarge);
@@ -99,8 +99,8 @@ impl Graph<'_> {
             return Err(Refusal::SharedTotals);
         }
         self.admit(pair, MOST_OPERATIONS)?;
-        let ordering = self.ordering(pair)?;
-        self.keeps_the_peak(pair, &ordering)?;
+        let reordering = self.reordering(pair)?;
+        self.keeps_the_peak(pair, &reordering)?;
         let verdict = self.verdict(&pair)?;
         let nests = pair.map(|id| self.patterns[id].verdict.map_or(0, |verdict| verdict.nests));
         if verdict.nests > nests[0].max(nests[1]) {
@@ -109,7 +109,7 @@ impl Graph<'_> {
         if self.kind(producer) != Some(Reduce) && verdict.cost > SLACK * (self.cost(producer) + self.cost(consumer)) {
             return Err(Refusal::Dearer);
         }
-        Ok((verdict, ordering))
+        Ok((verdict, reordering))
     }
 
     fn is_library_call(&self, id: PatternId) -> bool {
@@ -158,10 +158,10 @@ impl Graph<'_> {
     }
 
     /// The action of every stage that merges: one pattern of two, with the step in its tracker.
-    pub fn join(&mut self, stage: Stage, pair: [PatternId; 2], verdict: Verdict, ordering: Ordering) -> PatternId {
+    pub fn join(&mut self, stage: Stage, pair: [PatternId; 2], verdict: Verdict, reordering: Reordering) -> PatternId {
         let anchors = pair.map(|id| self.anchor(id));
         let is_upstream = self.patterns[pair[0]].members.contains(&self.union(&pair)[verdict.anchor]);
-        let merged = self.merge(pair, ordering);
+        let merged = self.merge(pair, reordering);
         let (anchor, joiner) = (anchors[usize::from(!is_upstream)], anchors[usize::from(is_upstream)]);
         self.patterns[merged].verdict = Some(verdict);
         self.patterns[merged].steps.push(TrackerEntry::Joined { stage, joiner, anchor, is_upstream });

@@ -97,7 +97,8 @@ fn mask_at(group: &Group, node: &Node, given: impl Fn(usize) -> Option<Given>) -
         }
         _ => return None,
     };
-    let may_be_low = number(group, mask.low.0).is_none_or(|number| number <= VERY_LOW);
+    let (low, _) = mask.low;
+    let may_be_low = number(group, low).is_none_or(|number| number <= VERY_LOW);
     (may_be_low && node.description.ty.element.is_float()).then_some(mask)
 }
 

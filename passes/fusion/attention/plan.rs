@@ -1,5 +1,6 @@
 //! The plan of an attention kernel. Its first nest runs over the scores, whose last axis is the keys.
 
+use indexmap::IndexSet;
 use irc_dialects::fusion::Kind;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{FactorKind, Index, Value};
@@ -107,14 +108,14 @@ impl NestPlanner<'_> {
         let space = Space { sizes, columns: vec![keys] };
         let routes = Routes::new(self.group, &self.readers, &space, true).starting_at_value(sources[0].result);
 
-        let mut weights = Vec::new();
+        let mut weights = IndexSet::new();
         let mut sides = sources.iter().map(|node| source(node, &routes, keys)).collect::<Result<Vec<_>, _>>()?;
         for node in consumers {
             sides.push(self.consumer(node, &routes, keys, &mut weights)?);
         }
         let is_batch = |&axis: &usize| sides.iter().any(|side| side.moves(side.by_keys(), axis));
         let (batch, queries) = (0..keys).partition(is_batch);
-        let plan = AttentionPlan { batch, queries, sides, weights };
+        let plan = AttentionPlan { batch, queries, sides, weights: Vec::from_iter(weights) };
         if !plan.sides.iter().all(|side| side.is_matrix_product(&plan, keys)) {
             return Err(Refusal::NoRoute);
         }
@@ -132,14 +133,18 @@ impl NestPlanner<'_> {
     }
 
     /// Adds what the product consumes to `weights`, unless it is there.
-    fn consumer(&self, node: &Node, routes: &Routes, keys: usize, weights: &mut Vec<Value>) -> Result<Side, Refusal> {
+    fn consumer(
+        &self,
+        node: &Node,
+        routes: &Routes,
+        keys: usize,
+        weights: &mut IndexSet<Value>,
+    ) -> Result<Side, Refusal> {
         let matrix = (0..2).find(|&at| self.detached(node.operands[at]).is_ok()).ok_or(Refusal::NotAnOperand)?;
         let (operand, description) = (node.operands[1 - matrix], &node.description);
         let shape = &self.group.function.ty(operand).shape;
         let at = invert(&description.operands[1 - matrix], shape, &description.factors, index_of(routes, operand)?);
-        let stored = self.before_copies(routes, operand);
-        let number = weights.iter().position(|&other| other == stored).unwrap_or(weights.len());
-        weights.extend((number == weights.len()).then_some(stored));
+        let (number, _) = weights.insert_full(self.before_copies(routes, operand));
         let part = Part::OverKeys { weights: number };
         let side = Side { node: node.clone(), part, matrix, at: at.ok_or(Refusal::NoRoute)? };
         Ok(if side.sums_over(keys) { side } else { Side { part: Part::OverQueries { weights: number }, ..side } })

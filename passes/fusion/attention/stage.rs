@@ -87,9 +87,9 @@ impl Graph<'_> {
     }
 
     fn try_joining(&mut self, pair: [PatternId; 2]) -> Option<PatternId> {
-        let ordering = self.ordering(pair).ok()?;
+        let reordering = self.reordering(pair).ok()?;
         let verdict = self.verdict(&pair).ok().filter(|verdict| verdict.kind == Kind::Attention)?;
-        let merged = self.merge(pair, ordering);
+        let merged = self.merge(pair, reordering);
         self.patterns[merged].verdict = Some(verdict);
         Some(merged)
     }
