@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 const SMALL_BYTES: i64 = 1 << 20;
 /// The size at which a bucket takes no more.
 const BUCKET_BYTES: i64 = 32 << 20;
+const MOST_MEMBERS: usize = 256;
 
 struct Bucket {
     op: Op,
@@ -24,7 +25,7 @@ struct Bucket {
 }
 
 #[derive(Default)]
-struct Schedule {
+struct Bucketing {
     done: Vec<Op>,
     /// By their first results.
     buckets: BTreeMap<Value, Bucket>,
@@ -34,18 +35,18 @@ struct Schedule {
 }
 
 pub fn join_small_all_reduces(ops: &mut Vec<Op>) -> Result<()> {
-    let mut schedule = Schedule { done: Vec::with_capacity(ops.len()), ..Schedule::default() };
+    let mut bucketing = Bucketing { done: Vec::with_capacity(ops.len()), ..Bucketing::default() };
     for mut op in std::mem::take(ops) {
         op.regions_mut().iter_mut().try_for_each(|region| join_small_all_reduces(&mut region.ops))?;
-        schedule.add(op)?;
+        bucketing.add(op)?;
     }
-    schedule.buckets.values_mut().for_each(|bucket| bucket.is_awaited = true);
-    schedule.flush();
-    *ops = schedule.done;
+    bucketing.buckets.values_mut().for_each(|bucket| bucket.is_awaited = true);
+    bucketing.flush();
+    *ops = bucketing.done;
     Ok(())
 }
 
-impl Schedule {
+impl Bucketing {
     fn add(&mut self, op: Op) -> Result<()> {
         // What binds a symbol is read through types as well, so it must keep its place among the others.
         let mut waits = !op.defined_symbols().is_empty();
@@ -77,7 +78,6 @@ impl Schedule {
     }
 
     fn hold(&mut self, op: Op, transfer: Transfer, bytes: i64) {
-        const MOST_MEMBERS: usize = 256;
         let takes = |bucket: &&mut Bucket| {
             let has_room = bucket.bytes + bytes <= BUCKET_BYTES && bucket.transfers.len() < MOST_MEMBERS;
             has_room && bucket.transfers[0].shares_bucket_with(&transfer)

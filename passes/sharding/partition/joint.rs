@@ -37,7 +37,8 @@ impl Partitioner<'_> {
         let (scanned, total) = (local.apply(&mut self.builder)?, self.builder.sum(local.blocks[0], &[dim], true)?);
         let (totals, b) = (self.exchange(local, gather, total, WHY)?, &mut self.builder);
         let order = positions(b, &[Part::whole(ranks.size)], mesh, dim, b.rank(total))?;
-        let is_earlier = b.less(order, ranks.block(mesh, b.function().facts()).0)?;
+        let (own_place, _) = ranks.block(mesh, b.function().facts());
+        let is_earlier = b.less(order, own_place)?;
         let before = b.select(is_earlier, totals, 0).and_then(|earlier| b.sum(earlier, &[dim], true))?;
         b.add(scanned, before)
     }
@@ -64,14 +65,15 @@ impl Partitioner<'_> {
         let (size, count, descending) =
             (local.types[0].shape[dim], local.shape[dim], local.op.attrs.flag("descending")?);
         let (start, length) = local.range(factor, b);
-        let offered = b.simplify(of_values.1.sources[0].ty.local(b.function().facts()).shape[dim]);
+        let ((_, values_transfer), (_, places_transfer)) = (of_values, of_places);
+        let offered = b.simplify(values_transfer.sources[0].ty.local(b.function().facts()).shape[dim]);
         let best = b.argsort(x, dim, descending, b.simplify(offered.min(length)))?;
         // A short block makes up its offer with elements that come last.
         let missing = b.simplify(offered - b.ty(best).shape[dim]);
         let values = b.gather_elements(x, best, dim)?;
         let values = b.pad_axis(values, dim, Dim::ZERO, missing, last_in_order(b.element(x), descending))?;
         let places = b.add(best, start).and_then(|places| b.pad_axis(places, dim, Dim::ZERO, missing, size))?;
-        let places = b.cast(places, of_places.1.to.element)?;
+        let places = b.cast(places, places_transfer.to.element)?;
 
         let mut offers = [self.exchange(local, of_values, values, WHY)?, self.exchange(local, of_places, places, WHY)?];
         let b = &mut self.builder;

@@ -87,15 +87,17 @@ fn best_ends(places: &[Place], stages: usize) -> Vec<usize> {
     let mut starts: Vec<Vec<usize>> = Vec::new();
     for _ in 0..stages {
         let best_start = |(at, end): (usize, &Place)| {
-            let mut best = (f64::INFINITY, 0);
+            let (mut least, mut best) = (f64::INFINITY, 0);
             for start in (0..at).rev() {
                 let own = ((end.seconds - places[start].seconds) / mean).powi(POWER);
-                if own > best.0 {
+                if own > least {
                     break;
                 }
-                best = if costs[start] + own < best.0 { (costs[start] + own, start) } else { best };
+                if costs[start] + own < least {
+                    (least, best) = (costs[start] + own, start);
+                }
             }
-            (best.0 + PRICE_OF_WIDTH * end.crossing_bytes / narrow, best.1)
+            (least + PRICE_OF_WIDTH * end.crossing_bytes / narrow, best)
         };
         let (next, of_stage) = places.iter().enumerate().map(best_start).unzip();
         costs = next;

@@ -26,11 +26,11 @@ pub fn placement<'a>(
     let ops_in = |phase: Phase| flow.placed().filter(move |&op| work.phases[op] == phase);
     let first_reader = |sites: &[Option<Site>], op: usize| flow.readers[op].iter().find_map(|&reader| sites[reader]);
     for op in ops_in(Phase::Before).rev() {
-        let stage = first_reader(&sites, op).map_or(0, |site| site.stage % depth);
+        let stage = first_reader(&sites, op).map_or(0, |site| site.place(depth));
         sites[op] = Some(Site { phase: Phase::Before, stage });
     }
     let mut homes: FxHashMap<Value, Option<usize>> =
-        function.replaced_arguments().iter().map(|it| (it.0, None)).collect();
+        function.replaced_arguments().into_iter().map(|(state, _)| (state, None)).collect();
     settle_with_first_reader(flow, &sites, depth, &mut homes);
 
     // An update goes where its largest operand lies, and what comes of an optimiser's state alone to its reader.
@@ -38,7 +38,7 @@ pub fn placement<'a>(
         let size = |value: &Value| nominal(function.ty(*value).count());
         let largest = flow.sources[op].iter().map(size).max();
         let place = |value: &Value| match flow.producer(*value) {
-            Some(producer) => sites[producer].map(|site| site.stage % depth),
+            Some(producer) => sites[producer].map(|site| site.place(depth)),
             None => homes.get(value).copied().flatten(),
         };
         let stage = flow.sources[op].iter().filter(|source| Some(size(source)) == largest).filter_map(place).min();
@@ -53,7 +53,7 @@ pub fn placement<'a>(
         function.params().iter().map(|param| (param.value, BTreeSet::new())).collect();
     for (sources, site) in flow.sources.iter().zip(&sites).filter_map(|(sources, site)| Some((sources, (*site)?))) {
         for source in sources {
-            holders.entry(*source).and_modify(|places| _ = places.insert(site.stage % depth));
+            holders.entry(*source).and_modify(|places| _ = places.insert(site.place(depth)));
         }
     }
     holders.values_mut().filter(|places| places.is_empty()).for_each(|places| _ = places.insert(0));
@@ -62,7 +62,7 @@ pub fn placement<'a>(
         holders.into_iter().map(|(param, set)| (param, Vec::from_iter(set))).collect();
 
     let lies_at = |value: Value| match flow.producer(value) {
-        Some(producer) => sites[producer].map_or(0, |site| site.stage % depth),
+        Some(producer) => sites[producer].map_or(0, |site| site.place(depth)),
         None => params[&value][0],
     };
     let mut outputs: Vec<usize> = function.outputs().iter().map(|output| lies_at(output.value)).collect();
@@ -78,7 +78,7 @@ fn settle_with_first_reader(
 ) {
     for (sources, site) in flow.sources.iter().zip(sites) {
         for source in sources {
-            homes.entry(*source).and_modify(|home| *home = home.or(site.map(|site| site.stage % depth)));
+            homes.entry(*source).and_modify(|home| *home = home.or(site.map(|site| site.place(depth))));
         }
     }
 }

@@ -68,8 +68,9 @@ impl<'a> Flow<'a> {
         Self { function, sizes, producers, uses, is_copied: Vec::new(), sources: Vec::new(), readers: Vec::new() }
     }
 
-    /// Says which operations are copied. One that defines a symbol or a result of the function never is.
-    pub fn copy(&mut self, mut is_copied: Vec<bool>) {
+    /// Says which operations are copied, and works out the `sources` and `readers` from that. One that defines a symbol
+    /// or a result of the function never is.
+    pub fn mark_copied(&mut self, mut is_copied: Vec<bool>) {
         let returned = self.function.outputs().iter().filter_map(|output| self.producer(output.value));
         returned.chain(self.sizes.iter().map(|size| size.op)).for_each(|op| is_copied[op] = false);
         self.readers = vec![Vec::new(); self.len()];

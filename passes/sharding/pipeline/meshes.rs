@@ -42,7 +42,7 @@ pub fn on_their_ranks(mut function: Function) -> Result<Function> {
         lies_at.extend(op.results.iter().filter_map(|&value| Some((value, result?))));
         runs_at.push(all.first().copied());
     }
-    flow.copy(runs_at.iter().map(Option::is_none).collect());
+    flow.mark_copied(runs_at.iter().map(Option::is_none).collect());
     let outputs: Vec<usize> = function.outputs().iter().map(|output| place_of(function.output_type(output))).collect();
     for (output, &place) in function.outputs().iter().zip(&outputs) {
         flow.producer(output.value).into_iter().for_each(|op| _ = runs_at[op].get_or_insert(place));

@@ -32,6 +32,13 @@ struct Site {
     stage: usize,
 }
 
+impl Site {
+    /// The position of its ranks, where the stages are dealt in turn to so many sets of them.
+    fn place(self, places: usize) -> usize {
+        self.stage % places
+    }
+}
+
 /// The `partition` pass.
 pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     let chooses_ranks = function.meshes().iter().any(|mesh| mesh.chosen_ranks().is_some());

@@ -23,7 +23,7 @@ pub struct Work {
 
 pub fn of_ops(flow: &mut Flow<'_>, pipeline: &Pipeline) -> Result<Work> {
     let mut work = by_dependence(flow)?;
-    flow.copy(cheap_ops(flow, pipeline, &work)?);
+    flow.mark_copied(cheap_ops(flow, pipeline, &work)?);
     let is_awaited = flow.ancestry((0..flow.len()).filter(|&op| work.phases[op].repeats()));
     (0..flow.len()).filter(|&op| !is_awaited[op]).for_each(|op| work.phases[op] = Phase::After);
     find_backward_pass(flow, &mut work);
@@ -52,7 +52,7 @@ fn by_dependence(flow: &Flow<'_>) -> Result<Work> {
     for (at, op) in function.ops.iter().enumerate() {
         let producers = || flow.uses[at].iter().filter_map(|&value| flow.producer(value));
         let (total, timing) = (producers().find_map(|producer| totals[producer]), timing(function, op, time)?);
-        let repeats = timing != Timing::None || producers().any(|it| work.phases[it].repeats() && !work.is_total[it]);
+        let repeats = timing != Timing::Steady || producers().any(|it| work.phases[it].repeats() && !work.is_total[it]);
         if let (Some(total), true) = (total, repeats) {
             let reader = op.origin();
             let error = error!(
@@ -74,9 +74,11 @@ fn by_dependence(flow: &Flow<'_>) -> Result<Work> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timing {
-    None,
+    /// It has nothing to do with micro-batches but through its operands.
+    Steady,
     /// The operation differs from one micro-batch to the next.
     Varies,
+    /// It adds up or joins them.
     Total,
 }
 
@@ -103,7 +105,7 @@ fn timing(function: &Function, op: &Op, time: Axis) -> Result<Timing> {
             inner => varies |= inner == Timing::Varies,
         }
     }
-    Ok(if varies { Timing::Varies } else { Timing::None })
+    Ok(if varies { Timing::Varies } else { Timing::Steady })
 }
 
 #[derive(Clone, Copy, PartialEq)]

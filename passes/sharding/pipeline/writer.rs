@@ -110,7 +110,8 @@ pub fn write(flow: &Flow<'_>, placement: &Placement<'_>) -> Result<Function> {
 
 impl Writer<'_> {
     fn place(&self, key: Key) -> usize {
-        key.site_and_round().0.stage % self.place_count
+        let (site, _) = key.site_and_round();
+        site.place(self.place_count)
     }
 
     /// The task from which a value can be sent.
@@ -136,7 +137,7 @@ impl Writer<'_> {
         // A staged function starts with a task, even if it only returns its arguments.
         tasks.extend((flow.len() == 0).then(|| (Key::Before { round: 0, place: 0 }, Task::default())));
         for (op, site) in self.placement.sites.iter().enumerate().filter_map(|(op, site)| Some((op, (*site)?))) {
-            let (place, mut round) = (site.stage % self.place_count, 0);
+            let (place, mut round) = (site.place(self.place_count), 0);
             for &source in &flow.sources[op] {
                 let (from, is_sent) = (self.sender(source), !self.lies_at(source, place));
                 if is_sent {

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::flow::Flow;
 use super::keyed::Exchange;
 use super::rounds::{Ring, Shortcut};
-use super::turns::{Turns, Writer};
+use super::turns::{Round, Writer};
 use crate::Context;
 
 /// What happens where an operation stood.
@@ -79,9 +79,9 @@ struct Partial {
 fn first_round(writer: &mut Writer, ring: &Ring) -> Result<()> {
     let ends = [ring.softmax.peak, ring.softmax.total, ring.softmax.mix];
     let results = ends.map(|at| writer.flow.op(at).result());
-    let (mut turns, mut so_far) = (Turns::new(writer, &ring.keyed, &ends)?, None);
+    let (mut round, mut so_far) = (Round::new(writer, &ring.keyed, &ends)?, None);
     for turn in 0..ring.keyed.split.ranks() {
-        let blocks = turns.take(writer, turn)?;
+        let blocks = round.take(writer, turn)?;
         let (source, b) = (writer.flow.function, &mut writer.rewriter.builder);
         let [peak, total, mix] = results.map(|result| b.widened(blocks[&result]));
         let block = Partial { peak: peak?, total: total?, mix: mix? };
@@ -132,9 +132,9 @@ fn by_mix(b: &mut Builder, source: &Function, ring: &Ring, value: Value) -> Resu
 /// Adds up the blocks' parts. A sum for each key travels with its block, so the rank's own comes last.
 fn later_round(writer: &mut Writer, ring: &Ring, ends: &[usize]) -> Result<()> {
     let (flow, ranks) = (writer.flow, ring.keyed.split.ranks());
-    let (mut turns, mut sums) = (Turns::new(writer, &ring.keyed, ends)?, vec![None; ends.len()]);
+    let (mut round, mut sums) = (Round::new(writer, &ring.keyed, ends)?, vec![None; ends.len()]);
     for turn in 1..=ranks {
-        let blocks = turns.take(writer, turn)?;
+        let blocks = round.take(writer, turn)?;
         for (op, sum) in ends.iter().map(|&at| flow.op(at)).zip(&mut sums) {
             writer.rewriter.stand_for(op);
             let exchange = (op.def == Collective::ReduceScatter.def()).then(|| Exchange::of(op)).flatten();

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 /// Equal for values that the same operations compute from the same values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Number {
+pub enum ValueNumber {
     Literal(Scalar, ElementType),
     /// The first such value.
     Value(Value),
@@ -62,7 +62,7 @@ impl<'a> Flow<'a> {
         self.function.describe(self.op(at)).ok()?.filter(|_| self.op(at).def.is_built_in())
     }
 
-    pub fn number(&self, value: Value) -> Number {
+    pub fn number(&self, value: Value) -> ValueNumber {
         self.number_among(self.repeats.get_or_init(|| self.find_repeats()), value)
     }
 
@@ -70,17 +70,18 @@ impl<'a> Flow<'a> {
         self.number(a) == self.number(b)
     }
 
-    fn number_among(&self, repeats: &FxHashMap<Value, Value>, value: Value) -> Number {
+    fn number_among(&self, repeats: &FxHashMap<Value, Value>, value: Value) -> ValueNumber {
         let data = self.function.value(value);
         let first = repeats.get(&value).copied().unwrap_or(value);
-        data.literal.map_or(Number::Value(first), |number| Number::Literal(number, data.ty.element))
+        data.literal.map_or(ValueNumber::Value(first), |number| ValueNumber::Literal(number, data.ty.element))
     }
 
     /// For each result that an earlier operation has too, the earlier one.
     fn find_repeats(&self) -> FxHashMap<Value, Value> {
         let (mut repeats, mut firsts) = (FxHashMap::default(), FxHashMap::default());
         for op in self.function.ops.iter().filter(|op| op.def.is_primitive()) {
-            let operands: Vec<Number> = op.operands.iter().map(|&each| self.number_among(&repeats, each)).collect();
+            let operands: Vec<ValueNumber> =
+                op.operands.iter().map(|&each| self.number_among(&repeats, each)).collect();
             let first = *firsts.entry((op.def, operands, &op.attrs)).or_insert(op.result());
             repeats.extend((first != op.result()).then_some((op.result(), first)));
         }

@@ -1,11 +1,12 @@
 //! Recognises a softmax over the keys with the product that it weighs, and the sum that its gradient begins with.
 
+use indexmap::IndexSet;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Description, FactorId, Index, Value};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::tensor::{CAST, DIV, EQUAL, EXP, MAX, MUL, NOT_EQUAL, RESHAPE, SUB, SUM, WHERE};
 
-use super::flow::{Flow, Number};
+use super::flow::{Flow, ValueNumber};
 use super::keyed::Keyed;
 
 /// The first three ends of the keys in a forward pass. Each block gives its own, and they are merged.
@@ -24,17 +25,17 @@ pub struct Softmax {
 /// A value as a multiple of another, element by element.
 struct Multiple {
     of: Value,
-    factors: Vec<Factor>,
+    multipliers: Vec<Multiplier>,
 }
 
 /// What is multiplied in, with the shape at which that happens.
 #[derive(PartialEq)]
-enum Factor {
-    Times(Number, Shape),
-    Over(Number, Shape),
+enum Multiplier {
+    Times(ValueNumber, Shape),
+    Over(ValueNumber, Shape),
     /// The other branch of a `where` is 0.
     Chosen {
-        condition: Number,
+        condition: ValueNumber,
         branch: usize,
         shape: Shape,
     },
@@ -76,9 +77,9 @@ impl Softmax {
         let (shares, gradient) = if flow.are_alike(a.of, self.shares) { (a, b) } else { (b, a) };
 
         let (mix, source) = (flow.op(self.mix), flow.producer(gradient.of)?);
-        let mut forward = multiple(flow, keyed, mix.operands[self.weights]).factors;
-        for factor in shares.factors.iter().chain(&gradient.factors) {
-            forward.swap_remove(forward.iter().position(|other| other == factor)?);
+        let mut forward = multiple(flow, keyed, mix.operands[self.weights]).multipliers;
+        for multiplier in shares.multipliers.iter().chain(&gradient.multipliers) {
+            forward.swap_remove(forward.iter().position(|other| other == multiplier)?);
         }
         let (operands, values) = (&flow.op(source).operands, mix.operands[1 - self.weights]);
         let matrix = operands.iter().position(|&operand| flow.are_alike(operand, values))?;
@@ -106,50 +107,44 @@ fn rows_of(nest: &Description, operand: usize) -> Option<Vec<Option<usize>>> {
 
 /// The factors of each dim, numbered as they first appear.
 fn letters(accesses: [&[Index]; 3]) -> Option<Vec<Vec<usize>>> {
-    let mut seen: Vec<FactorId> = Vec::new();
-    let mut letter = |factor: &FactorId| {
-        seen.iter().position(|other| other == factor).unwrap_or_else(|| {
-            seen.push(*factor);
-            seen.len() - 1
-        })
+    let mut seen: IndexSet<FactorId> = IndexSet::new();
+    let of_dim = |dim: &Index| {
+        let Index::Product(factors) = dim else { return None };
+        Some(factors.iter().map(|&factor| seen.insert_full(factor).0).collect())
     };
-    let dims = accesses.into_iter().flatten();
-    dims.map(
-        |dim| if let Index::Product(factors) = dim { Some(factors.iter().map(&mut letter).collect()) } else { None },
-    )
-    .collect()
+    accesses.into_iter().flatten().map(of_dim).collect()
 }
 
 fn multiple(flow: &Flow, keyed: &Keyed, value: Value) -> Multiple {
-    let mut multiple = Multiple { of: value, factors: Vec::new() };
-    while let Some((before, factor)) = step_back(flow, keyed, multiple.of) {
+    let mut multiple = Multiple { of: value, multipliers: Vec::new() };
+    while let Some((before, multiplier)) = step_back(flow, keyed, multiple.of) {
         multiple.of = before;
-        multiple.factors.extend(factor);
+        multiple.multipliers.extend(multiplier);
     }
     multiple
 }
 
 /// The operand that a value is a multiple of.
-fn step_back(flow: &Flow, keyed: &Keyed, value: Value) -> Option<(Value, Option<Factor>)> {
+fn step_back(flow: &Flow, keyed: &Keyed, value: Value) -> Option<(Value, Option<Multiplier>)> {
     let (op, ty) = (flow.op(flow.producer(value)?), flow.function.ty(value));
     let is_keyed = |operand: Value| keyed.dims.contains_key(&operand);
     let is_given = |operand| !is_keyed(operand) && flow.producer(operand).is_none_or(|at| !keyed.ends.contains(&at));
     let is_zero = |operand: Value| flow.function.value(operand).literal.and_then(|it| it.as_f64()) == Some(0.0);
     let shape = ty.shape.clone();
-    let (before, factor) = match op.operands[..] {
+    let (before, multiplier) = match op.operands[..] {
         [x] if op.def == &CAST || op.def == &RESHAPE => (x, None),
-        [x, by] | [by, x] if op.def == &MUL && is_given(by) => (x, Some(Factor::Times(flow.number(by), shape))),
-        [x, by] if op.def == &DIV && is_given(by) => (x, Some(Factor::Over(flow.number(by), shape))),
+        [x, by] | [by, x] if op.def == &MUL && is_given(by) => (x, Some(Multiplier::Times(flow.number(by), shape))),
+        [x, by] if op.def == &DIV && is_given(by) => (x, Some(Multiplier::Over(flow.number(by), shape))),
         [condition, x, zero] | [condition, zero, x] if op.def == &WHERE && is_zero(zero) => {
             let branch = if x == op.operands[1] { 1 } else { 2 };
             // NaN comes only of a row that sees no key.
             let drops_nan = flow.made_by(condition, if branch == 1 { &EQUAL } else { &NOT_EQUAL }) == Some(&[x, x]);
-            let chosen = Factor::Chosen { condition: flow.number(condition), branch, shape };
+            let chosen = Multiplier::Chosen { condition: flow.number(condition), branch, shape };
             (x, if drops_nan { None } else { Some(Some(chosen).filter(|_| is_given(condition))?) })
         }
         _ => return None,
     };
     let source = flow.function.ty(before);
     let keeps_places = is_keyed(before) && source.count() == ty.count() && keyed.dims[&before] == source.rank() - 1;
-    (keeps_places && source.element.is_float() && ty.element.is_float()).then_some((before, factor))
+    (keeps_places && source.element.is_float() && ty.element.is_float()).then_some((before, multiplier))
 }

@@ -108,7 +108,8 @@ impl<'a> Writer<'a> {
     }
 }
 
-pub struct Turns<'a> {
+/// One trip of the blocks round the ring.
+pub struct Round<'a> {
     keyed: &'a Keyed,
     /// The operations that are repeated in each turn.
     ops: Vec<usize>,
@@ -124,7 +125,7 @@ struct Traveller<'a> {
     held: Value,
 }
 
-impl<'a> Turns<'a> {
+impl<'a> Round<'a> {
     /// For a round that computes these ends.
     pub fn new<'f: 'a>(writer: &mut Writer<'f>, keyed: &'a Keyed, ends: &[usize]) -> Result<Self> {
         let (flow, mut cone) = (writer.flow, keyed.cone(writer.flow, ends));
