@@ -15,6 +15,9 @@ use super::amount::Amount;
 use super::trace::Trace;
 use super::{Collective, cause, names};
 
+/// Stands in for the axes of a send to a mesh on other ranks, which has none.
+pub const BETWEEN_MESHES: &str = "between meshes";
+
 pub struct Exchange<'a> {
     /// They have one kind and the same axes.
     pub collectives: Vec<Collective>,
@@ -22,7 +25,8 @@ pub struct Exchange<'a> {
     pub causes: Vec<Vec<&'a Cause>>,
     /// Of all of them, in all turns.
     pub bytes: Dim,
-    /// On a cluster, what they add to the step.
+    /// What they add to the step. None without a cluster, and for what the busiest rank of a pipeline does not run
+    /// itself: the sends, and the collectives of other stages.
     pub seconds: Option<f64>,
 }
 
@@ -47,13 +51,12 @@ pub fn exchanges<'a>(trace: &'a Trace, is_wanted: impl Fn(&[&Cause]) -> bool) ->
         collectives.push(collective.clone());
         likenesses.into_iter().zip(causes).for_each(|(likeness, cause)| alike.entry(likeness).or_default().push(cause));
     }
-    let spans = trace.timeline.as_ref().map(|timeline| timeline.spans.iter());
-    let added: Option<FxHashMap<&str, f64>> =
-        spans.map(|spans| spans.map(|span| (&*span.value, span.exposed())).collect());
+    let spans = trace.timeline.iter().flat_map(|timeline| &timeline.spans);
+    let added: FxHashMap<&str, f64> = spans.map(|span| (&*span.value, span.exposed())).collect();
     let mut exchanges = Vec::new();
     for (collectives, causes) in entries.into_values() {
         let bytes = total(collectives.iter().map(|each| each.bytes * each.count));
-        let seconds = added.as_ref().map(|added| collectives.iter().filter_map(|each| added.get(&*each.value)).sum());
+        let seconds = collectives.iter().filter_map(|each| added.get(&*each.value).copied()).reduce(|a, b| a + b);
         exchanges.push(Exchange { collectives, causes: causes.into_values().collect(), bytes, seconds });
     }
     let price = |exchange: &Exchange<'_>| (exchange.seconds.unwrap_or(0.0), trace.typical.size(exchange.bytes));
@@ -80,7 +83,8 @@ impl Exchange<'_> {
         let times = if count == Dim::ONE { String::new() } else { format!("{} × ", count.enclosed()) };
         let time = self.seconds.map(|seconds| format!("{}, ", time_in_words(seconds))).unwrap_or_default();
         let amount = Amount::bytes(self.bytes, &trace.typical);
-        format!("{times}{kind} of {} over {}: {time}{amount}", self.moved(), axes.join(", "))
+        let way = if axes.is_empty() { BETWEEN_MESHES.to_owned() } else { format!("over {}", axes.join(", ")) };
+        format!("{times}{kind} of {} {way}: {time}{amount}", self.moved())
     }
 
     pub fn sentences(&self, trace: &Trace) -> Vec<String> {

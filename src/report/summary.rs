@@ -5,6 +5,7 @@ use irc_dialects::Quoted;
 use irc_passes::memory::{Holding, MemoryKind, Profile, size_in_words};
 use irc_passes::sharding::cost::{Activity, Timeline, time_in_words};
 
+use super::exchange::BETWEEN_MESHES;
 use super::names;
 use super::trace::Trace;
 
@@ -79,7 +80,8 @@ fn time(timeline: &Timeline) -> [Table; 2] {
 fn traffic(trace: &Trace) -> [Table; 2] {
     let mut sums: [IndexMap<String, i64>; 2] = Default::default();
     for collective in trace.stats.collectives.iter().filter(|collective| collective.moves_data()) {
-        for (sums, label) in sums.iter_mut().zip([collective.kind.to_owned(), collective.axes.join(", ")]) {
+        let way = if collective.axes.is_empty() { BETWEEN_MESHES.to_owned() } else { collective.axes.join(", ") };
+        for (sums, label) in sums.iter_mut().zip([collective.kind.to_owned(), way]) {
             let sum = sums.entry(label).or_default();
             *sum = sum.saturating_add(trace.typical.size(collective.bytes * collective.count));
         }

@@ -136,3 +136,8 @@ fn a_published_step_on_a_node_of_a100s_is_met() {
     let seconds = 16.0 * stats(&parse(&text.replace('!', " on world")), &options).step_seconds.unwrap();
     assert!((seconds / 1.10 - 1.0).abs() < 0.15, "{seconds}");
 }
+
+#[test]
+fn a_program_with_no_work_takes_a_plain_zero() {
+    assert_eq!(seconds(&parse("func f(%x: f32[4]) { return %x }"), PLAIN).to_string(), "0");
+}

@@ -1,6 +1,6 @@
 //! The summary that `irc explain` opens with, and its entries for equal layers.
 
-use irc::{Options, Program};
+use irc::{Cluster, Options, Program};
 
 use super::assert_in_order;
 use crate::support::{Scratch, irc, parse};
@@ -93,4 +93,35 @@ fn work_that_is_repeated_or_sat_out_is_named() {
         "100% of the matmul work: a dim of 3 leaves 1 of the 4 ranks along dp with nothing to do in %same and %split";
     assert_in_order(&text, &[idle, "75% of the matmul work: the 2 ranks along tp all compute the same in %same\n"]);
     assert!(!explained(&parse(&blocks("16, 64@tp"))).contains("repeat or sit out"));
+}
+
+#[test]
+fn stages_repeat_no_work_and_a_send_is_given_no_time() {
+    let program = parse(
+        "mesh world = [pp = 2]
+         func f(%x: f32[8, 16], %w0: f32[16, 16], %w1: f32[16, 16]) {
+           %h = matmul(%x, %w0)
+           %y = matmul(%h, %w1)
+           return %y
+         }",
+    );
+    let staged = program.with_plan("[pipeline]\naxis = \"pp\"\nmicro_batches = 2\nbatch = [\"x\"]").unwrap();
+    let cluster = "[device]\nflops = 1e12\nmemory = 1e12\n[axis.pp]\nbandwidth = 1e9\nlatency = 1e-6";
+    let mut options = Options::default();
+    options.cluster = Some(Cluster::parse(cluster).unwrap());
+    let text = staged.explain(&options).unwrap();
+    assert!(!text.contains("compute the same") && text.contains(" over pp: 512 bytes"), "{text}");
+}
+
+#[test]
+fn a_send_to_other_ranks_has_no_axes() {
+    let text = explained(&parse(
+        "mesh front = [a = 1] on ranks [0]
+         mesh back = [b = 1] on ranks [1]
+         func f(%x: f32[4] on front) {
+           %y = dist.reshard(%x) : f32[4] on back
+           return %y
+         }",
+    ));
+    assert_in_order(&text, &["100%  between meshes", "send of %y between meshes: 16 bytes"]);
 }

@@ -94,7 +94,8 @@ impl Timeline {
     }
 
     pub fn step_seconds(&self) -> f64 {
-        self.spans.iter().map(Span::exposed).sum()
+        // `sum` would give -0 for no spans.
+        self.spans.iter().fold(0.0, |sum, span| sum + span.exposed())
     }
 }
 

@@ -102,12 +102,16 @@ impl Partitioner<'_> {
         };
         let loops = strategy.factors.iter().zip(&nest.factors).flat_map(|(parts, each)| spelled_out(parts, each.size));
         let (mesh, axes) = (strategy.mesh, 0..strategy.mesh.axes().len());
+        // A pipeline is partitioned as if every rank ran all of it in each micro-batch, which none will.
+        let stages = self.source.pipeline().as_ref().and_then(|pipeline| pipeline.axis_in(mesh));
+        let axes = axes.filter(|&axis| Some(axis) != stages && Some(axis) != mesh.time());
+        let micro_batches = mesh.time().filter(|&time| strategy.uses_axis(time)).map_or(1, |time| mesh.size(time));
         self.context.account.divisions.push(Division {
             origin: op.origin().clone(),
             is_contraction: nest.is_contraction(),
             mesh,
             loops: loops.collect(),
-            runs: self.runs,
+            runs: self.runs * micro_batches,
             repeated_along: axes.filter(|&axis| mesh.size(axis) > 1 && !strategy.uses_axis(axis)).collect(),
         });
     }

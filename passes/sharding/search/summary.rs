@@ -43,7 +43,8 @@ fn of_pipeline(function: &Function) -> Option<String> {
     let chunks = if pipeline.chunks > 1 { format!(" in {} chunks", pipeline.chunks) } else { String::new() };
     let (depth, schedule) = (pipeline.depth(function.meshes()[0]), pipeline.schedule.name());
     let stages = pipeline.axis.map(|axis| format!("{axis} = {depth}: {schedule}{chunks}, "));
-    Some(format!("{}{} micro-batches", stages.unwrap_or_default(), pipeline.micro_batches))
+    let (count, plural) = (pipeline.micro_batches, if pipeline.micro_batches == 1 { "" } else { "es" });
+    Some(format!("{}{count} micro-batch{plural}", stages.unwrap_or_default()))
 }
 
 fn of_axis(found: &Assignment<'_>, axis: Axis) -> String {

@@ -38,6 +38,10 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
     let exchanges = exchanges(&trace, |_| true)?;
     let collectives = exchanges.iter().zip(remedy::tried(&trace, &exchanges)?).map(|(exchange, remedies)| {
         let first = &exchange.collectives[0];
+        let weight = match trace.timeline {
+            Some(_) => exchange.seconds.unwrap_or(0.0),
+            None => trace.typical.size(exchange.bytes) as f64,
+        };
         json!({
             "kind": first.kind,
             "axes": first.axes,
@@ -47,7 +51,7 @@ pub fn page(program: &Program, options: &Options) -> Result<String> {
             "each": Amount::bytes(first.bytes, &trace.typical),
             "amount": Amount::bytes(exchange.bytes, &trace.typical),
             "time": exchange.seconds.map(time_in_words),
-            "weight": exchange.seconds.unwrap_or(trace.typical.size(exchange.bytes) as f64),
+            "weight": weight,
             "causes": exchange.sentences(&trace),
             "remedies": remedies,
         })
