@@ -1,6 +1,8 @@
 //! The collectives of a step as entries of a report. Those that differ only in names, as in equal layers, are one.
 
-use indexmap::{IndexMap, IndexSet};
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
 use irc_dialects::Result;
 use irc_dialects::internal::*;
 use irc_dialects::shape::Dim;
@@ -13,6 +15,9 @@ use super::amount::Amount;
 use super::trace::Trace;
 use super::{Collective, cause, names};
 
+/// Stands in for the axes of a send to a mesh on other ranks, which has none.
+pub const BETWEEN_MESHES: &str = "between meshes";
+
 pub struct Exchange<'a> {
     /// They have one kind and the same axes.
     pub collectives: Vec<Collective>,
@@ -20,7 +25,8 @@ pub struct Exchange<'a> {
     pub causes: Vec<Vec<&'a Cause>>,
     /// Of all of them, in all turns.
     pub bytes: Dim,
-    /// On a cluster, what they add to the step.
+    /// What they add to the step. None without a cluster, and for what the busiest rank of a pipeline does not run
+    /// itself: the sends, and the collectives of other stages.
     pub seconds: Option<f64>,
 }
 
@@ -32,27 +38,25 @@ pub fn exchanges<'a>(trace: &'a Trace, is_wanted: impl Fn(&[&Cause]) -> bool) ->
     let name = |value| &*fused.function.value(value).name;
     fused.function.walk(|op| results.extend(op.results.first().map(|&first| (name(first), &op.results))));
     let mut entries: IndexMap<_, (Vec<Collective>, CausesByLikeness)> = IndexMap::new();
-    for collective in trace.stats.collectives.iter().filter(|collective| collective.kind != "local_slice") {
+    for collective in trace.stats.collectives.iter().filter(|collective| collective.moves_data()) {
         let members = results[&*collective.value];
         let causes: Vec<&Cause> = members.iter().filter_map(|&member| trace.cause(name(member))).collect();
         if !is_wanted(&causes) {
             continue;
         }
         let likenesses: Vec<String> = causes.iter().map(|cause| cause::likeness(cause, trace)).collect();
-        let mut kinds: Vec<String> = likenesses.iter().cloned().collect::<IndexSet<_>>().into_iter().collect();
-        kinds.sort_unstable();
+        let kinds: BTreeSet<String> = likenesses.iter().cloned().collect();
         let key = (collective.kind, &collective.axes, collective.bytes, kinds);
         let (collectives, alike) = entries.entry(key).or_default();
         collectives.push(collective.clone());
         likenesses.into_iter().zip(causes).for_each(|(likeness, cause)| alike.entry(likeness).or_default().push(cause));
     }
-    let spans = trace.timeline.as_ref().map(|timeline| timeline.0.iter());
-    let added: Option<FxHashMap<&str, f64>> =
-        spans.map(|spans| spans.map(|span| (&*span.value, span.seconds - span.hidden)).collect());
+    let spans = trace.timeline.iter().flat_map(|timeline| &timeline.spans);
+    let added: FxHashMap<&str, f64> = spans.map(|span| (&*span.value, span.exposed())).collect();
     let mut exchanges = Vec::new();
     for (collectives, causes) in entries.into_values() {
         let bytes = total(collectives.iter().map(|each| each.bytes * each.count));
-        let seconds = added.as_ref().map(|added| collectives.iter().filter_map(|each| added.get(&*each.value)).sum());
+        let seconds = collectives.iter().filter_map(|each| added.get(&*each.value).copied()).reduce(|a, b| a + b);
         exchanges.push(Exchange { collectives, causes: causes.into_values().collect(), bytes, seconds });
     }
     let price = |exchange: &Exchange<'_>| (exchange.seconds.unwrap_or(0.0), trace.typical.size(exchange.bytes));
@@ -79,7 +83,8 @@ impl Exchange<'_> {
         let times = if count == Dim::ONE { String::new() } else { format!("{} × ", count.enclosed()) };
         let time = self.seconds.map(|seconds| format!("{}, ", time_in_words(seconds))).unwrap_or_default();
         let amount = Amount::bytes(self.bytes, &trace.typical);
-        format!("{times}{kind} of {} over {}: {time}{amount}", self.moved(), axes.join(", "))
+        let way = if axes.is_empty() { BETWEEN_MESHES.to_owned() } else { format!("over {}", axes.join(", ")) };
+        format!("{times}{kind} of {} {way}: {time}{amount}", self.moved())
     }
 
     pub fn sentences(&self, trace: &Trace) -> Vec<String> {

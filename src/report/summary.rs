@@ -5,6 +5,7 @@ use irc_dialects::Quoted;
 use irc_passes::memory::{Holding, MemoryKind, Profile, size_in_words};
 use irc_passes::sharding::cost::{Activity, Timeline, time_in_words};
 
+use super::exchange::BETWEEN_MESHES;
 use super::names;
 use super::trace::Trace;
 
@@ -52,7 +53,7 @@ fn of_bytes(label: String, bytes: i64, whole: i64) -> Row {
 fn time(timeline: &Timeline) -> [Table; 2] {
     // The seconds that each adds to the step, and those that are hidden.
     let mut sums: [IndexMap<String, (f64, f64)>; 2] = Default::default();
-    for span in timeline.0.iter().filter(|span| span.seconds > 0.0) {
+    for span in timeline.spans.iter().filter(|span| span.seconds > 0.0) {
         let labels = match &span.activity {
             Activity::Contraction => vec!["contractions".to_owned()],
             Activity::OtherKernel => vec!["other kernels".to_owned()],
@@ -78,8 +79,9 @@ fn time(timeline: &Timeline) -> [Table; 2] {
 /// Without a cluster there is no time, and bytes stand in for it.
 fn traffic(trace: &Trace) -> [Table; 2] {
     let mut sums: [IndexMap<String, i64>; 2] = Default::default();
-    for collective in trace.stats.collectives.iter().filter(|collective| collective.kind != "local_slice") {
-        for (sums, label) in sums.iter_mut().zip([collective.kind.to_owned(), collective.axes.join(", ")]) {
+    for collective in trace.stats.collectives.iter().filter(|collective| collective.moves_data()) {
+        let way = if collective.axes.is_empty() { BETWEEN_MESHES.to_owned() } else { collective.axes.join(", ") };
+        for (sums, label) in sums.iter_mut().zip([collective.kind.to_owned(), way]) {
             let sum = sums.entry(label).or_default();
             *sum = sum.saturating_add(trace.typical.size(collective.bytes * collective.count));
         }
@@ -96,9 +98,9 @@ fn memory(profile: &Profile) -> Table {
         let holdings = profile.live.iter().filter(|holding| holding.kind == kind);
         Row { parts: largest_families(holdings, peak), ..of_bytes(kind.name().to_owned(), bytes, peak) }
     };
-    let title = match profile.over_step.iter().position(|&(_, held)| held == peak) {
+    let title = match profile.over_step.iter().position(|usage| usage.held == peak) {
         Some(at) if at + 1 < profile.over_step.len() => {
-            format!("Memory at the peak, while %{} is computed", Quoted(&profile.over_step[at].0))
+            format!("Memory at the peak, while %{} is computed", Quoted(&profile.over_step[at].value))
         }
         _ => "Memory at the peak".to_owned(),
     };

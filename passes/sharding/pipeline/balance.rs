@@ -87,15 +87,17 @@ fn best_ends(places: &[Place], stages: usize) -> Vec<usize> {
     let mut starts: Vec<Vec<usize>> = Vec::new();
     for _ in 0..stages {
         let best_start = |(at, end): (usize, &Place)| {
-            let mut best = (f64::INFINITY, 0);
+            let (mut least, mut best) = (f64::INFINITY, 0);
             for start in (0..at).rev() {
                 let own = ((end.seconds - places[start].seconds) / mean).powi(POWER);
-                if own > best.0 {
+                if own > least {
                     break;
                 }
-                best = if costs[start] + own < best.0 { (costs[start] + own, start) } else { best };
+                if costs[start] + own < least {
+                    (least, best) = (costs[start] + own, start);
+                }
             }
-            (best.0 + PRICE_OF_WIDTH * end.crossing_bytes / narrow, best.1)
+            (least + PRICE_OF_WIDTH * end.crossing_bytes / narrow, best)
         };
         let (next, of_stage) = places.iter().enumerate().map(best_start).unzip();
         costs = next;
@@ -136,7 +138,7 @@ impl<'a> Scales<'a> {
         // What is no contraction will be fused with others, so its operands seldom come from memory.
         let in_memory = match arithmetic.flops {
             Dim::ZERO => op.results.iter().map(|&result| self.bytes(result) / 2.0).sum(),
-            _ => self.meter.accesses(op)?.iter().map(|(_, bytes)| bytes).sum(),
+            _ => self.meter.accesses(op)?.iter().map(|touch| touch.bytes).sum(),
         };
         let device = &self.cluster.device;
         Ok(seconds::of_kernel(device, arithmetic, Touched { in_memory, in_cache: 0.0 }, self.typical) - device.launch)

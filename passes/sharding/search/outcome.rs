@@ -9,7 +9,7 @@ use irc_dialects::{Result, error};
 
 use crate::manager::fuse;
 use crate::memory::Profile;
-use crate::sharding::cost::{Activity, Timeline};
+use crate::sharding::cost::{Activity, Span, Timeline};
 use crate::sharding::pipeline;
 use crate::{Context, memory};
 
@@ -29,6 +29,22 @@ pub struct Outcome {
     /// The values that are computed again, and those whose gathers are repeated.
     pub recomputed: Vec<Arc<str>>,
     pub regathered: Vec<Arc<str>>,
+}
+
+/// The lesser is the better, so a plan that fits comes before all that do not.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Ranking {
+    Fits { seconds: f64 },
+    TooLarge { bytes: f64 },
+}
+
+impl Ranking {
+    pub fn scaled(self, factor: f64) -> Self {
+        match self {
+            Self::Fits { seconds } => Self::Fits { seconds: factor * seconds },
+            Self::TooLarge { bytes } => Self::TooLarge { bytes: factor * bytes },
+        }
+    }
 }
 
 impl Outcome {
@@ -51,7 +67,7 @@ impl Outcome {
         let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
         let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
         let after = if is_as_it_was { before.clone() } else { Timeline::of(&fitted.function, &cluster, &typical)? };
-        let collectives = before.0.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
+        let collectives = before.spans.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));
         let (mut recomputed, mut regathered) = (Vec::new(), Vec::new());
         let results = fitted.function.ops.iter().flat_map(|op| &op.results);
         for name in results.filter_map(|&result| fitted.function.value(result).name.strip_suffix(memory::AGAIN)) {
@@ -60,12 +76,12 @@ impl Outcome {
                 None => recomputed.push(name.into()),
             }
         }
-        let waiting = before.0.iter().filter(|span| span.activity == Activity::Waiting);
+        let waiting = before.spans.iter().filter(|span| span.activity == Activity::Waiting);
         Ok(Some(Self {
             fits: fitted.profile.peak() <= limit,
             peak_bytes: fitted.profile.peak(),
             seconds: after.step_seconds(),
-            collective_seconds: collectives.map(|span| span.seconds - span.hidden).sum(),
+            collective_seconds: collectives.map(Span::exposed).sum(),
             waiting_seconds: waiting.map(|span| span.seconds).sum(),
             repeated_seconds: after.step_seconds() - before.step_seconds(),
             recomputed,
@@ -73,9 +89,12 @@ impl Outcome {
         }))
     }
 
-    /// A plan that fits comes before all that do not. Of those, the smaller is the better.
-    pub fn ranking(&self) -> (bool, f64) {
-        (!self.fits, if self.fits { self.seconds } else { self.peak_bytes as f64 })
+    pub fn ranking(&self) -> Ranking {
+        if self.fits {
+            Ranking::Fits { seconds: self.seconds }
+        } else {
+            Ranking::TooLarge { bytes: self.peak_bytes as f64 }
+        }
     }
 
     /// By their rankings, so the better is the lesser.

@@ -2,6 +2,7 @@
 
 use irc_dialects::internal::*;
 use irc_passes::Pass;
+use irc_passes::memory::Usage;
 use irc_passes::sharding::cost::{Activity, Span, runs};
 use rustc_hash::FxHashMap;
 
@@ -23,16 +24,16 @@ pub struct Slot<'a> {
 
 pub fn slots(trace: &Trace) -> Vec<Slot<'_>> {
     let (function, mut most_held) = (&*trace.after(Pass::Fusion).function, FxHashMap::<&str, i64>::default());
-    for (value, held) in &trace.profile.over_step {
+    for Usage { value, held } in &trace.profile.over_step {
         let most = most_held.entry(value).or_default();
         *most = (*most).max(*held);
     }
     let spans: FxHashMap<&str, &Span> =
-        trace.timeline.iter().flat_map(|timeline| &timeline.0).map(|span| (&*span.value, span)).collect();
+        trace.timeline.iter().flat_map(|timeline| &timeline.spans).map(|span| (&*span.value, span)).collect();
     let collectives: FxHashMap<&str, _> = trace.stats.collectives.iter().map(|each| (&*each.value, each)).collect();
     let slot = |&result| {
         let value = &*function.value(result).name;
-        let (span, collective) = (spans.get(value), collectives.get(value).filter(|each| each.kind != "local_slice"));
+        let (span, collective) = (spans.get(value), collectives.get(value).filter(|each| each.moves_data()));
         let contracts = span.is_some_and(|span| span.activity == Activity::Contraction);
         Some(Slot {
             value,
