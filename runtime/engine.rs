@@ -13,12 +13,7 @@ use irc_dialects::{Result, error};
 /// A program that is ready for any rank.
 pub trait Engine: Send + Sync {
     /// Takes one rank's weights, in the order of the parameters, and its mesh coordinates.
-    fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>>;
-
-    /// As [`Self::load`], for an engine whose ranks differ in their code or in their devices.
-    fn load_rank(&self, _rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
-        self.load(weights, coords)
-    }
+    fn load(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>>;
 
     /// Times the steps of all the runs that `runs` makes. The dearest come first.
     fn profile(&self, _runs: &mut dyn FnMut() -> Result<()>) -> Result<Vec<KernelProfile>> {
@@ -88,7 +83,7 @@ struct Interpreted {
 }
 
 impl Engine for Interpreter {
-    fn load(&self, weights: Vec<Tensor>, _coords: &Bindings) -> Result<Box<dyn Instance>> {
+    fn load(&self, _rank: usize, weights: Vec<Tensor>, _coords: &Bindings) -> Result<Box<dyn Instance>> {
         Ok(Box::new(Interpreted { function: self.0.clone(), weights }))
     }
 }

@@ -45,11 +45,7 @@ impl<D: Device> Compiled<D> {
 }
 
 impl<D: Device> Engine for Compiled<D> {
-    fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
-        self.load_rank(0, weights, coords)
-    }
-
-    fn load_rank(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
+    fn load(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
         let mut device = (self.open_device)(rank)?;
         let empty = Registers::new(self.shared.program.types.len());
         let constants = Executor::new(&self.shared, empty, device.stream()?, coords).set_up(weights)?;

@@ -150,7 +150,7 @@ fn run(engine: &dyn Engine, turns: i32) -> Vec<f32> {
     ]
     .map(Result::ok);
     let outputs =
-        engine.load(Vec::new(), &Bindings::default()).unwrap().run(&bindings, &mut arguments, &Alone).unwrap();
+        engine.load(0, Vec::new(), &Bindings::default()).unwrap().run(&bindings, &mut arguments, &Alone).unwrap();
     assert!(outputs[1].to_vec::<f32>().unwrap().chunks(3).all(|row| row == X.map(|x| -x)));
     outputs[0].to_vec().unwrap()
 }

@@ -88,7 +88,7 @@ impl Ranks {
         let mut ranks = Self { function, world, own, instances: Vec::new(), heap: Heap::default() };
         for rank in ranks.own.clone() {
             let coords = ranks.on(rank, &Bindings::default());
-            ranks.instances.push(engine.load_rank(rank, ranks.weights(rank, &coords)?, &coords)?);
+            ranks.instances.push(engine.load(rank, ranks.weights(rank, &coords)?, &coords)?);
         }
         Ok(ranks)
     }

@@ -24,7 +24,7 @@ fn run(operation: &str, shape: [usize; 2], plant: impl Fn(&str) -> String) -> Re
     let settings = Settings::to_run(&function, &options)?;
     let (program, Code::Cuda(mut code)) = settings.generate(&function)? else { unreachable!() };
     code.modules.iter_mut().for_each(|module| module.llvm = plant(&module.llvm));
-    let instance = settings.link((program, Code::Cuda(code)))?.load(Vec::new(), &Bindings::default())?;
+    let instance = settings.link((program, Code::Cuda(code)))?.load(0, Vec::new(), &Bindings::default())?;
     let ones = Tensor::new(&shape, vec![1f32; shape[0] * shape[1]])?;
     instance.run(&Bindings::default(), &mut [Some(ones)], &Alone)?[0].to_vec()
 }

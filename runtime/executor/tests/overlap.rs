@@ -28,8 +28,8 @@ type Gate = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 struct Gated<T>(T, Gate);
 
 impl Engine for Gated<Box<dyn Engine>> {
-    fn load(&self, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
-        Ok(Box::new(Gated(self.0.load(weights, coords)?, self.1.clone())))
+    fn load(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
+        Ok(Box::new(Gated(self.0.load(rank, weights, coords)?, self.1.clone())))
     }
 }
 

@@ -7,13 +7,13 @@ mod step;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use irc_dialects::Result;
 use irc_dialects::dist::staged::Staged;
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
 use irc_dialects::interrupt::Interrupt;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Bindings;
-use irc_dialects::{Result, error};
 use rayon::prelude::*;
 
 use self::script::Script;
@@ -46,17 +46,13 @@ impl Tasks {
 }
 
 impl Engine for Tasks {
-    fn load(&self, _: Vec<Tensor>, _: &Bindings) -> Result<Box<dyn Instance>> {
-        Err(error!(Internal, "tasks are loaded for a rank"))
-    }
-
-    fn load_rank(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
+    fn load(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
         let staged = Staged::read(&self.function)?;
         let params = self.function.params().iter().filter(|param| param.weight.is_some());
         let weights: IndexMap<_, Tensor> = params.map(|param| param.value).zip(weights).collect();
         let load = |task: usize| {
             let own = staged.tasks[task].inputs.iter().filter_map(|input| weights.get(input).cloned());
-            self.engines[task].as_ref().expect("this process runs the rank").load_rank(rank, own.collect(), coords)
+            self.engines[task].as_ref().expect("this process runs the rank").load(rank, own.collect(), coords)
         };
         Ok(Box::new(Script::new(&staged, rank, &weights, load)?))
     }
