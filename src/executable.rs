@@ -13,7 +13,7 @@ use irc_formats::arrays::converted;
 use crate::program::Source;
 use crate::{Arrays, EngineKind, Options, Program};
 use irc_runtime::engine::{Engine, Interpreter, KernelProfile};
-use irc_runtime::ranks::{RankMode, Ranks, Tasks};
+use irc_runtime::ranks::{RankMode, Ranks, StagedEngine};
 
 impl Program {
     /// Runs what is left of the pipeline, generates code and loads the weights.
@@ -60,7 +60,7 @@ impl Executable {
             EngineKind::Jit => irc_runtime::compile(&function, &options.for_code()),
         };
         let engine = match function.is_staged() {
-            true => Tasks::new(function.clone(), options.ranks, |_, task| compile(task))
+            true => StagedEngine::new(function.clone(), options.ranks, |_, task| compile(task))
                 .map(|tasks| Box::new(tasks) as Box<dyn Engine>),
             false => compile(function.clone()),
         };

@@ -26,7 +26,7 @@ use self::layout::{Cache, Contents, damaged};
 use crate::CodeOptions;
 use crate::code::{Generated, Settings};
 use crate::engine::Engine;
-use crate::ranks::Tasks;
+use crate::ranks::StagedEngine;
 
 /// Names all the source that decides what a cache holds and how it is used, and the kind of machine that it is for.
 fn stamp() -> String {
@@ -75,7 +75,7 @@ fn load(file: Arc<dyn Storage>, options: &CodeOptions) -> Result<(Function, Box<
     let engine = if function.is_staged() {
         let of_tasks: Vec<&[u8]> = compiled.map(postcard::from_bytes).transpose().map_err(damaged)?.unwrap_or_default();
         let of_task = |task: usize, function: Arc<Function>| engine(&function, of_tasks.get(task).copied(), options);
-        Box::new(Tasks::new(function.clone().into(), options.ranks, of_task)?)
+        Box::new(StagedEngine::new(function.clone().into(), options.ranks, of_task)?)
     } else {
         engine(&function, compiled, options)?
     };

@@ -23,7 +23,7 @@ use irc_dialects::{Quoted, Result, ensure, error};
 
 use self::launch::Process;
 pub use self::launch::{RankMode, is_launched, is_leader};
-pub use self::staged::Tasks;
+pub use self::staged::StagedEngine;
 use crate::engine::{Engine, Instance};
 use crate::heap::Heap;
 use crate::lock;

@@ -1,8 +1,8 @@
 //! Runs a program in tasks. Each is compiled as a function of its own, and a rank loads only those that it runs.
 
 mod micro_batch;
+mod run;
 mod script;
-mod step;
 
 use std::sync::Arc;
 
@@ -20,13 +20,14 @@ use self::script::Script;
 use super::{RankMode, own_ranks};
 use crate::engine::{Engine, Instance, KernelProfile};
 
-pub struct Tasks {
+/// The engine of a program in tasks.
+pub struct StagedEngine {
     function: Arc<Function>,
     /// For each task; None if no rank of this process runs it.
     engines: Vec<Option<Box<dyn Engine>>>,
 }
 
-impl Tasks {
+impl StagedEngine {
     /// `compile` makes the engine of the task at a position.
     pub fn new(
         function: Arc<Function>,
@@ -45,7 +46,7 @@ impl Tasks {
     }
 }
 
-impl Engine for Tasks {
+impl Engine for StagedEngine {
     fn load(&self, rank: usize, weights: Vec<Tensor>, coords: &Bindings) -> Result<Box<dyn Instance>> {
         let staged = Staged::read(&self.function)?;
         let params = self.function.params().iter().filter(|param| param.weight.is_some());

@@ -5,7 +5,7 @@ use irc_dialects::dist::staged::{Event, Source, Staged};
 use irc_dialects::dist::{Mesh, Transfer};
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Origin, Value};
+use irc_dialects::ir::{ElementType, Op, Origin, Value};
 use irc_dialects::{Name, Result};
 use rustc_hash::FxHashMap;
 
@@ -79,40 +79,20 @@ impl Script {
         mut load: impl FnMut(usize) -> Result<Box<dyn Instance>>,
     ) -> Result<Self> {
         let function = staged.function;
-        let way = |number: usize, far_end: Mesh| {
-            let route = staged.sends[number].transfer.clone().map(Route::Reshard);
-            Way { number, route: route.unwrap_or_else(|| Route::Opposite(opposite(staged, rank, far_end))) }
-        };
-        let arguments: FxHashMap<Value, usize> = function.arguments().map(|param| param.value).zip(0..).collect();
-        let mut supplies: FxHashMap<Value, Supply> = FxHashMap::default();
-        let mut note_reads = |value: Value, runs: usize| {
-            let source = staged.sources.get(&value).copied();
-            let supply = supplies.entry(value).or_insert_with(|| {
-                let from = match source {
-                    Some(Source::Send(send)) => Supplier::Send(
-                        way(send, staged.tasks[staged.sends[send].task].mesh),
-                        function.ty(value).element,
-                    ),
-                    Some(_) => Supplier::OwnTask,
-                    None => arguments
-                        .get(&value)
-                        .map_or_else(|| Supplier::Weight(weights[&value].clone()), |&at| Supplier::Argument(at)),
-                };
-                Supply { from, repeats: source.is_some_and(|source| staged.repeats(source)), reads: 0 }
-            });
-            supply.reads += if supply.repeats { 1 } else { runs };
-        };
+        let arguments = function.arguments().map(|param| param.value).zip(0..).collect();
+        let mut needs = Needs { staged, rank, weights, arguments, supplies: FxHashMap::default() };
         let mut tasks = FxHashMap::default();
         for (number, task) in staged.tasks.iter().enumerate().filter(|(_, task)| task.mesh.contains(rank)) {
             let arguments: Vec<Value> =
                 task.inputs.iter().copied().filter(|input| !weights.contains_key(input)).collect();
             let each_time = task.binds.iter().map(|(_, size)| size).chain(&arguments);
-            each_time.for_each(|&value| note_reads(value, staged.runs(number)));
-            task.accumulators.iter().for_each(|accumulator| note_reads(accumulator.start(), 1));
-            let join = |op: &&irc_dialects::ir::Op| {
+            each_time.for_each(|&value| needs.note_reads(value, staged.runs(number)));
+            task.accumulators.iter().for_each(|accumulator| needs.note_reads(accumulator.start(), 1));
+            let join = |op: &&Op| {
                 Ok(Join { block: op.operands[0], whole: op.result(), transfer: Transfer::read(&op.attrs)?.remove(0) })
             };
-            let send = |&send: &usize| (staged.sends[send].op.operands[0], way(send, staged.sends[send].receivers));
+            let send =
+                |&send: &usize| (staged.sends[send].op.operands[0], needs.way(send, staged.sends[send].receivers));
             let loaded = LoadedTask {
                 instance: load(number)?,
                 origin: task.marker.origin().clone(),
@@ -129,7 +109,9 @@ impl Script {
         let mut outputs = Vec::new();
         for output in function.outputs() {
             let is_own = function.output_type(output).dist().as_ref().is_none_or(|layout| layout.mesh.contains(rank));
-            is_own.then(|| note_reads(output.value, 1));
+            if is_own {
+                needs.note_reads(output.value, 1);
+            }
             outputs.push((is_own.then_some(output.value), function.ty(output.value).element));
         }
         let (mesh, world) = (function.meshes()[0], Mesh::world_size(function.meshes())?);
@@ -139,9 +121,51 @@ impl Script {
             micro_batches: staged.micro_batches,
             events: staged.events(rank),
             tasks,
-            supplies,
+            supplies: needs.supplies,
             outputs,
         })
+    }
+}
+
+/// Gathers what one rank reads, and where each comes from.
+struct Needs<'a, 'f> {
+    staged: &'a Staged<'f>,
+    rank: usize,
+    weights: &'a IndexMap<Value, Tensor>,
+    /// The position of each.
+    arguments: FxHashMap<Value, usize>,
+    supplies: FxHashMap<Value, Supply>,
+}
+
+impl Needs<'_, '_> {
+    /// Counts the reads of a value by something that runs so many times.
+    fn note_reads(&mut self, value: Value, runs: usize) {
+        let mut supply = self.supplies.remove(&value).unwrap_or_else(|| self.unread_supply(value));
+        supply.reads += if supply.repeats { 1 } else { runs };
+        self.supplies.insert(value, supply);
+    }
+
+    fn unread_supply(&self, value: Value) -> Supply {
+        let staged = self.staged;
+        let source = staged.sources.get(&value).copied();
+        let from = match (source, self.arguments.get(&value)) {
+            (Some(Source::Send(send)), _) => {
+                let senders = staged.tasks[staged.sends[send].task].mesh;
+                Supplier::Send(self.way(send, senders), staged.function.ty(value).element)
+            }
+            (Some(_), _) => Supplier::OwnTask,
+            (None, Some(&position)) => Supplier::Argument(position),
+            (None, None) => Supplier::Weight(self.weights[&value].clone()),
+        };
+        Supply { from, repeats: source.is_some_and(|source| staged.repeats(source)), reads: 0 }
+    }
+
+    fn way(&self, send: usize, far_end: Mesh) -> Way {
+        let route = match &self.staged.sends[send].transfer {
+            Some(transfer) => Route::Reshard(transfer.clone()),
+            None => Route::Opposite(opposite(self.staged, self.rank, far_end)),
+        };
+        Way { number: send, route }
     }
 }
 

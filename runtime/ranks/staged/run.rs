@@ -13,7 +13,8 @@ use super::micro_batch::InMicroBatch;
 use super::script::{LoadedTask, Route, Script, Supplier, Way};
 use crate::engine::Instance;
 
-struct Step<'a> {
+/// What a rank holds while it goes through its script.
+struct Run<'a> {
     script: &'a Script,
     link: &'a dyn Communicator,
     arguments: &'a mut [Option<Tensor>],
@@ -33,20 +34,22 @@ impl Instance for Script {
         link: &dyn Communicator,
     ) -> Result<Vec<Tensor>> {
         let (held, so_far, blocks) = Default::default();
-        let mut step = Step { script: self, link, arguments, held, so_far, blocks };
-        self.events.iter().try_for_each(|&event| step.perform(event, bindings.clone()))?;
+        let mut run = Run { script: self, link, arguments, held, so_far, blocks };
+        self.events.iter().try_for_each(|&event| run.perform(event, bindings.clone()))?;
         let result = |&(value, element)| match value {
-            Some(value) => step.read(value, 0, bindings),
+            Some(value) => run.read(value, 0, bindings),
             None => Tensor::from_bytes(element, &[0], Vec::new()),
         };
         self.outputs.iter().map(result).collect()
     }
 }
 
-impl Step<'_> {
+impl Run<'_> {
     fn perform(&mut self, Event { task, micro_batch }: Event, mut bindings: Bindings) -> Result<()> {
         let (task, mesh) = (&self.script.tasks[&task], self.script.mesh);
-        mesh.time().into_iter().for_each(|time| bindings.set_coord(mesh.coord_name(time), micro_batch as i64));
+        if let Some(time) = mesh.time() {
+            bindings.set_coord(mesh.coord_name(time), micro_batch as i64);
+        }
         for &(symbol, size) in &task.binds {
             bindings.set_symbol(symbol, self.read(size, micro_batch, &bindings)?.to_i64()[0]);
         }
@@ -71,13 +74,10 @@ impl Step<'_> {
         }
         for join in &task.joins {
             self.blocks.entry(join.whole).or_default().push(output(join.block).clone());
-            if let Some(blocks) = is_last.then(|| self.blocks.remove(&join.whole)).flatten() {
+            if is_last && let Some(blocks) = self.blocks.remove(&join.whole) {
                 let bindings = with_sizes_of(&join.transfer, &blocks[0], &bindings);
-                self.hold(
-                    join.whole,
-                    0,
-                    dist::join_micro_batches(&join.transfer, blocks, &bindings, self.link.rank())?,
-                );
+                let whole = dist::join_micro_batches(&join.transfer, blocks, &bindings, self.link.rank())?;
+                self.hold(join.whole, 0, whole);
             }
         }
         task.outputs.iter().zip(outputs).for_each(|(&value, tensor)| self.hold(value, micro_batch, tensor));
@@ -116,9 +116,9 @@ impl Step<'_> {
 
     fn read(&mut self, value: Value, micro_batch: usize, bindings: &Bindings) -> Result<Tensor> {
         let supply = &self.script.supplies[&value];
-        let key = (value, if supply.repeats { micro_batch } else { 0 });
+        let micro_batch = if supply.repeats { micro_batch } else { 0 };
         let missing = || error!(Internal, "a task reads a value that its rank does not hold");
-        let (tensor, reads) = match (self.held.remove(&key), &supply.from) {
+        let (tensor, reads) = match (self.held.remove(&(value, micro_batch)), &supply.from) {
             (Some(held), _) => held,
             (None, Supplier::Argument(position)) => {
                 (self.arguments[*position].clone().ok_or_else(missing)?, supply.reads)
@@ -126,15 +126,16 @@ impl Step<'_> {
             (None, Supplier::Weight(weight)) => (weight.clone(), supply.reads),
             (None, Supplier::OwnTask) => return Err(missing()),
             (None, Supplier::Send(way, element)) => {
+                let tag = tag(way, micro_batch);
                 let arrived = match &way.route {
-                    Route::Opposite(sender) => self.link.receive(*sender, tag(way, key.1), *element),
-                    Route::Reshard(transfer) => dist::receive_block(transfer, bindings, self.link, tag(way, key.1)),
+                    Route::Opposite(sender) => self.link.receive(*sender, tag, *element),
+                    Route::Reshard(transfer) => dist::receive_block(transfer, bindings, self.link, tag),
                 };
                 (arrived?, supply.reads)
             }
         };
         if reads > 1 {
-            self.held.insert(key, (tensor.clone(), reads - 1));
+            self.held.insert((value, micro_batch), (tensor.clone(), reads - 1));
         }
         Ok(tensor)
     }
