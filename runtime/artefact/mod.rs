@@ -86,7 +86,7 @@ fn load(file: Arc<dyn Storage>, options: &CodeOptions) -> Result<(Function, Box<
 fn engine(function: &Function, compiled: Option<&[u8]>, options: &CodeOptions) -> Result<Box<dyn Engine>> {
     let settings = Settings::to_run(function, options)?;
     match compiled.map(|bytes| decode(bytes, function)).transpose()? {
-        Some(generated) if settings.accepts(&generated.1, options) => settings.link(generated),
+        Some((program, code)) if settings.accepts(&code, options) => settings.link((program, code)),
         _ => crate::compile(function, options),
     }
 }

@@ -68,7 +68,9 @@ impl<'a, S: Stream> Executor<'a, S> {
             },
         };
         let array = DeviceArray { element: self.program.ty(register).element, shape, bytes, buffer };
-        self.recording.iter_mut().for_each(|recording| recording.note_written(&array));
+        if let Some(recording) = &mut self.recording {
+            recording.note_written(&array);
+        }
         self.registers.fill(register, array);
         Ok(())
     }

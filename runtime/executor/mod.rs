@@ -124,7 +124,9 @@ impl<'a, S: Stream> Executor<'a, S> {
     fn free(&mut self, registers: &[Register]) {
         match &mut self.recording {
             Some(recording) => {
-                registers.iter().filter_map(|&it| self.registers.take(it)).for_each(|array| recording.keep(array))
+                for array in registers.iter().filter_map(|&register| self.registers.take(register)) {
+                    recording.keep(array);
+                }
             }
             None => self.registers.free(registers),
         }

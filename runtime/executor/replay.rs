@@ -62,7 +62,9 @@ impl<'a, B: DeviceBuffer> Recording<'a, B> {
     }
 
     pub fn note_written(&mut self, array: &DeviceArray<B>) {
-        self.turns.last_mut().into_iter().for_each(|turn| turn.written.push(place(array)));
+        if let Some(turn) = self.turns.last_mut() {
+            turn.written.push(place(array));
+        }
     }
 
     pub fn note_launch(&mut self, calls: Calls<'a>) {

@@ -20,7 +20,7 @@ impl Ranks {
     fn region(&self, ty: &Type, rank: usize) -> Result<Region> {
         let Some(layout) = ty.dist() else { return Ok(Region::whole(&Bindings::default().sizes(&ty.shape)?)) };
         ensure!(layout.partial.is_empty(), Unsupported, "state cannot be partial, as {ty} is");
-        let coords = self.on(rank, &Bindings::default());
+        let coords = self.with_coords(rank, &Bindings::default());
         let span = |part: &Part| {
             let (start, length) = part.block(layout.mesh, self.function.facts());
             let (start, length) = (coords.size(start)?, coords.size(length)?);

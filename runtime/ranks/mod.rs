@@ -87,7 +87,7 @@ impl Ranks {
         let (world, own) = (world_size(&function)?, own_ranks(&function, mode)?);
         let mut ranks = Self { function, world, own, instances: Vec::new(), heap: Heap::default() };
         for rank in ranks.own.clone() {
-            let coords = ranks.on(rank, &Bindings::default());
+            let coords = ranks.with_coords(rank, &Bindings::default());
             ranks.instances.push(engine.load(rank, ranks.weights(rank, &coords)?, &coords)?);
         }
         Ok(ranks)
@@ -98,7 +98,8 @@ impl Ranks {
         self.own.len()
     }
 
-    fn on(&self, rank: usize, bindings: &Bindings) -> Bindings {
+    /// The bindings with a rank's coordinates on every mesh.
+    fn with_coords(&self, rank: usize, bindings: &Bindings) -> Bindings {
         let mut bindings = bindings.clone();
         self.function.meshes().iter().for_each(|mesh| mesh.bind_coords(rank, &mut bindings));
         bindings
@@ -132,7 +133,7 @@ impl Ranks {
     pub fn run(&self, bindings: &Bindings, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         if self.world == 1 {
             let mut arguments: Vec<Option<Tensor>> = arguments.iter().cloned().map(Some).collect();
-            return self.instances[0].run(&self.on(0, bindings), &mut arguments, &Alone);
+            return self.instances[0].run(&self.with_coords(0, bindings), &mut arguments, &Alone);
         }
         let types = self.function.arguments().map(|param| self.function.global_type(param).clone());
         let arguments = types.zip(arguments).map(|(ty, array)| self.cut(ty, array, bindings).map(Some));
@@ -165,7 +166,7 @@ impl Ranks {
         let blocks = self.on_each(|link| {
             let at = link.rank() - self.own.start;
             let mut blocks = lock(&shared[at]);
-            self.instances[at].run(&self.on(link.rank(), bindings), &mut blocks, link)
+            self.instances[at].run(&self.with_coords(link.rank(), bindings), &mut blocks, link)
         });
         self.heap.trim();
         for (position, argument) in arguments.iter_mut().enumerate() {

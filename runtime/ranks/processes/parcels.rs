@@ -3,6 +3,7 @@
 //! A parcel is a label, with its tag and its shape, and then its bytes as any other message.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
@@ -14,7 +15,6 @@ use mpi::traits::Equivalence;
 use mpi::{Count, Rank, Tag, ffi};
 use rustc_hash::FxHashMap;
 
-/// A parcel's label.
 pub struct Label {
     pub tag: u64,
     pub element: ElementType,
@@ -22,14 +22,15 @@ pub struct Label {
 }
 
 impl Label {
-    pub fn of(tag: u64, array: &Tensor) -> Result<Tensor> {
+    /// The label of an array, as the words that are sent.
+    pub fn encode(tag: u64, array: &Tensor) -> Result<Tensor> {
         let element = ElementType::ALL.iter().position(|&element| element == array.element());
         let head = [tag, element.expect("all are listed") as u64];
         let words: Vec<u64> = head.into_iter().chain(array.shape().iter().map(|&size| size as u64)).collect();
         Tensor::new(&[words.len()], words)
     }
 
-    pub fn read(bytes: &[u8]) -> Result<Self> {
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
         let [tag, element, ref sizes @ ..] = words[..] else { return Err(error!(Internal, "a label is cut short")) };
         Ok(Self {
@@ -50,13 +51,7 @@ pub struct Parcels {
 
 impl Parcels {
     /// Starts to send some bytes of an array.
-    pub fn post(
-        &self,
-        world: &SimpleCommunicator,
-        (receiver, tag): (usize, Tag),
-        array: &Tensor,
-        bytes: std::ops::Range<usize>,
-    ) {
+    pub fn post(&self, world: &SimpleCommunicator, receiver: usize, tag: Tag, array: &Tensor, bytes: Range<usize>) {
         let (data, byte) = (&array.bytes()[bytes], u8::equivalent_datatype().as_raw());
         // SAFETY: MPI is running, and `posted` keeps the array, which nothing writes while it is shared, until MPI is done.
         let request = unsafe {

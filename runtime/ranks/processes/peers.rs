@@ -106,11 +106,11 @@ impl Peers {
             self.parcels.arrived.borrow_mut().insert((receiver, tag), array.clone());
             return Ok(());
         }
-        let (label, length) = (Label::of(tag, array)?, array.bytes().len());
-        self.parcels.post(&self.world, (receiver, LABEL), &label, 0..label.bytes().len());
+        let (label, length) = (Label::encode(tag, array)?, array.bytes().len());
+        self.parcels.post(&self.world, receiver, LABEL, &label, 0..label.bytes().len());
         for start in (0..=length).step_by(MOST_BYTES) {
             let kind = if start + MOST_BYTES <= length { MORE_CHUNKS } else { LAST_CHUNK };
-            self.parcels.post(&self.world, (receiver, kind), array, start..length.min(start + MOST_BYTES));
+            self.parcels.post(&self.world, receiver, kind, array, start..length.min(start + MOST_BYTES));
         }
         self.parcels.drop_delivered();
         Ok(())
@@ -136,7 +136,7 @@ impl Peers {
 
     /// Receives the bytes that follow a label.
     fn take_in(&self, sender: usize, label: &[u8]) -> Result<()> {
-        let Label { tag, element, shape } = Label::read(label)?;
+        let Label { tag, element, shape } = Label::decode(label)?;
         let array = new_array(&self.heap, element, shape.iter().product(), &mut |bytes| self.receive(sender, bytes))?;
         self.parcels.arrived.borrow_mut().insert((sender, tag), array.reshaped(&shape)?);
         Ok(())

@@ -107,7 +107,7 @@ fn the_reported_bytes_are_those_that_the_busiest_rank_receives() {
         let argument = ranks.scatter(0, &array, &bindings).unwrap();
         let received = ranks.on_each(|link| {
             let (rank, meter) = (link.rank(), Meter { link, bytes: Cell::new(0) });
-            let (bindings, block) = (ranks.on(rank, &bindings), &argument.blocks[rank]);
+            let (bindings, block) = (ranks.with_coords(rank, &bindings), &argument.blocks[rank]);
             let run = |link| ranks.instances[rank].run(&bindings, &mut [Some(block.clone())], link);
             assert_eq!(run(&meter)?[0].bytes(), run(link)?[0].bytes(), "{from} {body}");
             Ok(meter.bytes.get() as i64)
