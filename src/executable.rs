@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::Function;
+use irc_dialects::ir::{ElementType, Function};
 use irc_dialects::shape::Bindings;
 use irc_dialects::{Error, Quoted, Result, bail, did_you_mean, ensure, error};
 use irc_formats::arrays::converted;
@@ -64,10 +64,10 @@ impl Executable {
                 .map(|tasks| Box::new(tasks) as Box<dyn Engine>),
             false => compile(function.clone()),
         };
-        Self::on(engine.map_err(|error| source.locate(error))?, function, source, options.ranks)
+        Self::loaded(engine.map_err(|error| source.locate(error))?, function, source, options.ranks)
     }
 
-    fn on(engine: Box<dyn Engine>, function: Arc<Function>, source: Source, mode: RankMode) -> Result<Self> {
+    fn loaded(engine: Box<dyn Engine>, function: Arc<Function>, source: Source, mode: RankMode) -> Result<Self> {
         let ranks = Ranks::load(function.clone(), &*engine, mode).map_err(|error| source.locate(error))?;
         Ok(Self { function, source, engine: engine.into(), ranks: ranks.into() })
     }
@@ -86,7 +86,8 @@ impl Executable {
     ) -> Result<Self> {
         ensure!(options.engine != EngineKind::Interpreter, Unsupported, "the interpreter cannot run an artefact");
         let (function, engine) = irc_runtime::artefact::read(path, &options.for_code())?;
-        Self::on(engine, change(Program::new(function, Source::default()))?.function, Source::default(), options.ranks)
+        let program = change(Program::new(function, Source::default()))?;
+        Self::loaded(engine, program.function, Source::default(), options.ranks)
     }
 
     /// The program that runs, after all its passes.
@@ -112,18 +113,15 @@ impl Executable {
     pub(crate) fn arguments(&self, inputs: &Arrays, wanted: impl Fn(usize) -> bool) -> Result<Vec<Tensor>> {
         let function = &*self.function;
         let names = || function.arguments().map(|param| &*function.value(param.value).name);
-        let extra = || inputs.iter().map(|entry| entry.0).filter(|given| names().all(|name| name != *given));
+        let extra = || inputs.iter().map(|(name, _)| name).filter(|given| names().all(|name| name != *given));
         let mut arguments = Vec::new();
-        for (_, (param, name)) in function.arguments().zip(names()).enumerate().filter(|entry| wanted(entry.0)) {
+        for (_, (param, name)) in function.arguments().zip(names()).enumerate().filter(|&(at, _)| wanted(at)) {
             let Some(tensor) = inputs.0.get(name) else {
                 let given: Vec<String> = extra().take(8).map(|name| format!("`{name}`")).collect();
                 let unused = if given.is_empty() { String::new() } else { format!("; unused: {}", given.join(", ")) };
                 bail!(Input, "the inputs have no array for the argument %{}{unused}", Quoted(name));
             };
-            let wanted = function.global_type(param).element;
-            let mismatch =
-                |error: Error| error!(Input, "the argument %{} is {wanted}, but {}", Quoted(name), error.message());
-            arguments.push(converted(tensor, wanted).map_err(mismatch)?);
+            arguments.push(converted_argument(name, tensor, function.global_type(param).element)?);
         }
         if inputs.0.len() > arguments.len() {
             for stray in extra() {
@@ -149,4 +147,10 @@ impl Executable {
             .map(|(param, shape)| (&*function.value(param.value).name, &function.global_type(param).shape[..], shape));
         Bindings::solve(&shapes.collect::<Vec<_>>(), function.facts())
     }
+}
+
+/// An array in the element type of the argument that it is for.
+pub(crate) fn converted_argument(name: &str, array: &Tensor, element: ElementType) -> Result<Tensor> {
+    let mismatch = |error: Error| error!(Input, "the argument %{} is {element}, but {}", Quoted(name), error.message());
+    converted(array, element).map_err(mismatch)
 }

@@ -5,7 +5,7 @@ pub(crate) mod random;
 use std::path::Path;
 
 use indexmap::IndexMap;
-use irc_dialects::interp::Tensor;
+use irc_dialects::interp::{Tensor, array};
 use irc_dialects::{Result, did_you_mean, error};
 use irc_formats::arrays::{numpy, safetensors};
 
@@ -55,4 +55,9 @@ impl<Name: Into<String>> FromIterator<(Name, Tensor)> for Arrays {
     fn from_iter<I: IntoIterator<Item = (Name, Tensor)>>(entries: I) -> Self {
         Self(entries.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect())
     }
+}
+
+/// The index of the element that comes after `position` others in row-major order.
+pub(crate) fn unravel(position: usize, shape: &[usize]) -> Vec<usize> {
+    array::strides(shape).iter().zip(shape).map(|(stride, size)| position / stride % size).collect()
 }

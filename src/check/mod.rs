@@ -11,6 +11,7 @@ use irc_dialects::shape::List;
 use irc_dialects::{ErrorKind, Result, ensure};
 use irc_passes::Pass;
 
+use crate::arrays::unravel;
 use crate::{Arrays, EngineKind, Options, Program};
 
 /// How the program fared after each pass. It displays as a table.
@@ -153,9 +154,7 @@ fn difference(expected: &Tensor, actual: &Tensor, tolerance: f64, allowance: f64
         return Err(format!("is {}, not {}", actual.ty(), expected.ty()));
     }
     let complaint = |at: usize, got: &dyn fmt::Display, want: &dyn fmt::Display| {
-        let strides = irc_dialects::interp::array::strides(expected.shape());
-        let index: Vec<usize> = strides.iter().zip(expected.shape()).map(|(stride, size)| at / stride % size).collect();
-        format!("is {got} at {}, not {want}", List(&index))
+        format!("is {got} at {}, not {want}", List(&unravel(at, expected.shape())))
     };
     if !expected.element().is_float() {
         let (want, got) = (expected.to_i128(), actual.to_i128());

@@ -5,6 +5,7 @@ use irc_dialects::ir::{Builder, ElementType, Function, Origin, Type, Value};
 use irc_dialects::shape::{Constraint, Dim, List};
 use irc_dialects::{Quoted, Result, attrs, did_you_mean, ensure, error, tensor};
 
+use crate::arrays::unravel;
 use crate::{Program, Tensor};
 
 const LOSS: &str = "loss";
@@ -74,8 +75,8 @@ impl Loss {
     /// The labels' argument, which must be like `ty` if the model has it already.
     fn labels_like(&self, b: &mut Builder, ty: Type) -> Result<Value> {
         let function = b.function();
-        let params = function.params().iter().map(|param| param.value);
-        let Some(labels) = params.clone().find(|&param| *function.value(param).name == *self.labels) else {
+        let mut params = function.params().iter().map(|param| param.value);
+        let Some(labels) = params.find(|&param| *function.value(param).name == *self.labels) else {
             return b.argument(&self.labels, ty);
         };
         let given = b.ty(labels).with_dist(None);
@@ -128,8 +129,7 @@ impl Loss {
         let values = labels.to_i64();
         let is_stray = |label: &i64| *label != self.ignored_label && !(0..classes).contains(label);
         let Some(at) = values.iter().position(is_stray) else { return Ok(()) };
-        let strides = irc_dialects::interp::array::strides(labels.shape());
-        let index: Vec<usize> = strides.iter().zip(labels.shape()).map(|(stride, size)| at / stride % size).collect();
+        let index = unravel(at, labels.shape());
         let (name, index, label, ignored) = (&self.labels, List(&index), values[at], self.ignored_label);
         Err(error!(Input, "{name}{index} is {label}, which is neither a class of the model nor the ignored {ignored}"))
     }

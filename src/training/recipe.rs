@@ -2,17 +2,17 @@
 
 use irc_dialects::internal::*;
 use irc_dialects::interp::Tensor;
-use irc_dialects::ir::{ElementType, Function, OutputRole, Type, Value, Weight};
+use irc_dialects::ir::{Function, OutputRole, Type, Value, Weight};
 use irc_dialects::shape::{Bindings, Dim, Facts};
 use irc_dialects::tensor::BATCH_NORM;
-use irc_dialects::{Error, Quoted, Result, bail, did_you_mean, ensure, error};
-use irc_formats::arrays::converted;
+use irc_dialects::{Quoted, Result, bail, did_you_mean, ensure, error};
 use irc_formats::checkpoint::Index;
 use irc_passes::grad::chosen;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::optimizer::{LEARNING_RATE, Refinements};
 use super::{Checkpoints, Optimizer, Schedule, precision};
+use crate::executable::converted_argument;
 use crate::{Arrays, Options, Pass, Program};
 
 /// A model's argument of this name is given the number of the step, as for `dropout`.
@@ -175,7 +175,7 @@ fn freeze(function: &mut Function, initial: &Arrays, is_frozen: impl Fn(&str) ->
     for param in function.arguments() {
         let name = &*function.value(param.value).name;
         if let Some(array) = initial.0.get(name).filter(|_| is_frozen(name)) {
-            frozen.insert(param.value, initial_value(name, array, function.ty(param.value).element)?);
+            frozen.insert(param.value, converted_argument(name, array, function.ty(param.value).element)?);
         }
     }
     for param in function.params_mut() {
@@ -184,11 +184,6 @@ fn freeze(function: &mut Function, initial: &Arrays, is_frozen: impl Fn(&str) ->
         }
     }
     Ok(())
-}
-
-pub(super) fn initial_value(name: &str, array: &Tensor, element: ElementType) -> Result<Tensor> {
-    let mismatch = |error: Error| error!(Input, "the argument %{} is {element}, but {}", Quoted(name), error.message());
-    converted(array, element).map_err(mismatch)
 }
 
 /// Keeps the loss, other single numbers and the state. Each step would otherwise keep and gather all the logits.

@@ -12,8 +12,9 @@ use rustc_hash::FxHashSet;
 
 use super::checkpoints::check_fit;
 use super::optimizer::LEARNING_RATE;
-use super::recipe::{STEP_NUMBER, initial_value};
+use super::recipe::STEP_NUMBER;
 use super::{Adam, Checkpoints, Examples, Optimizer, Recipe, StepProgram, Trainer};
+use crate::executable::converted_argument;
 use crate::{Arrays, Executable, Options, Program};
 
 /// Elements that are searched for a NaN at a time.
@@ -208,7 +209,7 @@ fn start(executable: Executable, step: &StepProgram, mut resumed: Option<&mut Ch
             return ranks.make_blocks(position, |region| checkpoint.read(name, region));
         }
         if let Some(array) = step.first.0.get(name) {
-            return ranks.scatter(position, &initial_value(name, array, element)?, &Bindings::default());
+            return ranks.scatter(position, &converted_argument(name, array, element)?, &Bindings::default());
         }
         let zero = Tensor::from_i64(element, &[], [0])?;
         ranks.make_blocks(position, |region: &Region| array::filled(&zero, &region.shape()))
