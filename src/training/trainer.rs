@@ -8,7 +8,7 @@ use irc_dialects::{Quoted, Result, ensure, error};
 use irc_runtime::ranks::{Ranks, Sharded};
 use rustc_hash::FxHashMap;
 
-use crate::{Arrays, ElementType, Executable};
+use crate::{Arrays, ElementType, Executable, Tensor};
 
 /// Runs a program step after step, with each result `next_NAME` as the next step's argument `NAME`.
 ///
@@ -122,31 +122,56 @@ impl Trainer {
     /// every later call is an error.
     pub fn step(&mut self, inputs: &Arrays) -> Result<Arrays> {
         ensure!(!self.is_lost, Run, "{LOST}");
-        let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
+        let given = self.arrays_to_cut(inputs)?;
+        for (position, array) in &given {
+            self.shapes[*position] = array.shape().into();
+        }
+        let bindings = self.executable.bindings(self.shapes.iter().map(|shape| &shape[..]))?;
+        let outputs = self.run(&given, &bindings)?;
+
+        let mut results = Arrays::default();
+        for (position, output) in self.executable.function.outputs().iter().enumerate() {
+            if !self.successors.contains(&Some(position)) {
+                results.insert(&*output.name, self.ranks().gather(&outputs[position], &bindings)?);
+            }
+        }
+        self.keep_next_state(&outputs, bindings)?;
+        Ok(results)
+    }
+
+    /// The arguments that are not on the ranks yet, by position: the inputs, and the uncut state.
+    fn arrays_to_cut(&self, inputs: &Arrays) -> Result<Vec<(usize, Tensor)>> {
+        let function = &*self.executable.function;
+        for (param, successor) in function.arguments().zip(&self.successors) {
+            let name = &function.value(param.value).name;
+            let is_given_twice = successor.is_some() && inputs.0.contains_key(&**name);
+            ensure!(!is_given_twice, Input, "%{} is state, so a step does not take it", Quoted(name));
+        }
         let mut all = self.uncut.clone();
         all.0.extend(inputs.0.clone());
-        for (param, _) in function.arguments().zip(&self.successors).filter(|pair| pair.1.is_some()) {
-            let name = &function.value(param.value).name;
-            ensure!(!inputs.0.contains_key(&**name), Input, "%{} is state, so a step does not take it", Quoted(name));
-        }
-        let given = self.executable.arguments(&all, |position| self.blocks[position].is_none())?;
-        let positions = (0..self.blocks.len()).filter(|&position| self.blocks[position].is_none());
-        let given: Vec<_> = positions.zip(given).collect();
-        given.iter().for_each(|(position, array)| self.shapes[*position] = array.shape().into());
-        let bindings = self.executable.bindings(self.shapes.iter().map(|shape| &shape[..]))?;
-        let scattered = given.iter().map(|(position, array)| ranks.scatter(*position, array, &bindings));
-        let scattered = scattered.collect::<Result<Vec<_>>>()?;
-        given.iter().zip(scattered).for_each(|((position, _), blocks)| self.blocks[*position] = Some(blocks));
+        let is_uncut = |position: usize| self.blocks[position].is_none();
+        let arrays = self.executable.arguments(&all, is_uncut)?;
+        Ok((0..self.blocks.len()).filter(|&position| is_uncut(position)).zip(arrays).collect())
+    }
 
-        let outputs = ranks.run_sharded(&bindings, &mut self.blocks);
-        given.iter().for_each(|(position, _)| self.blocks[*position] = None);
+    /// Runs the program on these arrays and on the blocks of the state. What it writes over of those is lost.
+    fn run(&mut self, given: &[(usize, Tensor)], bindings: &Bindings) -> Result<Vec<Sharded>> {
+        let ranks = &self.executable.ranks;
+        let scattered = given.iter().map(|(position, array)| ranks.scatter(*position, array, bindings));
+        for ((position, _), blocks) in given.iter().zip(scattered.collect::<Result<Vec<_>>>()?) {
+            self.blocks[*position] = Some(blocks);
+        }
+        let outputs = ranks.run_sharded(bindings, &mut self.blocks);
+        for (position, _) in given {
+            self.blocks[*position] = None;
+        }
         self.is_lost = self.blocks.iter().flatten().count() + given.len() < self.blocks.len();
-        let outputs = outputs.map_err(|error| self.executable.source.locate(error))?;
-        let reported =
-            function.outputs().iter().enumerate().filter(|(position, _)| !self.successors.contains(&Some(*position)));
-        let results =
-            reported.map(|(position, output)| Ok((&*output.name, ranks.gather(&outputs[position], &bindings)?)));
-        let results = results.collect::<Result<Arrays>>()?;
+        outputs.map_err(|error| self.executable.source.locate(error))
+    }
+
+    /// State that may have changed its shape is gathered, to be cut by the next step's sizes.
+    fn keep_next_state(&mut self, outputs: &[Sharded], bindings: Bindings) -> Result<()> {
+        let (function, ranks) = (&*self.executable.function, &self.executable.ranks);
         let (mut blocks, mut uncut) = (vec![None; self.blocks.len()], Arrays::default());
         for (position, param) in function.arguments().enumerate() {
             let Some(successor) = self.successors[position] else { continue };
@@ -157,7 +182,7 @@ impl Trainer {
             }
         }
         (self.blocks, self.uncut, self.bindings, self.is_lost) = (blocks, uncut, bindings, false);
-        Ok(results)
+        Ok(())
     }
 
     /// The state as global arrays, to save or to start another trainer from. Later steps do not change them.
