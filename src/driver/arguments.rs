@@ -250,19 +250,14 @@ pub struct BenchArguments {
 }
 
 fn one_of<T: Clone + Send + Sync + 'static>(choices: Vec<(&'static str, T)>) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(move |name| {
-        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1.clone()).ok_or("unknown choice")
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(move |name| {
+        choices.iter().find(|(own, _)| *own == name).map(|(_, choice)| choice.clone()).ok_or("unknown choice")
     })
 }
 
 fn pass_names() -> impl TypedValueParser<Value = PassName> {
-    one_of(
-        Pass::BUILT_IN
-            .iter()
-            .map(|&pass| (pass.name(), PassName::Pass(pass)))
-            .chain([("lower", PassName::Lower)])
-            .collect(),
-    )
+    let built_in = Pass::BUILT_IN.iter().map(|&pass| (pass.name(), PassName::Pass(pass)));
+    one_of(built_in.chain([("lower", PassName::Lower)]).collect())
 }
 
 fn formats() -> impl TypedValueParser<Value = Format> {

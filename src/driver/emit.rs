@@ -69,10 +69,10 @@ fn format(input: &Input, asked: Option<Format>) -> Format {
 
 /// The program after the passes that the flags or the format ask for.
 fn prepare(program: Program, input: &Input, format: Format, options: &Options, console: &Console) -> Result<Program> {
-    let whole = input.pass_names.is_empty() && matches!(format, Format::Mlir | Format::Llvm | Format::Ptx);
+    let fuses = input.pass_names.is_empty() && matches!(format, Format::Mlir | Format::Llvm | Format::Ptx);
     if format == Format::Html {
         input.differentiated(program, options)
     } else {
-        input.transform(program, whole, options, console)
+        input.transform(program, fuses, options, console)
     }
 }

@@ -72,15 +72,15 @@ impl Input {
         self.pass_names.contains(&PassName::Lower)
     }
 
-    /// The passes that were asked for; with `whole`, and then the rest of the pipeline.
-    pub fn passes(&self, whole: bool) -> Vec<Pass> {
+    /// The passes that were asked for; with `fuses`, also the rest of the pipeline, which ends in fusion.
+    pub fn passes(&self, fuses: bool) -> Vec<Pass> {
         let named =
             self.pass_names.iter().filter_map(|name| if let PassName::Pass(pass) = name { Some(*pass) } else { None });
         let mut passes: Vec<Pass> = named.collect();
         if !self.wrt.is_empty() && !passes.contains(&Pass::Grad) {
             passes.insert(0, Pass::Grad);
         }
-        if (whole || self.lowers()) && !passes.contains(&Pass::Fusion) {
+        if (fuses || self.lowers()) && !passes.contains(&Pass::Fusion) {
             passes.push(Pass::Fusion);
         }
         passes
@@ -95,11 +95,11 @@ impl Input {
     pub fn transform(
         &self,
         mut program: Program,
-        whole: bool,
+        fuses: bool,
         options: &Options,
         console: &Console,
     ) -> Result<Program> {
-        let schedule = program.schedule(&self.passes(whole));
+        let schedule = program.schedule(&self.passes(fuses));
         console.expect(schedule.len());
         for pass in schedule {
             let warned = program.warnings().len();
@@ -133,14 +133,14 @@ impl Execution {
         program.with_weights(&given.weights(&program))
     }
 
-    /// Opens an artefact, or reads and compiles a program; with `whole`, after all passes. Also gives the program as it
+    /// Opens an artefact, or reads and compiles a program; with `fuses`, after all passes. Also gives the program as it
     /// was read, to make inputs for.
-    pub fn executable(&self, given: &Given, whole: bool, console: &Console) -> Result<(Executable, Program)> {
+    pub fn executable(&self, given: &Given, fuses: bool, console: &Console) -> Result<(Executable, Program)> {
         let (input, mut options) = (&self.input, self.options()?);
         if !is_artefact(&self.file) {
             let program = self.program(given, console)?;
             options.sizes = given.sizes(&program);
-            let transformed = input.transform(program.clone(), whole, &options, console)?;
+            let transformed = input.transform(program.clone(), fuses, &options, console)?;
             console.expect(1);
             return Ok((console.step("compiling", || transformed.load(&options))?, program));
         }

@@ -23,8 +23,8 @@ pub fn run(arguments: &RunArguments, console: &Console) -> Result<()> {
         output::check_ending(file, arrays::KINDS)?;
     }
     let given = execution.given_inputs()?;
-    let whole = execution.input.pass_names.is_empty() || execution.engine.unwrap_or_default() == EngineKind::Jit;
-    let (executable, program) = execution.executable(&given, whole, console)?;
+    let fuses = execution.input.pass_names.is_empty() || execution.engine.unwrap_or_default() == EngineKind::Jit;
+    let (executable, program) = execution.executable(&given, fuses, console)?;
     super::pages::suit_to_ranks(&executable)?;
     file.map_or(Ok(()), |file| execution.input.check_spared(file, &execution.file, &program))?;
     let inputs = execution.inputs_to_run(&executable, &program, given, console)?;

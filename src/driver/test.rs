@@ -27,14 +27,19 @@ pub fn command(folder: &Path, update: bool, console: &Console) -> Result<()> {
     let (mut written, mut failed) = (0, 0);
     for file in &files {
         let name = file.to_string_lossy();
-        let (label, colour, details) = match console.step(&name, || compare(file, update)) {
+        let outcome = console.step(&name, || compare(file, update));
+        match outcome {
+            Ok(Outcome::Same) => {}
+            Ok(Outcome::Written) => written += 1,
+            _ => failed += 1,
+        }
+        let (label, colour, details) = match outcome {
             Ok(Outcome::Same) => continue,
             Ok(Outcome::Written) => ("written", AnsiColor::Green, String::new()),
             Ok(Outcome::Missing) => ("no snapshot", AnsiColor::Red, String::new()),
             Ok(Outcome::Changed(diff)) => ("changed", AnsiColor::Red, painted_diff(&diff, console)),
             Err(error) => ("failed", AnsiColor::Red, format!("{error}\n")),
         };
-        *(if colour == AnsiColor::Green { &mut written } else { &mut failed }) += 1;
         console.print(format_args!("{}: {name}\n{details}", console.painted(colour, label)))?;
     }
     console

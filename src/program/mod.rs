@@ -120,8 +120,8 @@ impl Program {
 
     /// The name and global type of each weight.
     pub fn weights(&self) -> impl Iterator<Item = (&str, &Type)> {
-        let (function, weights) =
-            (&*self.function, self.function.params().iter().filter(|param| param.weight.is_some()));
+        let function = &*self.function;
+        let weights = function.params().iter().filter(|param| param.weight.is_some());
         weights.map(|param| (&*function.value(param.value).name, function.global_type(param)))
     }
 
@@ -151,10 +151,10 @@ impl Program {
         let outputs = function.outputs().iter().map(|output| (&*output.name, output.value));
         let all = values.iter().map(|&value| (&*names[value.index()], value)).chain(outputs);
         let bare = name.strip_prefix('%').unwrap_or(name);
-        let found =
-            [name, bare, bare.trim_matches('"')].into_iter().find_map(|name| all.clone().find(|entry| entry.0 == name));
-        let hint = || did_you_mean(bare, all.clone().map(|entry| entry.0));
-        found.map(|entry| entry.1).ok_or_else(|| error!(Invalid, "there is no value %{}{}", Quoted(bare), hint()))
+        let named = |wanted: &str| all.clone().find(|&(name, _)| name == wanted).map(|(_, value)| value);
+        let hint = || did_you_mean(bare, all.clone().map(|(name, _)| name));
+        let found = [name, bare, bare.trim_matches('"')].into_iter().find_map(named);
+        found.ok_or_else(|| error!(Invalid, "there is no value %{}{}", Quoted(bare), hint()))
     }
 
     /// What the passes so far have warned of, such as a tensor that has to be gathered whole.

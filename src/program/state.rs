@@ -11,7 +11,7 @@ impl Program {
     /// then carries it from step to step, as a model's `present` keys become its `past` ones.
     pub fn with_state(&self, pairs: &[(&str, &str)]) -> Result<Self> {
         ensure!(!self.function.is_partitioned(), Invalid, "state must be declared before `partition`");
-        let (arguments, results) = (|| self.arguments().map(|entry| entry.0), || self.results().map(|entry| entry.0));
+        let (arguments, results) = (|| self.arguments().map(|(name, _)| name), || self.results().map(|(name, _)| name));
         let mut function = Function::clone(&self.function);
         for (number, &(argument, result)) in pairs.iter().enumerate() {
             let hint = || did_you_mean(argument, arguments());
@@ -19,7 +19,7 @@ impl Program {
             ensure!(is_known, Invalid, "the program has no argument `{argument}`{}", hint());
             let unknown = || error!(Invalid, "the program has no result `{result}`{}", did_you_mean(result, results()));
             let position = results().position(|name| name == result).ok_or_else(unknown)?;
-            let is_first_use = pairs[..number].iter().all(|earlier| earlier.1 != result);
+            let is_first_use = pairs[..number].iter().all(|&(_, earlier)| earlier != result);
             ensure!(is_first_use, Invalid, "the result `{result}` can replace only one argument");
 
             let (name, outputs) = (OutputRole::Replaces(argument.into()).result_name(), function.outputs_mut());
