@@ -2,12 +2,12 @@
 
 mod backend;
 mod blocks;
+mod cache_hints;
 mod contraction;
 #[cfg(feature = "mlir")]
 pub mod jit;
 pub mod loops;
 pub(crate) mod target;
-mod traffic;
 mod vectors;
 
 /// A smaller result is likely to stay in the last cache until it is read. A larger one is written past the caches, so

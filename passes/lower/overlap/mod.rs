@@ -4,14 +4,14 @@
 //! where `usage` finds that this would raise the peak. That sees one sequence at a time, so it can err a little; the
 //! reported peak replays the steps as they end up.
 
-mod schedule;
+mod order;
 mod usage;
 
 use irc_dialects::dist::Collective;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::{Dim, Typical};
 
-use self::schedule::{Schedule, Weight};
+use self::order::{Order, StepKind};
 use self::usage::{Params, Usage};
 use super::program::{Action, LoweredProgram, Register, Sequence, Step};
 use crate::constants::is_fixed;
@@ -47,20 +47,20 @@ impl Planner<'_> {
     fn sequence(&self, sequence: &mut Sequence, params: Params<'_>, room: i128) {
         self.add_waits(&mut sequence.steps);
         let usage = Usage::of(sequence, params, self.program, &self.typical);
-        let weights = sequence.steps.iter().map(|step| self.weight(step)).collect();
-        let mut schedule = Schedule::new(weights, usage, room);
+        let kinds = sequence.steps.iter().map(|step| self.kind(step)).collect();
+        let mut order = Order::new(kinds, usage, room);
         let mut next = 0;
         for (position, step) in sequence.steps.iter_mut().enumerate() {
             if position >= next && self.collective(step).is_some() {
-                let flight = schedule.overlap_from(position);
+                let flight = order.overlap_from(position);
                 step.meanwhile = flight.meanwhile;
                 next = flight.next;
             }
             for region in step.regions_mut() {
-                self.sequence(region, Params::Owned, schedule.room_inside(position));
+                self.sequence(region, Params::Owned, order.room_inside(position));
             }
         }
-        sequence.steps = in_order(std::mem::take(&mut sequence.steps), &schedule.finish());
+        sequence.steps = in_order(std::mem::take(&mut sequence.steps), &order.finish());
     }
 
     fn collective(&self, step: &Step) -> Option<Collective> {
@@ -77,15 +77,15 @@ impl Planner<'_> {
         }
     }
 
-    fn weight(&self, step: &Step) -> Weight {
+    fn kind(&self, step: &Step) -> StepKind {
         let bytes = |registers: &[Register]| self.at_most(registers.iter().map(|&it| self.program.ty(it).bytes()));
         match (self.collective(step), &step.action) {
-            (Some(Collective::LocalSlice), _) => Weight::Collective { bytes: 0 },
-            (Some(_), _) => Weight::Collective { bytes: bytes(&step.reads).max(bytes(&step.defines)) },
+            (Some(Collective::LocalSlice), _) => StepKind::Collective { bytes: 0 },
+            (Some(_), _) => StepKind::Collective { bytes: bytes(&step.reads).max(bytes(&step.defines)) },
             (None, Action::Launch(_) | Action::Alias | Action::Literal(_)) => {
-                Weight::Local { work: self.at_most(step.calls().iter().map(|call| call.work)) }
+                StepKind::Local { work: self.at_most(step.calls().iter().map(|call| call.work)) }
             }
-            (None, _) => Weight::Barrier,
+            (None, _) => StepKind::Barrier,
         }
     }
 

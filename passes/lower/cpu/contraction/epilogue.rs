@@ -5,7 +5,7 @@ use irc_dialects::shape::Dim;
 
 use crate::fusion::{Group, Node};
 use crate::lower::Target;
-use crate::lower::cpu::traffic::Traffic;
+use crate::lower::cpu::cache_hints::CacheHints;
 use crate::lower::kernel::elements::Lanes;
 use crate::lower::kernel::{KernelBuilder, Val};
 
@@ -19,7 +19,7 @@ impl Epilogue<'_> {
     /// Stores whatever hangs on a vector of the product's sums, where its factors stand at `at`.
     pub fn store(&self, k: &KernelBuilder, at: &[Dim], sums: Val, lanes: Lanes) -> Result<()> {
         let Self { group, product, target } = *self;
-        let mut evaluator = Traffic::plain(target).evaluator(k, group);
+        let mut evaluator = CacheHints::plain(target).evaluator(k, group);
         evaluator.provide(product.result, k.cast(sums, product.description.ty.element));
         evaluator.store_results(product.result, &product.result_index(at), lanes)
     }

@@ -16,7 +16,7 @@ use super::pack::Packing;
 use super::tile::{Ahead, Depth, Product, Rows, Strips, Tile};
 use crate::fusion::Group;
 use crate::fusion::index::{digits, typical};
-use crate::lower::cpu::traffic::Traffic;
+use crate::lower::cpu::cache_hints::CacheHints;
 use crate::lower::cpu::vectors::{even_part, for_each_vector, is_multiple};
 use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
@@ -366,7 +366,7 @@ fn epilogue(
     for_each_vector(k, count, k.mul(panel, tile.width() / count), end, columns, |column, lanes| {
         k.try_for_each(0, rows.count, 1, |line| {
             let row = k.new_index(k.add(rows.first, line), form.extent(&form.rows));
-            let mut evaluator = Traffic::plain(tile.target).evaluator(k, group);
+            let mut evaluator = CacheHints::plain(tile.target).evaluator(k, group);
             for (form, sums) in sums {
                 let sum = k.load(k.offset(*sums, k.sub(column, start)), k.mul(line, tile.width()), count, None);
                 evaluator.provide(form.node.result, k.cast(sum, form.node.description.ty.element));

@@ -6,7 +6,7 @@ use super::schedule::{Schedule, Vectors, extent, sizes};
 use crate::fusion::index::typical;
 use crate::fusion::{Group, Level, Nest, Role, body_cost, mentions};
 use crate::lower::cpu::blocks::Blocks;
-use crate::lower::cpu::traffic::Traffic;
+use crate::lower::cpu::cache_hints::CacheHints;
 use crate::lower::kernel::elements::Accumulator;
 
 /// A dearer sweep has enough independent work in fewer registers, and takes long to compile.
@@ -26,13 +26,13 @@ pub struct Pace {
     pub blocks: Option<Blocks>,
     /// Whether it is cut along the one that does.
     pub cuts_vector_loop: bool,
-    pub traffic: Traffic,
+    pub hints: CacheHints,
 }
 
 impl Pace {
     /// For a sweep that carries nothing and reads no input.
     pub fn plain() -> Pace {
-        Pace { unrolling: 1, blocks: None, cuts_vector_loop: false, traffic: Traffic::default() }
+        Pace { unrolling: 1, blocks: None, cuts_vector_loop: false, hints: CacheHints::default() }
     }
 }
 
@@ -56,11 +56,11 @@ impl Schedule {
             Some(blocks) if self.vectors == Vectors::Columns => blocks.split_last(),
             blocks => (blocks, false),
         };
-        Pace { unrolling, blocks, cuts_vector_loop, traffic: self.traffic(sweep) }
+        Pace { unrolling, blocks, cuts_vector_loop, hints: self.hints(sweep) }
     }
 
     /// The first sweep fetches a little ahead of itself. The second finds its row in the cache, and fetches the next.
-    fn traffic(&self, sweep: usize) -> Traffic {
+    fn hints(&self, sweep: usize) -> CacheHints {
         let row = extent(&self.columns);
         let is_tiled = !self.transposed.is_empty();
         let ahead = match sweep {
@@ -70,7 +70,7 @@ impl Schedule {
             _ => None,
         };
         let written_ahead = Some(if is_tiled { row * 2 } else { WRITTEN_AHEAD.into() });
-        Traffic { ahead, is_distant: is_tiled && sweep == 0, written_ahead, ..Traffic::plain(self.target) }
+        CacheHints { ahead, is_distant: is_tiled && sweep == 0, written_ahead, ..CacheHints::plain(self.target) }
     }
 
     /// Sums and long functions wait for their own results unless several are under way,

@@ -7,11 +7,11 @@ use irc_dialects::shape::Dim;
 
 use super::pace::Pace;
 use super::schedule::{extent, sizes};
-use super::sweep::{Buffered, Range, Row};
+use super::sweep::{Buffered, Row, Span};
 use super::tasks::Tasks;
 use crate::fusion::index::digits;
 use crate::fusion::{Level, Role, Root};
-use crate::lower::cpu::traffic::Traffic;
+use crate::lower::cpu::cache_hints::CacheHints;
 use crate::lower::kernel::elements::{Evaluator, Lanes, Point, placed};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 use crate::lower::launch::{Buffer, Launch};
@@ -61,7 +61,7 @@ impl<'a> Tasks<'a> {
         self.partials.iter().partition(|partial| partial.role == Role::Across)
     }
 
-    pub(super) fn run_part(&self, k: &KernelBuilder, part: Dim, range: Option<Range>) -> Result<()> {
+    pub(super) fn run_part(&self, k: &KernelBuilder, part: Dim, range: Option<Span>) -> Result<()> {
         let ((across, totals), blank) = (self.by_role(), self.row(k, &[], range));
         let sums = |partial: &&PartialResults| Buffered {
             value: partial.root.value,
@@ -149,7 +149,7 @@ fn combined<'a>(
     lanes: Lanes,
     offset: impl Fn(Val) -> Val,
 ) -> Result<Evaluator<'a>> {
-    let (k, mut evaluator) = (row.k, Traffic::plain(row.schedule.target).evaluator(row.k, row.group));
+    let (k, mut evaluator) = (row.k, CacheHints::plain(row.schedule.target).evaluator(row.k, row.group));
     for partial in partials {
         let accumulator = row.accumulator(partial.root)?.for_steps(parts);
         let total = k.fold(0, parts, 1, &accumulator.start(k, lanes.count), |part, before| {

@@ -35,8 +35,8 @@ pub struct Buffered {
     pub pointer: Pointer,
 }
 
-/// A part of the first column loop. It starts at a multiple of the widest vector.
-pub type Range = [Val; 2];
+/// The start and the end of a part of a loop.
+pub type Span = [Val; 2];
 
 pub struct Row<'a> {
     pub k: &'a KernelBuilder,
@@ -47,7 +47,8 @@ pub struct Row<'a> {
     pub positions: Shape,
     /// A scalar, unless each lane has a row.
     pub lanes: Lanes,
-    pub range: Option<Range>,
+    /// A part of the first column loop. It starts at a multiple of the widest vector.
+    pub range: Option<Span>,
     /// What is read from a buffer rather than from its place.
     pub sources: Vec<Buffered>,
     /// The running sums of reductions across rows, and a result that is not stored in its place.
@@ -83,7 +84,7 @@ impl<'a> Row<'a> {
             .map(|each| (each, scratch(each.value)))
             .collect();
         for (sweep, pace) in self.schedule.paces.iter().enumerate() {
-            evaluator.set_hints(pace.traffic);
+            evaluator.set_hints(pace.hints);
             let roots: Vec<&Root> =
                 self.nest.roots.iter().filter(|root| root.is_swept() && root.sweep == sweep).collect();
             let carries = |root: &&Root| self.schedule.is_carried(root);
@@ -182,7 +183,7 @@ impl<'a> Row<'a> {
         if extent(loops) == Dim::ZERO {
             return Ok(sweep.states(&start));
         }
-        let mut ranges: Vec<Range> = loops.iter().map(|each| [k.index(0), k.dim(each.size)]).collect();
+        let mut ranges: Vec<Span> = loops.iter().map(|each| [k.index(0), k.dim(each.size)]).collect();
         if let Some(range) = self.range {
             ranges[0] = range;
         }
@@ -235,7 +236,7 @@ impl Sweep<'_, '_> {
     }
 
     /// Starts the states afresh for each block of the loops that do not run along vectors, and adds them up.
-    fn by_blocks(&mut self, blocks: &Blocks, ranges: &[Range]) -> Result<Vec<Val>> {
+    fn by_blocks(&mut self, blocks: &Blocks, ranges: &[Span]) -> Result<Vec<Val>> {
         let (k, start) = (self.row.k, self.start(self.lanes));
         let totals = blocks.try_fold(k, ranges, &self.widened(&start), |block, before| {
             self.over(block, &start).map(|fresh| self.merged(before, &fresh))
@@ -251,7 +252,7 @@ impl Sweep<'_, '_> {
     }
 
     /// Covers a range of each column loop.
-    fn over(&mut self, ranges: &[Range], initial: &[Val]) -> Result<Vec<Val>> {
+    fn over(&mut self, ranges: &[Span], initial: &[Val]) -> Result<Vec<Val>> {
         let Row { k, schedule, lanes, .. } = *self.row;
         let (plain, along_vectors) = ranges.split_at(ranges.len() - usize::from(schedule.vectors == Vectors::Columns));
         let loops: Vec<Turns> = plain.iter().map(|&[first, end]| k.turns(first, end, 1)).collect();
@@ -266,7 +267,7 @@ impl Sweep<'_, '_> {
     }
 
     /// The last loop: whole vectors, unrolled if there are enough, and then the rest.
-    fn along_vectors(&mut self, outer: &[Dim], [first, end]: Range, initial: &[Val]) -> Result<Vec<Val>> {
+    fn along_vectors(&mut self, outer: &[Dim], [first, end]: Span, initial: &[Val]) -> Result<Vec<Val>> {
         let (k, count, size) = (self.row.k, self.lanes, self.row.schedule.columns[outer.len()].size);
         let is_short = |count: usize| size.as_constant().is_some_and(|size| size < count as i64);
         let wide = if is_short(2 * count * self.pace.unrolling) { count } else { count * self.pace.unrolling };
@@ -291,7 +292,7 @@ impl Sweep<'_, '_> {
     fn blocks_of_vectors(
         &mut self,
         outer: &[Dim],
-        [first, end]: Range,
+        [first, end]: Span,
         count: usize,
         initial: &[Val],
     ) -> Result<Vec<Val>> {
@@ -308,7 +309,7 @@ impl Sweep<'_, '_> {
     fn vectors(
         &mut self,
         outer: &[Dim],
-        numbers: Range,
+        numbers: Span,
         count: usize,
         is_whole: bool,
         initial: &[Val],

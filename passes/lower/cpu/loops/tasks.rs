@@ -8,7 +8,7 @@ use irc_dialects::shape::{Dim, Shape};
 use super::partials::PartialResults;
 use super::scatter::WideResult;
 use super::schedule::{Loop, Schedule, Vectors, can_defer, extent, sizes};
-use super::sweep::{Buffered, Range, Row};
+use super::sweep::{Buffered, Row, Span};
 use super::transpose::{TILE_COLUMNS, TransposedTile, tile_rows};
 use crate::fusion::index::{digits, typical};
 use crate::fusion::{Group, Level, Nest, Role};
@@ -105,13 +105,13 @@ impl<'a> Tasks<'a> {
         extent(&self.schedule.rows) * extent(&self.schedule.columns).max(1) * (1 + self.schedule.cost as usize / 8)
     }
 
-    pub(super) fn range(&self, k: &KernelBuilder, block: Dim) -> Option<Range> {
+    pub(super) fn range(&self, k: &KernelBuilder, block: Dim) -> Option<Span> {
         let length = self.column_block?;
         let first = k.mul(block, length);
         Some([first, k.min(k.add(first, length), self.schedule.columns[0].size)])
     }
 
-    pub(super) fn row<'k>(&'k self, k: &'k KernelBuilder, at: &[Dim], range: Option<Range>) -> Row<'k> {
+    pub(super) fn row<'k>(&'k self, k: &'k KernelBuilder, at: &[Dim], range: Option<Span>) -> Row<'k> {
         let (group, nest, schedule) = (self.group, self.nest, &self.schedule);
         let mut positions = Shape::from_elem(Dim::ZERO, nest.space.sizes.len());
         schedule.rows.iter().zip(at).for_each(|(each, &at): (&Loop, _)| each.place(&mut positions, at));

@@ -4,9 +4,9 @@
 use irc_dialects::Result;
 use irc_dialects::shape::{Dim, Shape};
 
-use super::sweep::{Buffered, Range, Row};
+use super::sweep::{Buffered, Row, Span};
 use crate::fusion::Level;
-use crate::lower::cpu::traffic::Traffic;
+use crate::lower::cpu::cache_hints::CacheHints;
 use crate::lower::kernel::elements::{Lanes, placed};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 
@@ -24,8 +24,8 @@ pub fn tile_rows(columns: Option<Dim>) -> usize {
 pub struct TransposedTile<'a> {
     /// The row at a position of the last row loop.
     pub row: &'a dyn Fn(Dim) -> Row<'a>,
-    pub rows: Range,
-    pub columns: Range,
+    pub rows: Span,
+    pub columns: Span,
     /// The most rows and columns.
     pub size: [Dim; 2],
     /// Of a square: the lanes of a register.
@@ -108,7 +108,7 @@ impl TransposedTile<'_> {
             let at = k.add(square.first_column, number);
             let at = if width.modulo(side) == Dim::ZERO { at } else { k.min(at, width - 1) };
             let ahead = Some(offset_at(FETCHED_COLUMNS) - offset_at(0));
-            let mut evaluator = Traffic { ahead, is_distant: true, ..Traffic::default() }.evaluator(k, group);
+            let mut evaluator = CacheHints { ahead, is_distant: true, ..CacheHints::default() }.evaluator(k, group);
             evaluator.value(input.value, &self.index(input, square.position, k.new_index(at, width)), square.lanes)
         };
         let lines = k.transpose(&(0..side).map(column).collect::<Result<Vec<_>>>()?);
@@ -121,8 +121,8 @@ impl TransposedTile<'_> {
 
     fn write(&self, k: &KernelBuilder, output: &Buffered, square: &Square) -> Result<()> {
         let Row { group, schedule, .. } = (self.row)(Dim::ZERO);
-        let traffic = Traffic { written_ahead: Some(self.size[0] * 2), ..Traffic::plain(schedule.target) };
-        let (evaluator, side, width) = (traffic.evaluator(k, group), square.lanes.count, self.width());
+        let hints = CacheHints { written_ahead: Some(self.size[0] * 2), ..CacheHints::plain(schedule.target) };
+        let (evaluator, side, width) = (hints.evaluator(k, group), square.lanes.count, self.width());
         let lines: Vec<Val> = (0..side).map(|line| k.load(square.corner, self.stride() * line, side, None)).collect();
         for (number, vector) in k.transpose(&lines).into_iter().enumerate() {
             let at = k.add(square.first_column, number);

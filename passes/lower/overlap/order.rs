@@ -13,7 +13,7 @@ const MOST_COLLECTIVES_IN_FLIGHT: usize = 12;
 
 /// What a step counts for in an overlap.
 #[derive(Clone, Copy)]
-pub enum Weight {
+pub enum StepKind {
     Collective {
         bytes: i64,
     },
@@ -34,9 +34,9 @@ pub struct Flight {
 
 /// Steps go by the positions that they have at first, when each collective is followed by its wait. Only local steps
 /// move out of the way, so any other is still in its place when its turn comes.
-pub struct Schedule {
-    weights: Vec<Weight>,
-    order: Vec<usize>,
+pub struct Order {
+    kinds: Vec<StepKind>,
+    steps: Vec<usize>,
     usage: Usage,
     /// So much of the order is settled, and `usage` has played it.
     played: usize,
@@ -58,11 +58,11 @@ struct Movers {
     direction: Direction,
 }
 
-impl Schedule {
+impl Order {
     /// The steps may take `room` bytes, or what they take as they are if that is more.
-    pub fn new(weights: Vec<Weight>, mut usage: Usage, room: i128) -> Self {
-        let room = room.max(usage.peak(0..weights.len()));
-        Self { order: (0..weights.len()).collect(), weights, usage, played: 0, room }
+    pub fn new(kinds: Vec<StepKind>, mut usage: Usage, room: i128) -> Self {
+        let room = room.max(usage.peak(0..kinds.len()));
+        Self { steps: (0..kinds.len()).collect(), kinds, usage, played: 0, room }
     }
 
     /// What the regions of a step may take.
@@ -73,35 +73,35 @@ impl Schedule {
 
     /// Makes the longest flight that pays and fits of the collectives from `first` on.
     pub fn overlap_from(&mut self, first: usize) -> Flight {
-        let bytes_of = |weight: &Weight| if let Weight::Collective { bytes } = *weight { Some(bytes) } else { None };
-        let in_a_row = self.weights[first..].iter().step_by(2).take(MOST_COLLECTIVES_IN_FLIGHT);
+        let bytes_of = |kind: &StepKind| if let StepKind::Collective { bytes } = *kind { Some(bytes) } else { None };
+        let in_a_row = self.kinds[first..].iter().step_by(2).take(MOST_COLLECTIVES_IN_FLIGHT);
         let bytes: Vec<i64> = in_a_row.map_while(bytes_of).collect();
-        let before = self.local_steps(self.order[..first].iter().rev());
+        let before = self.local_steps(self.steps[..first].iter().rev());
         self.play_until(first - before);
         for count in ever_fewer(bytes.len()) {
             let (waits, next) = (first + count, first + 2 * count);
             let bytes = bytes[..count].iter().copied().fold(0, i64::saturating_add);
             // The collectives, and then their waits.
-            self.order[first..next].sort_by_key(|step| (step - first) % 2);
+            self.steps[first..next].sort_by_key(|step| (step - first) % 2);
             let movers = Movers { count, bytes, direction: Direction::Earlier };
             let hoisted = ever_fewer(before).find_map(|reach| self.try_move(first - reach..waits, movers));
             let (after, movers) =
-                (self.local_steps(self.order[next..].iter()), Movers { direction: Direction::Later, ..movers });
+                (self.local_steps(self.steps[next..].iter()), Movers { direction: Direction::Later, ..movers });
             let sunk = ever_fewer(after).find_map(|reach| self.try_move(waits..next + reach, movers));
             if hoisted.or(sunk).is_some() {
                 return Flight { meanwhile: count - 1 + hoisted.unwrap_or(0) + sunk.unwrap_or(0), next };
             }
-            self.order[first..next].sort_unstable();
+            self.steps[first..next].sort_unstable();
         }
         Flight { meanwhile: 0, next: first + 2 }
     }
 
     pub fn finish(self) -> Vec<usize> {
-        self.order
+        self.steps
     }
 
     fn work(&self, step: usize) -> Option<i64> {
-        if let Weight::Local { work } = self.weights[step] { Some(work) } else { None }
+        if let StepKind::Local { work } = self.kinds[step] { Some(work) } else { None }
     }
 
     /// How many of these steps can be passed before one comes that cannot.
@@ -110,7 +110,7 @@ impl Schedule {
     }
 
     fn play_until(&mut self, end: usize) {
-        for &step in &self.order[self.played..end] {
+        for &step in &self.steps[self.played..end] {
             self.usage.play(step);
         }
         self.played = end;
@@ -119,7 +119,7 @@ impl Schedule {
     /// Takes the movers from one end of a span to the other, with all that is tied to them, if that pays and fits. Gives
     /// how many steps they have passed.
     fn try_move(&mut self, span: Range<usize>, movers: Movers) -> Option<usize> {
-        let (moved, passed) = self.split(&self.order[span.clone()], movers);
+        let (moved, passed) = self.split(&self.steps[span.clone()], movers);
         let work = passed.iter().filter_map(|&step| self.work(step)).fold(0, i64::saturating_add);
         if !repays_a_thread(movers.bytes, work) {
             return None;
@@ -128,10 +128,10 @@ impl Schedule {
             Direction::Earlier => [&moved[..], &passed].concat(),
             Direction::Later => [&passed[..], &moved].concat(),
         };
-        if self.usage.peak(self.order[self.played..span.start].iter().chain(&changed).copied()) > self.room {
+        if self.usage.peak(self.steps[self.played..span.start].iter().chain(&changed).copied()) > self.room {
             return None;
         }
-        self.order[span].copy_from_slice(&changed);
+        self.steps[span].copy_from_slice(&changed);
         Some(passed.len())
     }
 
@@ -142,13 +142,13 @@ impl Schedule {
             Direction::Earlier => {
                 for &step in span.iter().rev() {
                     let moves = moved.len() < count || moved.iter().any(|&it| self.usage.must_precede(step, it));
-                    if moves { &mut moved } else { &mut passed }.insert(0, step);
+                    if moves { moved.insert(0, step) } else { passed.insert(0, step) }
                 }
             }
             Direction::Later => {
                 for &step in span {
                     let moves = moved.len() < count || moved.iter().any(|&it| self.usage.must_precede(it, step));
-                    if moves { &mut moved } else { &mut passed }.push(step);
+                    if moves { moved.push(step) } else { passed.push(step) }
                 }
             }
         }

@@ -14,7 +14,7 @@ const LINE_BYTES: usize = 64;
 const LEAST_FETCHED_BYTES: i64 = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
-pub struct Traffic {
+pub struct CacheHints {
     /// How many elements beyond each read to fetch.
     pub ahead: Option<Dim>,
     /// Whether what is fetched would be pushed out of the first cache level before it is read.
@@ -25,10 +25,10 @@ pub struct Traffic {
     pub streams: bool,
 }
 
-impl Traffic {
+impl CacheHints {
     /// Fetches nothing ahead.
-    pub fn plain(target: Target) -> Traffic {
-        Traffic { streams: target.streams, ..Traffic::default() }
+    pub fn plain(target: Target) -> CacheHints {
+        CacheHints { streams: target.streams, ..CacheHints::default() }
     }
 
     pub fn evaluator<'a>(self, k: &'a KernelBuilder, group: &'a Group<'a>) -> Evaluator<'a> {
@@ -38,7 +38,7 @@ impl Traffic {
     }
 }
 
-impl MemoryHints for Traffic {
+impl MemoryHints for CacheHints {
     fn before_load(&self, k: &KernelBuilder, access: Contiguous) {
         fetch(k, access, self.ahead, !self.is_distant);
     }
