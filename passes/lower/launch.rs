@@ -85,10 +85,16 @@ impl fmt::Display for LibraryProduct {
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
     pub phases: Vec<Phase>,
-    /// Element type and length of each [`Buffer::Temporary`].
-    pub temporaries: Vec<(ElementType, Dim)>,
+    /// Each [`Buffer::Temporary`].
+    pub temporaries: Vec<Temporary>,
     pub in_place: Vec<InPlace>,
     pub updates: Vec<Update>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Temporary {
+    pub element: ElementType,
+    pub length: Dim,
 }
 
 /// An output that starts as a copy of an input which nothing else in the launch reads. Where the two have the same
@@ -119,7 +125,7 @@ impl Launch {
         };
         self.phases.iter().all(is_valid)
             && self.updates.iter().all(|update| update.rehearsal.is_valid())
-            && self.temporaries.iter().all(|(_, length)| length.is_valid())
+            && self.temporaries.iter().all(|temporary| temporary.length.is_valid())
     }
 
     /// Adds the phases of another launch. `outer` gives the buffer that each of its inputs and outputs is here.
@@ -142,7 +148,7 @@ impl Launch {
     }
 
     pub fn add_temporary(&mut self, element: ElementType, length: Dim) -> Buffer {
-        self.temporaries.push((element, length));
+        self.temporaries.push(Temporary { element, length });
         Buffer::Temporary(self.temporaries.len() - 1)
     }
 }

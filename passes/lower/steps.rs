@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::code::{Code, GroupCode, is_group};
 use super::kernel::Kernel;
-use super::launch::{Buffer, InPlace, Launch, Phase, Slot, Update};
+use super::launch::{Buffer, InPlace, Launch, Phase, Slot, Temporary, Update};
 use super::program::{
     Action, HostId, HostOperation, KernelCall, KernelCalls, KernelId, LoweredProgram, Overwrite, Register, Sequence,
     Step, WhileLoop, Word,
@@ -43,14 +43,16 @@ pub fn program(function: &Function, backend: &dyn Backend) -> Result<LoweredProg
     let mut arguments = Vec::new();
     for param in function.params() {
         let register = sequencer.define(param.value);
-        if param.weight.is_some() { &mut sequencer.setup.params } else { &mut arguments }.push(register);
+        if param.weight.is_some() { sequencer.setup.params.push(register) } else { arguments.push(register) }
     }
     let outputs: Vec<Value> = function.outputs().iter().map(|output| output.value).collect();
     let main = sequencer.sequence(arguments, &function.ops, &outputs);
     let Sequencer { types, mut setup, kernels, registers, state, .. } = sequencer;
     let mut values = vec![None; types.len()];
     for (value, register) in function.all_values().zip(registers) {
-        register.into_iter().for_each(|register| values[register.index()] = Some(value));
+        if let Some(register) = register {
+            values[register.index()] = Some(value);
+        }
     }
     setup.results = main.borrowed().into_iter().collect();
     frees::plan_setup(&mut setup);
@@ -202,7 +204,10 @@ impl<'a> Sequencer<'a> {
     ) -> Step {
         let mut places: FxHashMap<Buffer, Register> =
             defines.iter().enumerate().map(|(number, &register)| (Buffer::Output(number), register)).collect();
-        let temporary_type = |number: usize| Type::new(launch.temporaries[number].0, [launch.temporaries[number].1]);
+        let temporary_type = |number: usize| {
+            let Temporary { element, length } = launch.temporaries[number];
+            Type::new(element, [length])
+        };
         let mut calls = Vec::new();
         for (position, phase) in launch.phases.iter().enumerate() {
             let kernel = self.kernel_id(&phase.kernel);
@@ -212,7 +217,7 @@ impl<'a> Sequencer<'a> {
                 }
             }
             if let Some(buffer @ Buffer::Temporary(number)) = phase.prepares
-                && is_fixed(self.function, launch.temporaries[number].1)
+                && is_fixed(self.function, launch.temporaries[number].length)
                 && self.is_same_every_run(phase, &places)
             {
                 let call = call(phase, kernel, |used| if used == buffer { DESTINATION } else { places[&used] });

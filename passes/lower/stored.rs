@@ -130,18 +130,27 @@ impl Stored for Type {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum ScalarForm {
+    Int(Polynomial),
+    Float(f64),
+}
+
 impl Stored for Scalar {
-    type Form = Result<Polynomial, f64>;
+    type Form = ScalarForm;
 
     fn store(&self) -> Self::Form {
         match *self {
-            Scalar::Int(size) => Ok(size.store()),
-            Scalar::Float(value) => Err(value),
+            Scalar::Int(size) => ScalarForm::Int(size.store()),
+            Scalar::Float(value) => ScalarForm::Float(value),
         }
     }
 
     fn restore(form: Self::Form) -> Scalar {
-        form.map_or_else(Scalar::Float, |size| Scalar::Int(Dim::restore(size)))
+        match form {
+            ScalarForm::Int(size) => Scalar::Int(Dim::restore(size)),
+            ScalarForm::Float(value) => Scalar::Float(value),
+        }
     }
 }
 

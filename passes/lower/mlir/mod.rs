@@ -46,7 +46,7 @@ pub(super) fn with_context<T>(work: impl FnOnce(&Context) -> T) -> T {
     /// A context keeps every constant that it has seen, so it is not kept for ever.
     const MOST_USES: usize = 200;
     thread_local!(static KEPT: Cell<Option<(Context, usize)>> = const { Cell::new(None) });
-    let (context, uses) = KEPT.take().filter(|kept| kept.1 < MOST_USES).unwrap_or_else(|| (new_context(), 0));
+    let (context, uses) = KEPT.take().filter(|&(_, uses)| uses < MOST_USES).unwrap_or_else(|| (new_context(), 0));
     let result = work(&context);
     KEPT.set(Some((context, uses + 1)));
     result

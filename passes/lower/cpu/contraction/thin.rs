@@ -61,7 +61,7 @@ fn run_only_if(launch: &mut Launch, flag: Dim, is_constant: IsConstant) {
             _ => phase.tasks = phase.tasks * flag,
         }
     }
-    for ((_, length), _) in launch.temporaries.iter_mut().zip(is_kept).filter(|(_, is_kept)| !is_kept) {
-        *length = *length * flag;
+    for (temporary, _) in launch.temporaries.iter_mut().zip(is_kept).filter(|(_, is_kept)| !is_kept) {
+        temporary.length = temporary.length * flag;
     }
 }
