@@ -4,7 +4,7 @@ use irc_dialects::Result;
 use irc_dialects::ir::{Description, Index, Outside};
 use irc_dialects::shape::{Dim, Shape};
 
-use super::parts::{Lower, append, buffers};
+use super::parts::{Lower, append, buffers, copy_of};
 use crate::fusion::{Group, Node, is_wide};
 use crate::lower::launch::Launch;
 
@@ -41,14 +41,10 @@ impl<'a> WideConcat<'a> {
         for &piece in &node.operands {
             let mut shape = whole.shape.clone();
             shape[axis] = group.function.ty(piece).shape[axis];
-            let description = Description {
-                operands: vec![Description::identity(shape.len())],
-                ..Description::over(whole.element, &shape)
-            };
             let copy = Node {
                 operands: [piece][..].into(),
                 result: node.result,
-                description: description.into(),
+                description: copy_of(whole.element, &shape).into(),
                 origin: node.origin.clone(),
             };
             let maker = |reader: &Node| group.node(*reader.operands.first()?).cloned();

@@ -100,6 +100,11 @@ impl<'a> Form<'a> {
         Element { value: self.left_value(), index: self.left_index(&self.placeholders()) }
     }
 
+    /// In terms of the placeholders.
+    pub fn right_element(&self) -> Element {
+        Element { value: self.right_value(), index: self.right_index(&self.placeholders()) }
+    }
+
     pub fn left_index(&self, positions: &[Dim]) -> Shape {
         self.node.operand_index(self.group.function, 1 - self.right, positions)
     }

@@ -1,6 +1,7 @@
 //! Groups that run as several phases, each a part of the group that is lowered by itself.
 
-use irc_dialects::ir::{Combine, Description, Value};
+use irc_dialects::ir::{Combine, Description, ElementType, Value};
+use irc_dialects::shape::Dim;
 use irc_dialects::{Result, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,12 +36,12 @@ pub fn start_scatters(group: &Group, lower: Lower, launch: &mut Launch) -> Resul
     let scatters = group.nodes.iter().filter(|node| matches!(node.description.combine, Combine::Update(_)));
     for scatter in scatters.filter(|node| group.rehearsed != Some(node.result)) {
         let (ty, start) = (&scatter.description.ty, &scatter.operands[..1]);
-        let copy = Description {
-            operands: vec![Description::identity(ty.rank())],
-            ..Description::over(ty.element, &ty.shape)
-        };
         let mut nodes = cone(group, start, &group.inputs);
-        nodes.push(Node { operands: start.into(), description: copy.into(), ..scatter.clone() });
+        nodes.push(Node {
+            operands: start.into(),
+            description: copy_of(ty.element, &ty.shape).into(),
+            ..scatter.clone()
+        });
         let first = launch.phases.len();
         append(launch, &part(group, nodes, &group.inputs, &[scatter.result]), &buffers(group), lower)?;
         let copy = first..launch.phases.len();
@@ -49,6 +50,11 @@ pub fn start_scatters(group: &Group, lower: Lower, launch: &mut Launch) -> Resul
         }
     }
     Ok(())
+}
+
+/// Describes the copy of an array.
+pub fn copy_of(element: ElementType, shape: &[Dim]) -> Description {
+    Description { operands: vec![Description::identity(shape.len())], ..Description::over(element, shape) }
 }
 
 fn rehearsal(group: &Group, scatter: Value, lower: Lower) -> Result<Launch> {

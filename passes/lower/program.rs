@@ -228,6 +228,10 @@ impl Step {
         if let Action::Launch(launch) = &self.action { &launch.calls } else { &[] }
     }
 
+    pub(super) fn overwrites(&self) -> &[Overwrite] {
+        if let Action::Launch(launch) = &self.action { &launch.overwrites } else { &[] }
+    }
+
     pub(super) fn regions_mut(&mut self) -> &mut [Sequence] {
         match &mut self.action {
             Action::If(_, branches) => &mut branches[..],
@@ -238,9 +242,8 @@ impl Step {
 
     /// The registers whose memory the step could take for its results.
     pub(super) fn overwritable(&self) -> impl Iterator<Item = Register> {
-        let overwrites = if let Action::Launch(launch) = &self.action { &launch.overwrites[..] } else { &[] };
         let appended_to = matches!(self.action, Action::Append).then(|| self.reads[0]);
-        overwrites.iter().map(|pair| pair.input).chain(appended_to)
+        self.overwrites().iter().map(|pair| pair.input).chain(appended_to)
     }
 }
 

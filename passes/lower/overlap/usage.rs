@@ -153,8 +153,7 @@ impl Use {
 }
 
 fn inputs_to_overwrite(step: &Step, result: Register) -> impl Iterator<Item = Register> {
-    let overwrites = if let Action::Launch(launch) = &step.action { &launch.overwrites[..] } else { &[] };
-    overwrites.iter().filter(move |pair| pair.output == result).map(|pair| pair.input)
+    step.overwrites().iter().filter(move |pair| pair.output == result).map(|pair| pair.input)
 }
 
 /// How long the contents of registers are needed.

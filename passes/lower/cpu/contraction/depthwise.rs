@@ -22,7 +22,6 @@ use crate::lower::form::{Coordinates, Form};
 use crate::lower::kernel::elements::Lanes;
 use crate::lower::kernel::{KernelBuilder, Pointer, Turns, Val};
 use crate::lower::launch::Launch;
-use crate::lower::trace::Element;
 
 const PLACES_ACROSS_LINES: usize = 8;
 const SHORTEST_LINE: i64 = 7;
@@ -43,12 +42,9 @@ impl<'a> Depthwise<'a> {
         [1, 0].into_iter().find_map(|right| {
             let form = Form::new(group, node, right);
             let ([channel], []) = (&form.batch[..], &form.columns[..]) else { return None };
-            let at = form.placeholders();
-            let left = Element { value: form.left_value(), index: form.left_index(&at) };
-            let windows = left.sources(group).find(|view| is_window(group, view.value))?;
+            let windows = form.left_element().sources(group).find(|view| is_window(group, view.value))?;
             let image = Staging::under_windows(group, &form, &windows, &form.batch)?;
-            let filter = Element { value: form.right_value(), index: form.right_index(&at) };
-            let filter = Staging::whole(group, &form, &filter, &form.batch);
+            let filter = Staging::whole(group, &form, &form.right_element(), &form.batch);
             let fits = |staging: &Staging| {
                 stride(staging.offset(), *channel) == Some(Dim::ONE) && staging.strides(&form.depth).is_some()
             };

@@ -49,7 +49,7 @@ pub struct Packing<'a> {
 impl<'a> Packing<'a> {
     /// For the right operand of a contraction.
     pub fn new(group: &'a Group<'a>, form: &'a Form<'a>, steps: &Depth, tile: Tile) -> Packing<'a> {
-        let element = Element { value: form.right_value(), index: form.right_index(&form.placeholders()) };
+        let element = form.right_element();
         let (dot, run) = (steps.dot, steps.last_run);
         let transposes = form.depth.last().is_some_and(|&factor| element.runs_along(group, factor))
             && dot.lines() == 1

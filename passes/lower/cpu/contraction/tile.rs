@@ -290,7 +290,7 @@ impl Tile {
                 run: run.as_constant().filter(|&run| run <= short_run).map_or(length, |run| k.index(run)),
                 stride: if stride == dot.depth().into() { k.index(dot.depth() as i64) } else { step },
                 adds: product.adds,
-                has_rest: run.modulo(unroll) != Dim::ZERO,
+                has_rest: !is_multiple(run, unroll),
             };
             for &height in heights {
                 summing.rows = &pointers[3..3 + height];

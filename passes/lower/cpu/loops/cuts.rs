@@ -2,7 +2,7 @@
 
 use irc_dialects::ir::Value;
 
-use super::schedule::{Schedule, extent, goes_by_parts};
+use super::schedule::{Schedule, extent, goes_by_parts, last_sweep};
 use super::tasks::FEW_ROWS;
 use crate::fusion::index::typical;
 use crate::fusion::{Group, KernelPlan, Role};
@@ -16,8 +16,10 @@ const LARGE: i64 = 1 << 16;
 /// of reductions pass from one phase to the next.
 pub fn between_sweeps(group: &Group, plan: &KernelPlan, target: Target) -> Option<Vec<Vec<Value>>> {
     let [nest] = &plan.nests[..] else { return None };
-    let last =
-        nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().filter(|&last| last > 0)?;
+    let last = last_sweep(nest);
+    if last == 0 {
+        return None;
+    }
     let schedule = Schedule::new(group, nest, target);
     let (rows, columns) = (extent(&schedule.rows), extent(&schedule.columns));
     let is_large = (rows * columns).as_constant().is_none_or(|count| count >= LARGE);

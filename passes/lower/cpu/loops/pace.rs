@@ -2,7 +2,7 @@
 
 use irc_dialects::ir::{Description, Expr, UnaryOp};
 
-use super::schedule::{Schedule, Vectors, extent, sizes};
+use super::schedule::{Schedule, Vectors, extent, last_sweep, sizes};
 use crate::fusion::index::typical;
 use crate::fusion::{Group, Level, Nest, Role, body_cost, mentions};
 use crate::lower::cpu::blocks::Blocks;
@@ -39,8 +39,7 @@ impl Pace {
 impl Schedule {
     /// One for each sweep, once the loops are settled.
     pub(super) fn paces(&self, group: &Group, nest: &Nest) -> Vec<Pace> {
-        let last = nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().unwrap_or(0);
-        (0..=last).map(|sweep| self.pace(group, nest, sweep)).collect()
+        (0..=last_sweep(nest)).map(|sweep| self.pace(group, nest, sweep)).collect()
     }
 
     fn pace(&self, group: &Group, nest: &Nest, sweep: usize) -> Pace {

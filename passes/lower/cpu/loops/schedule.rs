@@ -172,6 +172,11 @@ impl Schedule {
     }
 }
 
+/// The number of the last sweep over a row.
+pub fn last_sweep(nest: &Nest) -> usize {
+    nest.roots.iter().filter(|root| root.is_swept()).map(|root| root.sweep).max().unwrap_or(0)
+}
+
 /// Whether some reduction of the nest spans its rows.
 pub fn goes_by_parts(nest: &Nest) -> bool {
     nest.roots.iter().any(|root| matches!(root.role, Role::Across | Role::Total(_)))

@@ -12,6 +12,7 @@ use super::schedule::{Schedule, Vectors, extent, sizes};
 use crate::fusion::index::flatten;
 use crate::fusion::{Group, Level, Nest, Role, Root};
 use crate::lower::cpu::blocks::Blocks;
+use crate::lower::cpu::vectors::is_multiple;
 use crate::lower::kernel::elements::{Accumulator, Evaluator, Lanes, Point, State, placed, states};
 use crate::lower::kernel::{KernelBuilder, Pointer, Turns, Val};
 
@@ -281,9 +282,9 @@ impl Sweep<'_, '_> {
         } else if !is_short(count) {
             carried = self.vectors(outer, [k.div_index(first, wide), whole], wide, true, &carried)?;
         }
-        if size.modulo(wide) != Dim::ZERO {
+        if !is_multiple(size, wide) {
             let rest = [k.mul(whole, wide / count), k.div_index(k.add(end, count - 1), count)];
-            carried = self.vectors(outer, rest, count, size.modulo(count) == Dim::ZERO, &carried)?;
+            carried = self.vectors(outer, rest, count, is_multiple(size, count), &carried)?;
         }
         Ok(carried)
     }

@@ -13,6 +13,7 @@ use super::transpose::{TILE_COLUMNS, TransposedTile, tile_rows};
 use crate::fusion::index::{digits, typical};
 use crate::fusion::{Group, Level, Nest, Role};
 use crate::lower::Target;
+use crate::lower::cpu::vectors::is_multiple;
 use crate::lower::kernel::KernelBuilder;
 use crate::lower::kernel::elements::Lanes;
 use crate::lower::launch::Launch;
@@ -151,7 +152,7 @@ impl<'a> Tasks<'a> {
                 return tile.run(k);
             }
             if self.row_lanes > 1 {
-                let is_whole = size.modulo(self.row_lanes) == Dim::ZERO;
+                let is_whole = is_multiple(*size, self.row_lanes);
                 (at[last], lanes) = Lanes::at(k, k.dim(at[last]), self.row_lanes, *size, is_whole);
             }
         }

@@ -7,6 +7,7 @@ use irc_dialects::shape::{Dim, Shape};
 use super::sweep::{Buffered, Row, Span};
 use crate::fusion::Level;
 use crate::lower::cpu::cache_hints::CacheHints;
+use crate::lower::cpu::vectors::is_multiple;
 use crate::lower::kernel::elements::{Lanes, placed};
 use crate::lower::kernel::{KernelBuilder, Pointer, Val};
 
@@ -91,8 +92,7 @@ impl TransposedTile<'_> {
         let ([top, bottom], [left, right], side, height) = (self.rows, self.columns, self.side, self.height());
         k.try_for_each(left, right, side, |first_column| {
             k.try_for_each(top, bottom, side, |start| {
-                let (position, lanes) =
-                    Lanes::at(k, k.div_index(start, side), side, height, height.modulo(side) == Dim::ZERO);
+                let (position, lanes) = Lanes::at(k, k.div_index(start, side), side, height, is_multiple(height, side));
                 let corner =
                     k.offset(of.pointer, k.add(k.mul(k.sub(start, top), self.stride()), k.sub(first_column, left)));
                 body(&Square { corner, first_column, position, lanes })
@@ -106,7 +106,7 @@ impl TransposedTile<'_> {
         let column = |number: usize| {
             // Past the edge, the last column is read again.
             let at = k.add(square.first_column, number);
-            let at = if width.modulo(side) == Dim::ZERO { at } else { k.min(at, width - 1) };
+            let at = if is_multiple(width, side) { at } else { k.min(at, width - 1) };
             let ahead = Some(offset_at(FETCHED_COLUMNS) - offset_at(0));
             let mut evaluator = CacheHints { ahead, is_distant: true, ..CacheHints::default() }.evaluator(k, group);
             evaluator.value(input.value, &self.index(input, square.position, k.new_index(at, width)), square.lanes)
@@ -129,7 +129,7 @@ impl TransposedTile<'_> {
             let offset =
                 evaluator.offset(output.value, &self.index(output, square.position, k.new_index(at, width)))?;
             let store = || evaluator.store_output(output.value, offset, vector, square.lanes);
-            if width.modulo(side) == Dim::ZERO { store()? } else { k.guard(k.less(at, width), store)? }
+            if is_multiple(width, side) { store()? } else { k.guard(k.less(at, width), store)? }
         }
         Ok(())
     }
