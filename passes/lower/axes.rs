@@ -79,11 +79,18 @@ pub fn accesses(group: &Group, nest: &Nest) -> Vec<MemoryAccess> {
     reads.chain(writes.map(|root| access(root.value, &root.index, true, true))).collect()
 }
 
+/// Whether the nest must go through its columns one by one.
+pub fn keeps_order(nest: &Nest) -> bool {
+    nest.roots.iter().any(|root| matches!(root.role, Role::Scan | Role::Scatter))
+}
+
 /// The nest with each axis cut in two where an access takes it apart, as one does after a reshape that merges dims.
 pub fn refined(group: &Group, nest: &Nest) -> Nest {
     let mut nest = nest.clone();
-    let keeps_order = nest.roots.iter().any(|root| matches!(root.role, Role::Scan | Role::Scatter));
-    for _ in 0..if keeps_order { 0 } else { MOST_CUTS } {
+    if keeps_order(&nest) {
+        return nest;
+    }
+    for _ in 0..MOST_CUTS {
         let mut cut = None;
         let mut divides_axis = |atom| {
             if let Atom::FloorDiv(position, minor) | Atom::Mod(position, minor) = atom

@@ -49,24 +49,30 @@ pub fn lower(group: &Group, is_constant: IsConstant, target: Target) -> Result<O
     }
     match group.kind {
         Kind::Contraction => match meetings(group, is_constant) {
-            Some(meetings) => {
-                if let ([forms], true) = (&meetings[..], is_packed_once(group, &meetings[0][0], is_constant))
-                    && let [form] = &forms[..]
-                    && let Some(winograd) = Winograd::find(group, form, target)
-                {
-                    return winograd.lower().map(Some);
-                }
-                let thin = thin::extents(group, &meetings[0][0], is_constant);
-                let mut launch = products(group, meetings, is_constant, target)?;
-                thin.into_iter()
-                    .try_for_each(|extent| thin::add_variant(&mut launch, group, extent, is_constant, target))?;
-                Ok(Some(launch))
-            }
+            Some(meetings) => tiled(group, meetings, is_constant, target).map(Some),
             None => Depthwise::find(group).map(|depthwise| depthwise.lower(target)).transpose(),
         },
         Kind::Attention => attention::lower(group, target).map(Some),
         _ => Ok(None),
     }
+}
+
+/// By Winograd's transform where that suits. Otherwise as plain products, with loops for the runs in which they are thin.
+fn tiled(group: &Group, meetings: Vec<Vec<Form>>, is_constant: IsConstant, target: Target) -> Result<Launch> {
+    let first = &meetings[0][0];
+    let is_alone = meetings.len() == 1 && meetings[0].len() == 1;
+    if is_alone
+        && is_packed_once(group, first, is_constant)
+        && let Some(winograd) = Winograd::find(group, first, target)
+    {
+        return winograd.lower();
+    }
+    let thin_extents = thin::extents(group, first, is_constant);
+    let mut launch = products(group, meetings, is_constant, target)?;
+    for extent in thin_extents {
+        thin::add_variant(&mut launch, group, extent, is_constant, target)?;
+    }
+    Ok(launch)
 }
 
 /// For each result of a tiled group, the dim that lies along vectors. None for other groups.
@@ -152,14 +158,15 @@ fn products(group: &Group, meetings: Vec<Vec<Form>>, is_constant: IsConstant, ta
         let tile = Tile::summing(forms[0].sum_type(), target, forms[0].extent(&forms[0].columns));
         let first = prepared.len();
         for mut form in forms {
-            let left =
-                match prepared.iter().find_map(|earlier| earlier.left.share(group, &earlier.form, &mut form, target)) {
-                    Some(left) => left,
-                    None => {
-                        let by_blocks = can_wait(form.left_value()) && matmul::copies_by_blocks(&form, tile);
-                        Left::prepare(group, &mut form, by_blocks, target, &mut launch)?
-                    }
-                };
+            let shared =
+                prepared.iter().find_map(|earlier| earlier.left.share(group, &earlier.form, &mut form, target));
+            let left = match shared {
+                Some(left) => left,
+                None => {
+                    let by_blocks = can_wait(form.left_value()) && matmul::copies_by_blocks(&form, tile);
+                    Left::prepare(group, &mut form, by_blocks, target, &mut launch)?
+                }
+            };
             let by_bands = can_wait(form.right_value()) && matmul::packs_by_bands(&form, tile);
             let pack = || Packing::new(group, &form, &left.depth, tile).add_phase(target, &mut launch);
             let right = (!by_bands).then(pack).transpose()?;

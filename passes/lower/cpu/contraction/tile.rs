@@ -277,7 +277,10 @@ impl Tile {
         let dot = product.depth.dot;
         let (unroll, short_run) = if dot.lines() == 1 { (UNROLL, SHORT_RUN) } else { (1, 0) };
         k.call_routine(&pointers, &values, |k, pointers, values| {
-            let mut levels: Vec<[Val; 2]> = values[3..].as_chunks().0.to_vec();
+            let (&[panel, sums, ahead_start], starts) = pointers.split_first_chunk().expect("as they were passed");
+            let (&[row_count, ahead_step, sums_stride], runs) =
+                values.split_first_chunk().expect("as they were passed");
+            let mut levels: Vec<[Val; 2]> = runs.as_chunks().0.to_vec();
             let [length, step] = levels.pop().expect("a depth has a factor");
             let mut summing = Summing {
                 k,
@@ -285,17 +288,17 @@ impl Tile {
                 dot,
                 unroll,
                 rows: &[],
-                panel: pointers[0],
-                ahead: Ahead { start: pointers[2], step: values[1] },
+                panel,
+                ahead: Ahead { start: ahead_start, step: ahead_step },
                 run: run.as_constant().filter(|&run| run <= short_run).map_or(length, |run| k.index(run)),
                 stride: if stride == dot.depth().into() { k.index(dot.depth() as i64) } else { step },
                 adds: product.adds,
                 has_rest: !is_multiple(run, unroll),
             };
             for &height in heights {
-                summing.rows = &pointers[3..3 + height];
-                let is_chosen = if heights.len() == 1 { k.equal(0, 0) } else { k.equal(values[0], height) };
-                k.when(is_chosen, || summing.store(&levels, pointers[1], values[2]));
+                summing.rows = &starts[..height];
+                let is_chosen = if heights.len() == 1 { k.equal(0, 0) } else { k.equal(row_count, height) };
+                k.when(is_chosen, || summing.store(&levels, sums, sums_stride));
             }
         });
     }

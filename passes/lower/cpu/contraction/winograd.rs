@@ -8,7 +8,7 @@
 //! their sums are exact.
 
 use irc_dialects::Result;
-use irc_dialects::ir::ElementType::{F32, I8, I16, U8};
+use irc_dialects::ir::ElementType::{self, F32, I8, I16, U8};
 use irc_dialects::ir::FactorId;
 use irc_dialects::shape::{Dim, Shape};
 
@@ -53,6 +53,20 @@ pub struct Winograd<'a> {
     channels: Dim,
     /// The images, and the patches down and across each.
     patches: [Dim; 3],
+}
+
+/// A thread's memory for the patches of a task, as `[patch][point][channel]`.
+#[derive(Clone, Copy)]
+struct PerPatch {
+    start: Pointer,
+    /// From one patch to the next.
+    stride: Dim,
+}
+
+impl PerPatch {
+    fn new(k: &KernelBuilder, element: ElementType, stride: Dim, patches: usize) -> Self {
+        Self { start: k.scratch(element, stride * patches), stride }
+    }
 }
 
 /// The same transform down the columns of a square, and then along its rows.
@@ -139,23 +153,22 @@ impl<'a> Winograd<'a> {
 
         let k = KernelBuilder::new(tile.target.capabilities());
         let strips = Strips::new(&k, tile, k.dim(patches));
-        // Each is `[patch][point][channel]`. A line more keeps the rows of a tile out of each other's cache sets.
-        let lengths = [self.channels * POINTS + self.lanes_of_pixels(), (tile.width() * POINTS + tile.lanes).into()];
-        let (points, sums) = (k.scratch(pixel, lengths[0] * most), k.scratch(tile.sum, lengths[1] * most));
+        // A line more keeps the rows of a tile out of each other's cache sets.
+        let points = PerPatch::new(&k, pixel, self.channels * POINTS + self.lanes_of_pixels(), most);
+        let sums = PerPatch::new(&k, tile.sum, (tile.width() * POINTS + tile.lanes).into(), most);
         let depth = Depth::contiguous(self.channels).stepped_by(self.dot).expect("the channels lie side by side");
         k.for_each_task(blocks * panels, |task| {
             let (block, panel) = (task.floor_div(panels), task.modulo(panels));
             let [top, bottom] = even_part(&k, strips.count, k.dim(block), blocks);
             let [first, end] = [top, bottom].map(|strip| strips.rows(&k, strip).first);
-            let of_patch =
-                |start: Pointer, length: Dim, patch: Val| k.offset(start, k.mul(k.sub(patch, first), length));
+            let of_patch = |all: PerPatch, patch: Val| k.offset(all.start, k.mul(k.sub(patch, first), all.stride));
             k.guard(k.or(k.equal(task, k.task_range().0), k.equal(panel, 0)), || {
                 k.try_for_each(first, end, 1, |patch| {
                     self.transform_patch(
                         &k,
                         k.buffer(image, pixel),
                         k.new_index(patch, patches),
-                        of_patch(points, lengths[0], patch),
+                        of_patch(points, patch),
                     )
                 })
             })?;
@@ -166,20 +179,24 @@ impl<'a> Winograd<'a> {
                     let (rows, turn) = (strips.rows(&k, strip), [k.sub(strip, top), k.sub(bottom, top)]);
                     let ahead = (!is_cached)
                         .then(|| Ahead::new(&k, k.offset(weights, self.point_length()), tile, turn, &depth));
-                    let sums = k.offset(of_patch(sums, lengths[1], rows.first), k.mul(point, tile.width()));
-                    let product =
-                        Product { depth: &depth, panel: weights, ahead, sums, sums_stride: lengths[1], adds: false };
-                    let row = |patch| k.offset(of_patch(points, lengths[0], patch), k.mul(point, self.channels));
+                    let product = Product {
+                        depth: &depth,
+                        panel: weights,
+                        ahead,
+                        sums: k.offset(of_patch(sums, rows.first), k.mul(point, tile.width())),
+                        sums_stride: sums.stride,
+                        adds: false,
+                    };
+                    let row = |patch| k.offset(of_patch(points, patch), k.mul(point, self.channels));
                     tile.multiply(&k, strips, rows, row, &product);
                 });
             });
             k.try_for_each(first, end, 1, |patch| {
-                self.finish_patch(&k, of_patch(sums, lengths[1], patch), k.new_index(patch, patches), k.dim(panel))
+                self.finish_patch(&k, of_patch(sums, patch), k.new_index(patch, patches), k.dim(panel))
             })
         })?;
-        launch
-            .phases
-            .push(k.finish(blocks * panels, patches.ceil_div(tile.rows) * panels * self.point_length() * POINTS));
+        let work = patches.ceil_div(tile.rows) * panels * self.point_length() * POINTS;
+        launch.phases.push(k.finish(blocks * panels, work));
         Ok(launch)
     }
 

@@ -8,9 +8,11 @@ use crate::fusion::index::{first_step, typical};
 use crate::fusion::{Group, Level, Nest, Role, Root, body_cost};
 use crate::lower::Target;
 pub use crate::lower::axes::{Loop, extent, refined, sizes};
-use crate::lower::axes::{MemoryAccess, accesses, coalesced};
+use crate::lower::axes::{MemoryAccess, accesses, coalesced, keeps_order};
 
-/// What a gather or a scatter costs, in loads of neighbouring elements.
+/// What an access costs whose lanes are 0 to 4 elements apart, in loads of neighbouring elements.
+const NEAR: [f64; 5] = [0.25, 1.0, 2.5, 4.0, 4.0];
+/// What a gather or a scatter costs.
 const SCATTERED: f64 = 10.0;
 /// What it costs to transpose a vector's worth of a tile.
 const TILED: f64 = 3.0;
@@ -47,11 +49,70 @@ pub struct Schedule {
     pub paces: Vec<Pace>,
 }
 
+fn can_tile(nest: &Nest) -> bool {
+    !keeps_order(nest) && !goes_by_parts(nest)
+}
+
+/// Weighs the loops of a nest for running along vectors.
+struct Prices<'a> {
+    nest: &'a Nest,
+    accesses: &'a [MemoryAccess],
+    /// The arithmetic for one element.
+    cost: u32,
+    lanes: i64,
+}
+
+impl Prices<'_> {
+    /// Of one element. `across` are the loops that a tile could turn an access from.
+    fn price(&self, along: &Loop, across: &[Loop]) -> f64 {
+        let Self { accesses, cost, lanes, .. } = *self;
+        let memory = accesses.iter().map(|access| {
+            let is_tiled = across.iter().any(|other| access.crosses(along, other, lanes));
+            let near = NEAR.get(access.step(along) as usize).copied();
+            near.unwrap_or(if is_tiled { TILED } else { SCATTERED }) * if access.is_write { 1.5 } else { 1.0 }
+        });
+        let size = typical(along.size).clamp(1, 1 << 20);
+        let vectors = (size + lanes - 1) / lanes;
+        // Each turn of the loop around it costs about as much as one more vector.
+        (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
+    }
+
+    /// The position and the price of the cheapest loop; of equal ones, the innermost.
+    fn cheapest(&self, loops: &[Loop], across: &[Loop]) -> Option<(usize, f64)> {
+        let priced = (0..loops.len()).rev().map(|at| (at, self.price(&loops[at], across)));
+        priced.min_by(|(_, a), (_, b)| a.total_cmp(b))
+    }
+
+    /// Chooses the loop that runs along vectors, and makes it the last of the rows or of the columns.
+    fn choose_vectors(&self, rows: &mut [Loop], columns: &mut [Loop]) -> Vectors {
+        let nest = self.nest;
+        let is_map = nest.space.columns.is_empty();
+        let across = |tiles: bool| if tiles && can_tile(nest) { &rows[..] } else { &[] };
+        let scalar = self.accesses.len() as f64 + f64::from(self.cost) + 1.0;
+        let of_rows = self.cheapest(rows, across(is_map));
+        let of_rows = of_rows.filter(|&(_, price)| !goes_by_parts(nest) && (is_map || price < scalar));
+        // Vectors along a row end in folding their lanes together.
+        let folds = nest.roots.iter().filter(|root| root.role == Role::Along).count() as f64;
+        let folding = folds * FOLDED / typical(extent(columns)).max(1) as f64;
+        let of_columns = self.cheapest(columns, across(columns.len() == 1)).filter(|_| !keeps_order(nest));
+        match (of_rows, of_columns) {
+            (Some((at, price)), other) if other.is_none_or(|(_, other)| price < other + folding) => {
+                rows[at..].rotate_left(1);
+                Vectors::Rows
+            }
+            (_, Some((at, _))) => {
+                columns[at..].rotate_left(1);
+                Vectors::Columns
+            }
+            _ => Vectors::None,
+        }
+    }
+}
+
 impl Schedule {
     pub fn new(group: &Group, nest: &Nest, target: Target) -> Self {
         let accesses = accesses(group, nest);
-        let has = |role| nest.roots.iter().any(|root| root.role == role);
-        let in_order = has(Role::Scan) || has(Role::Scatter);
+        let (in_order, is_map) = (keeps_order(nest), nest.space.columns.is_empty());
         let reach = |axis: usize| accesses.iter().map(|access| first_step(access.offset, axis) as f64).sum::<f64>();
         let loops = |mut axes: Vec<usize>, sorts: bool| {
             if sorts {
@@ -64,42 +125,7 @@ impl Schedule {
         let cost = computed.filter_map(|value| group.node(value)).map(|node| body_cost(&node.description)).sum();
 
         let lanes = target.lanes() as i64;
-        let is_map = nest.space.columns.is_empty();
-        let can_tile = !in_order && !goes_by_parts(nest);
-        // `across` are the loops that a tile could turn an access from.
-        let price = |each: &Loop, across: &[Loop]| {
-            let memory = accesses.iter().map(|access| {
-                let is_tiled = across.iter().any(|other| access.crosses(each, other, lanes));
-                let near = [0.25, 1.0, 2.5, 4.0, 4.0].get(access.step(each) as usize).copied();
-                near.unwrap_or(if is_tiled { TILED } else { SCATTERED }) * if access.is_write { 1.5 } else { 1.0 }
-            });
-            let size = typical(each.size).clamp(1, 1 << 20);
-            let vectors = (size + lanes - 1) / lanes;
-            // Each turn of the loop around it costs about as much as one more vector.
-            (memory.sum::<f64>() + f64::from(cost) + 1.0) * (vectors as f64 + 0.5) / size as f64
-        };
-        let best = |loops: &[Loop], tiles: bool| {
-            let across = if tiles && can_tile { &rows[..] } else { &[] };
-            (0..loops.len()).rev().map(|at| (at, price(&loops[at], across))).min_by(|(_, a), (_, b)| a.total_cmp(b))
-        };
-        let scalar = accesses.len() as f64 + f64::from(cost) + 1.0;
-        let of_rows = best(&rows, is_map).filter(|&(_, price)| !goes_by_parts(nest) && (is_map || price < scalar));
-        // Vectors along a row end in folding their lanes together.
-        let folds = nest.roots.iter().filter(|root| root.role == Role::Along).count() as f64;
-        let folding = folds * FOLDED / typical(extent(&columns)).max(1) as f64;
-        let of_columns =
-            best(&columns, columns.len() == 1).filter(|_| !in_order).map(|(at, price)| (at, price + folding));
-        let vectors = match (of_rows, of_columns) {
-            (Some((at, price)), other) if other.is_none_or(|(_, other)| price < other) => {
-                rows[at..].rotate_left(1);
-                Vectors::Rows
-            }
-            (_, Some((at, _))) => {
-                columns[at..].rotate_left(1);
-                Vectors::Columns
-            }
-            _ => Vectors::None,
-        };
+        let vectors = Prices { nest, accesses: &accesses, cost, lanes }.choose_vectors(&mut rows, &mut columns);
         let along = if vectors == Vectors::Rows { rows.last() } else { columns.last() };
         let is_contiguous =
             along.is_none_or(|along| accesses.iter().all(|access| first_step(access.offset, along.minor()) <= 1));
@@ -115,7 +141,7 @@ impl Schedule {
                 (schedule.vectors, schedule.is_flipped) = (Vectors::Columns, true);
             }
         }
-        if can_tile && schedule.vectors == Vectors::Columns && !schedule.is_flipped {
+        if can_tile(nest) && schedule.vectors == Vectors::Columns && !schedule.is_flipped {
             schedule.tile(&accesses, lanes);
         }
         schedule.paces = schedule.paces(group, nest);
