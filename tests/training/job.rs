@@ -46,6 +46,23 @@ impl Job {
         Self(scratch)
     }
 
+    /// A model whose weights are large enough for their collectives to overlap with kernels, at `--batch 512`.
+    pub fn wide() -> Self {
+        const LAYERS: usize = 4;
+        let weights: String = (0..LAYERS).map(|at| format!(", %w_{at}: f32[256, 256]")).collect();
+        let layer = |at: usize| format!("%h{at} = matmul(%x{at}, %w_{at})\n%x{} = tanh(%h{at})\n", at + 1);
+        let body = (0..LAYERS).map(layer).collect::<String>().replace("%x0", "%x");
+        let scratch = Scratch::new();
+        scratch.write("model.ir", format!("func model(%x: f32[B, 256]{weights}) {{\n{body}return %x{LAYERS} }}"));
+        scratch.write("two.toml", TWO_RANKS);
+        scratch.write("stages.toml", TWO_STAGES);
+        let data = Arrays::from_iter([("x", noise(&[600, 256], 1)), ("labels", noise(&[600, 256], 2))]);
+        data.write_npz(scratch.path("data.npz")).unwrap();
+        let initial: Arrays = (0..LAYERS).map(|at| (format!("w_{at}"), noise(&[256, 256], 3 + at as u64))).collect();
+        initial.write_safetensors(scratch.path("init.safetensors")).unwrap();
+        Self(scratch)
+    }
+
     /// The command line with these flags, which replace the usual ones of their names.
     pub fn words(&self, flags: &str) -> Vec<String> {
         let usual = [
