@@ -18,11 +18,12 @@ LAYER = """func layer(%x: f32[B, S, 24], %w: f32[24, 24]) {
   return %y
 }"""
 TWO_RANKS = '[mesh]\nsp = 2\n[shard]\nx = ["_", "sp", "_"]\n'
+TWO_STAGES = '[mesh]\npp = 2\n[pipeline]\naxis = "pp"\nmicro_batches = 3\nbatch = ["x"]\ncuts = ["h"]\n'
 RANDOM = np.random.default_rng(0)
 W, POOL = RANDOM.standard_normal((24, 24), np.float32) / 5, RANDOM.standard_normal(1 << 16, np.float32)
 
 
-@pytest.fixture(scope="module", params=[None, TWO_RANKS], ids=["one rank", "two ranks"])
+@pytest.fixture(scope="module", params=[None, TWO_RANKS, TWO_STAGES], ids=["one rank", "two ranks", "two stages"])
 def executable(request):
     program = irc_compiler.parse(LAYER)
     return (program.with_plan(request.param) if request.param else program).compile(threads=2, cache=False)
@@ -71,11 +72,13 @@ def test_ten_thousand_runs_at_sizes_that_never_repeat_keep_memory_flat(executabl
     pool = np.resize(POOL, 100 * 100 * 24)
 
     def run(sizes):
-        for batch, length in sizes:
+        for turn, (batch, length) in enumerate(sizes, start=1):
             given = {"x": pool[: batch * length * 24].reshape(batch, length, 24), "w": W}
             y = executable.run(given)["y"]
-        np.testing.assert_allclose(y, in_numpy(**given), atol=1e-3)
-        return np.array([resident_bytes(), len(os.listdir("/proc/self/task"))])
+            assert y.shape == (batch, 24)
+            if turn % 20 == 0 or turn == len(sizes):
+                np.testing.assert_allclose(y, in_numpy(**given), atol=1e-3)
+        return np.array([resident_bytes(), *(len(os.listdir(f"/proc/self/{kind}")) for kind in ["task", "fd"])])
 
     warm = run([(100, 100), *sizes[:1000]])
-    assert (run(sizes[1000:]) - warm <= [2 << 20, 0]).all()
+    assert (run(sizes[1000:]) - warm <= [2 << 20, 0, 0]).all()

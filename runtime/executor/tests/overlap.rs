@@ -1,8 +1,8 @@
 //! Which kernels run while a collective is under way, on two ranks that are threads.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use irc_dialects::dist::{Communicator, Fill, RankGroup};
@@ -88,13 +88,14 @@ impl Case {
         Self { function: fused(&function).into(), launches: Launches::default() }
     }
 
+    fn load(&self, engine: &dyn Engine) -> Result<Ranks> {
+        Ranks::load(self.function.clone(), engine, RankMode::Threads)
+    }
+
     fn run_on(&self, engine: &dyn Engine, rows: usize) -> Result<Vec<Vec<f32>>> {
-        let mut bindings = Bindings::default();
-        bindings.set_symbol(Name::new("N"), rows as i64);
-        let array = |period: usize| Tensor::new(&[rows, 512], (0..rows * 512).map(|at| (at % period) as f32).collect());
-        let ranks = Ranks::load(self.function.clone(), engine, RankMode::Threads)?;
+        let ranks = self.load(engine)?;
         lock(&self.launches).clear();
-        ranks.run(&bindings, &[array(3)?, array(5)?, array(7)?])?.iter().map(Tensor::to_vec).collect()
+        results(&ranks, rows)
     }
 
     fn run(&self, rows: usize, gate: impl Fn() -> Result<()> + Send + Sync + 'static) -> Result<Vec<Vec<f32>>> {
@@ -119,11 +120,18 @@ impl Case {
     }
 }
 
+fn results(ranks: &Ranks, rows: usize) -> Result<Vec<Vec<f32>>> {
+    let mut bindings = Bindings::default();
+    bindings.set_symbol(Name::new("N"), rows as i64);
+    let array = |period: usize| Tensor::new(&[rows, 512], (0..rows * 512).map(|at| (at % period) as f32).collect());
+    ranks.run(&bindings, &[array(3)?, array(5)?, array(7)?])?.iter().map(Tensor::to_vec).collect()
+}
+
 /// The deadline only turns a hang into a failure.
 fn wait_until(condition: impl Fn() -> bool) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !condition() {
-        ensure!(Instant::now() < deadline, Run, "the kernels wait for the collective");
+        ensure!(Instant::now() < deadline, Run, "a collective is held up for ever");
         std::thread::sleep(Duration::from_millis(1));
     }
     Ok(())
@@ -158,6 +166,24 @@ fn a_small_collective_takes_no_thread() {
 #[test]
 fn nor_does_one_whose_result_is_needed_at_once() {
     assert_eq!(Case::new(&[REDUCE, "%product = mul(%total, %whole)", RETURN]).handed_over(MANY), [false; 2]);
+}
+
+#[test]
+fn the_runs_of_several_threads_are_all_under_way_at_once_and_keep_apart() {
+    const SIZES: [usize; 4] = [FEW, FEW + 1, MANY, MANY + 1];
+    let (case, arrived) = (Case::new(&[REDUCE, SQUARE, RETURN]), AtomicUsize::new(0));
+    let wait_for_all = move || {
+        arrived.fetch_add(1, SeqCst);
+        wait_until(|| arrived.load(SeqCst) >= 2 * SIZES.len())
+    };
+    let engine = Gated(metered(&case.function, &Arc::default(), &case.launches), Arc::new(wait_for_all));
+    let ranks = &case.load(&engine).unwrap();
+    let all = std::thread::scope(|scope| {
+        SIZES.map(|rows| scope.spawn(move || results(ranks, rows))).map(|run| run.join().unwrap().unwrap())
+    });
+    for (rows, found) in SIZES.into_iter().zip(all) {
+        assert!(found == case.run_on(&Interpreter(case.function.clone()), rows).unwrap(), "with {rows} rows");
+    }
 }
 
 #[test]
