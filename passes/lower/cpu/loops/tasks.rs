@@ -8,11 +8,12 @@ use irc_dialects::shape::{Dim, Shape};
 use super::partials::PartialResults;
 use super::scatter::WideResult;
 use super::schedule::{Loop, Schedule, Vectors, can_defer, extent, sizes};
-use super::sweep::{Buffered, Range, Row};
+use super::sweep::{Buffered, Row, Span};
 use super::transpose::{TILE_COLUMNS, TransposedTile, tile_rows};
 use crate::fusion::index::{digits, typical};
 use crate::fusion::{Group, Level, Nest, Role};
 use crate::lower::Target;
+use crate::lower::cpu::vectors::is_multiple;
 use crate::lower::kernel::KernelBuilder;
 use crate::lower::kernel::elements::Lanes;
 use crate::lower::launch::Launch;
@@ -105,13 +106,13 @@ impl<'a> Tasks<'a> {
         extent(&self.schedule.rows) * extent(&self.schedule.columns).max(1) * (1 + self.schedule.cost as usize / 8)
     }
 
-    pub(super) fn range(&self, k: &KernelBuilder, block: Dim) -> Option<Range> {
+    pub(super) fn range(&self, k: &KernelBuilder, block: Dim) -> Option<Span> {
         let length = self.column_block?;
         let first = k.mul(block, length);
         Some([first, k.min(k.add(first, length), self.schedule.columns[0].size)])
     }
 
-    pub(super) fn row<'k>(&'k self, k: &'k KernelBuilder, at: &[Dim], range: Option<Range>) -> Row<'k> {
+    pub(super) fn row<'k>(&'k self, k: &'k KernelBuilder, at: &[Dim], range: Option<Span>) -> Row<'k> {
         let (group, nest, schedule) = (self.group, self.nest, &self.schedule);
         let mut positions = Shape::from_elem(Dim::ZERO, nest.space.sizes.len());
         schedule.rows.iter().zip(at).for_each(|(each, &at): (&Loop, _)| each.place(&mut positions, at));
@@ -151,7 +152,7 @@ impl<'a> Tasks<'a> {
                 return tile.run(k);
             }
             if self.row_lanes > 1 {
-                let is_whole = size.modulo(self.row_lanes) == Dim::ZERO;
+                let is_whole = is_multiple(*size, self.row_lanes);
                 (at[last], lanes) = Lanes::at(k, k.dim(at[last]), self.row_lanes, *size, is_whole);
             }
         }
