@@ -1,12 +1,27 @@
 //! Interned names, and how any name is written in text.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use crate::intern::Interner;
 
 /// The name of a symbol, a mesh or an axis. A program has few, so they live as long as the process.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Eq, PartialOrd, Ord)]
 pub struct Name(&'static str);
+
+/// Names are interned.
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+/// Not of the address, which differs from run to run.
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 impl Name {
     pub fn new(text: &str) -> Self {

@@ -1,6 +1,7 @@
 //! Meshes: ranks arranged in a grid with named axes.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashSet;
 
@@ -15,8 +16,21 @@ pub type Axis = usize;
 ///
 /// The last axis may run in time: its positions are the micro-batches, which each rank takes one after another. In
 /// micro-batch `m`, the rank `r` counts as `r + m * ranks`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Mesh(&'static Grid);
+
+/// Grids are interned, and every layout has one.
+impl PartialEq for Mesh {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Hash for Mesh {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name.hash(state);
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Grid {
