@@ -12,6 +12,11 @@ pub fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// The arguments or the results of a module's function, each on a line of its own.
+pub fn signature_list(items: &[String]) -> String {
+    if items.is_empty() { "()".into() } else { format!("(\n    {}\n  )", items.join(",\n    ")) }
+}
+
 /// Any text as a string literal.
 pub fn string(text: &str) -> String {
     let mut literal = String::from('"');

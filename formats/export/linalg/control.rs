@@ -9,6 +9,22 @@ use super::Writer;
 use super::tensors::{Tensor, names, types};
 use crate::export::syntax::commas;
 
+/// The first value of something that a loop carries, and its type.
+pub struct Start {
+    pub name: String,
+    pub ty: String,
+}
+
+impl Start {
+    pub fn index(name: String) -> Self {
+        Self { name, ty: "index".into() }
+    }
+
+    pub fn tensor(tensor: &Tensor) -> Self {
+        Self { name: tensor.name.clone(), ty: tensor.ty() }
+    }
+}
+
 impl Writer<'_> {
     /// Takes a value of some type through `count` turns. `turn` gets the number of the turn and the value.
     pub(super) fn counting(
@@ -27,25 +43,23 @@ impl Writer<'_> {
         Ok(last)
     }
 
-    /// Takes values, each with its type, through turns for as long as a condition holds.
+    /// Takes values through turns for as long as a condition holds.
     pub(super) fn looping(
         &mut self,
-        first: &[(String, String)],
+        first: &[Start],
         condition: impl FnOnce(&mut Self, &[String]) -> String,
         turn: impl FnOnce(&mut Self, &[String]) -> Result<Vec<String>>,
     ) -> Result<Vec<String>> {
         let (last, binding) = self.lines.fresh_results(first.len());
         let [tested, taken] = [(); 2].map(|()| Vec::from_iter(first.iter().map(|_| self.lines.fresh_name())));
-        let starts = commas(tested.iter().zip(first).map(|(name, first)| format!("{name} = {}", first.0)));
-        let types = commas(first.iter().map(|first| &first.1));
+        let starts = commas(tested.iter().zip(first).map(|(name, first)| format!("{name} = {}", first.name)));
+        let types = commas(first.iter().map(|first| &first.ty));
         self.lines.open(format_args!("{binding} = scf.while ({starts}) : ({types}) -> ({types}) {{"));
         let holds = condition(self, &tested);
         self.lines.add(format_args!("scf.condition({holds}) {} : {types}", commas(&tested)));
         self.lines.divide("} do {");
-        self.lines.divide(format_args!(
-            "^bb0({}):",
-            commas(taken.iter().zip(first).map(|(name, first)| format!("{name}: {}", first.1)))
-        ));
+        let declared = taken.iter().zip(first).map(|(name, first)| format!("{name}: {}", first.ty));
+        self.lines.divide(format_args!("^bb0({}):", commas(declared)));
         let next = self.scoped(|this| turn(this, &taken))?;
         self.lines.add(format_args!("scf.yield {} : {types}", commas(next)));
         self.lines.close("}");
@@ -109,27 +123,23 @@ impl Writer<'_> {
 
     /// The condition is carried as the first value.
     pub(super) fn repeat(&mut self, op: &Op) -> Result<Vec<Tensor>> {
-        let (region, mut first) = (&op.regions()[0], vec![(self.condition(op.operands[0])?, "i1".into())]);
-        first.extend(
-            self.typed_as(&op.operands[1..], &region.params)?.iter().map(|tensor| (tensor.name.clone(), tensor.ty())),
-        );
+        let (region, changing) = (&op.regions()[0], op.defined_symbols());
+        let keeps_its_size = |param: &Tensor| {
+            !param.shape.iter().filter_map(|dim| dim.as_symbol()).any(|symbol| changing.contains(&symbol))
+        };
+        let mut first = vec![Start { name: self.condition(op.operands[0])?, ty: "i1".into() }];
+        first.extend(self.typed_as(&op.operands[1..], &region.params)?.iter().map(Start::tensor));
         let last = self.looping(
             &first,
             |_, carried| carried[0].clone(),
             |this, carried| {
                 let params = this.named(&carried[1..], &region.params);
-                this.bind_symbols(&op.defined_symbols(), &params)?;
+                this.bind_symbols(&changing, &params)?;
                 this.tensors.extend(region.params.iter().copied().zip(params.clone()));
                 this.block(&region.ops)?;
-                let (condition, next) =
-                    (this.condition(region.results[0])?, this.typed_as(&region.results[1..], &region.params)?);
-                let is_steady = |param: &Tensor| {
-                    param
-                        .shape
-                        .iter()
-                        .all(|dim| dim.as_symbol().is_none_or(|symbol| !op.defined_symbols().contains(&symbol)))
-                };
-                Ok([condition].into_iter().chain(this.written_back(next, &params, is_steady)?).collect())
+                let condition = this.condition(region.results[0])?;
+                let next = this.typed_as(&region.results[1..], &region.params)?;
+                Ok([condition].into_iter().chain(this.written_back(next, &params, keeps_its_size)?).collect())
             },
         )?;
         Ok(self.named(&last[1..], &op.results))
@@ -141,10 +151,10 @@ impl Writer<'_> {
         &mut self,
         mut next: Vec<Tensor>,
         params: &[Tensor],
-        is_steady: impl Fn(&Tensor) -> bool,
+        keeps_its_size: impl Fn(&Tensor) -> bool,
     ) -> Result<Vec<String>> {
         let moved: Vec<usize> =
-            (0..next.len()).filter(|&at| next[at].name != params[at].name && is_steady(&params[at])).collect();
+            (0..next.len()).filter(|&at| next[at].name != params[at].name && keeps_its_size(&params[at])).collect();
         for &at in &moved {
             next[at] =
                 self.empty(params[at].element, &params[at].shape).map(|aside| self.copy_into(&next[at], &aside))?;

@@ -39,10 +39,9 @@ impl Affine {
                         .map(|&(factor, step)| Some(format!("{} * {}", variable(factor), natural(step)?)));
                     let terms = terms.chain([natural(window.offset).map(|offset| offset.to_string())]);
                     // MLIR would take a lone factor for one that runs over the whole dim.
-                    (window.steps.len() > 1
-                        || window.offset != Dim::ZERO
-                        || window.steps.iter().all(|step| step.1 != Dim::ONE))
-                    .then_some(())?;
+                    if matches!(window.steps[..], [(_, step)] if step == Dim::ONE) && window.offset == Dim::ZERO {
+                        return None;
+                    }
                     positions.push(terms.collect::<Option<Vec<_>>>()?.join(" + "));
                 }
                 _ => return None,
@@ -66,7 +65,10 @@ fn variable(factor: usize) -> String {
 }
 
 /// A tensor, and the positions at which each step reads or writes it.
-type Mapped = (Tensor, Vec<String>);
+struct Mapped {
+    tensor: Tensor,
+    positions: Vec<String>,
+}
 
 impl Writer<'_> {
     pub(super) fn assign(&mut self, nest: &Nest<'_>) -> Result<Tensor> {
@@ -109,14 +111,13 @@ impl Writer<'_> {
         let extremes = self.folded(nest, reducer, self.element_of(nest, &description.body))?;
         let last = Scalar::Int((description.factors[searched].size - 1).max(0));
         let start = self.filled(last, ElementType::I64, &result.shape())?;
-        let first = self.over_nest(nest, vec![(extremes, result.positions)], start, |this, point, others| {
+        let extremes = Mapped { tensor: extremes, positions: result.positions };
+        let first = self.over_nest(nest, vec![extremes], start, |this, point, others| {
             let (value, extreme, so_far) = (this.body(point)?, &others[0], &others[1]);
-            let (equals, is_nan) =
-                (this.binary(BinaryOp::Equal, &value, extreme)?, this.binary(BinaryOp::NotEqual, &value, &value)?);
-            let (holds, here) = (
-                this.binary(BinaryOp::Or, &equals, &is_nan)?,
-                this.number(nest.variables()[searched], ElementType::I64)?,
-            );
+            let equals = this.binary(BinaryOp::Equal, &value, extreme)?;
+            let is_nan = this.binary(BinaryOp::NotEqual, &value, &value)?;
+            let holds = this.binary(BinaryOp::Or, &equals, &is_nan)?;
+            let here = this.number(nest.variables()[searched], ElementType::I64)?;
             let earlier = this.binary(BinaryOp::Minimum, so_far, &here)?;
             Ok(this.select(&holds, &earlier, so_far))
         })?;
@@ -149,9 +150,8 @@ impl Writer<'_> {
     ) -> Result<Tensor> {
         let (target, positions) = (self.empty(to, &x.shape)?, Vec::from_iter((0..x.shape.len()).map(variable)));
         let loops = vec![FactorKind::Parallel; positions.len()];
-        self.generic(&loops, &[(x, positions.clone()), (target, positions)], |this, elements| {
-            function(this, elements[0].clone())
-        })
+        let mapped = [x, target].map(|tensor| Mapped { tensor, positions: positions.clone() });
+        self.generic(&loops, &mapped, |this, elements| function(this, elements[0].clone()))
     }
 
     fn affine_operand(&self, nest: &Nest<'_>, at: usize) -> Option<Affine> {
@@ -176,21 +176,22 @@ impl Writer<'_> {
             let affine = self.affine_operand(nest, at);
             inputs.push(affine.is_some().then_some(mapped.len()));
             if let Some(Affine { groups, positions }) = affine {
-                mapped.push((self.tensor(nest.operands[at]).and_then(|x| self.expanded(x, &groups))?, positions));
+                let tensor = self.tensor(nest.operands[at]).and_then(|x| self.expanded(x, &groups))?;
+                mapped.push(Mapped { tensor, positions });
             }
         }
         // A loop takes its length from a dim that it runs over. Where there is none, an unread tensor supplies one.
         let is_shown = |factor: &usize| {
-            mapped.iter().flat_map(|each| &each.1).chain(&written).any(|each| *each == variable(*factor))
+            mapped.iter().flat_map(|each| &each.positions).chain(&written).any(|each| *each == variable(*factor))
         };
         let hidden: Vec<usize> = (0..factors.len()).filter(|factor| !is_shown(factor)).collect();
         if !hidden.is_empty() {
             let lengths =
                 self.empty(ElementType::Bool, &Shape::from_iter(hidden.iter().map(|&factor| factors[factor].size)))?;
-            mapped.push((lengths, hidden.into_iter().map(variable).collect()));
+            mapped.push(Mapped { tensor: lengths, positions: hidden.into_iter().map(variable).collect() });
         }
         let first_other = mapped.len();
-        mapped.extend(further.into_iter().chain([(target, written)]));
+        mapped.extend(further.into_iter().chain([Mapped { tensor: target, positions: written }]));
         self.generic(&Vec::from_iter(factors.iter().map(|factor| factor.kind)), &mapped, |this, elements| {
             let given = inputs.iter().map(|input| input.map(|at| elements[at].clone())).collect();
             step(this, &Point { nest, given }, &elements[first_other..])
@@ -206,11 +207,11 @@ impl Writer<'_> {
     ) -> Result<Tensor> {
         let variables = commas((0..loops.len()).map(variable));
         let maps =
-            commas(mapped.iter().map(|(_, positions)| format!("affine_map<({variables}) -> ({})>", commas(positions))));
+            commas(mapped.iter().map(|each| format!("affine_map<({variables}) -> ({})>", commas(&each.positions))));
         let kinds = commas(
             loops.iter().map(|&kind| if kind == FactorKind::Parallel { "\"parallel\"" } else { "\"reduction\"" }),
         );
-        let tensors: Vec<Tensor> = mapped.iter().map(|each| each.0.clone()).collect();
+        let tensors: Vec<Tensor> = mapped.iter().map(|each| each.tensor.clone()).collect();
         let (target, inputs) = tensors.split_last().expect("there is an output");
         let ins =
             if inputs.is_empty() { String::new() } else { format!("ins({} : {}) ", names(inputs), types(inputs)) };

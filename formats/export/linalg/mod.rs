@@ -62,10 +62,7 @@ impl<'a> Writer<'a> {
         for op in ops {
             interrupt::check()?;
             self.lines.name_after(&op.origin().value);
-            let results = self.operation(op).map_err(|error| match op.regions().is_empty() {
-                true => op.origin().blame(error),
-                false => error,
-            })?;
+            let results = self.operation(op).map_err(|error| super::blame(op, error))?;
             self.bind_symbols(&op.defined_symbols(), &results)?;
             self.tensors.extend(op.results.iter().copied().zip(results));
         }

@@ -8,7 +8,7 @@ use irc_dialects::shape::{Dim, Shape};
 use super::Writer;
 use super::scalars::Element;
 use crate::export::syntax::signless;
-use crate::export::unknown;
+use crate::export::{is_rounded, unknown};
 
 pub struct Nest<'n> {
     pub description: Description,
@@ -24,7 +24,7 @@ impl Nest<'_> {
     /// The type in which a reducer carries the result.
     pub fn carried(&self, reducer: Reducer) -> ElementType {
         let element = self.description.ty.element;
-        if matches!(reducer, Reducer::Sum | Reducer::Prod) { element.accumulator() } else { element }
+        if is_rounded(reducer) { element.accumulator() } else { element }
     }
 }
 

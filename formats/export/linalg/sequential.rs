@@ -52,10 +52,8 @@ impl Writer<'_> {
         let totals = self.rewriting(&description.sizes(), &start, |this, _, totals| {
             let before = this.position_at(&point, &description.result, &totals.shape, &earlier)?;
             let (so_far, term) = (this.extract(&totals, &before), this.term(&point, &description.body, carried)?);
-            let (total, here) = (
-                this.binary(reducer.step(), &so_far, &term)?,
-                this.position(&point, &description.result, &totals.shape)?,
-            );
+            let total = this.binary(reducer.step(), &so_far, &term)?;
+            let here = this.position(&point, &description.result, &totals.shape)?;
             Ok(this.insert(&total, &totals, &here))
         })?;
         self.converted(totals, description.ty.element)

@@ -8,8 +8,8 @@ use irc_dialects::{Name, Result};
 
 use super::Writer;
 use super::tensors::{Tensor, names, types};
-use crate::export::parameters;
-use crate::export::syntax::{commas, string, symbol};
+use crate::export::syntax::{commas, signature_list, string, symbol};
+use crate::export::{parameters, symbols};
 
 /// What MLIR's type does not say of an argument or a result: its name, its sign, its dims and its layout.
 fn described(name: &str, ty: &Type) -> String {
@@ -52,10 +52,7 @@ impl Writer<'_> {
         let stated = [("assumes", facts), ("meshes", meshes)].into_iter().filter(|(_, list)| !list.is_empty());
         let attributes = commas(stated.map(|(key, list)| format!("irc.{key} = [{}]", commas(list))));
         let attributes = if attributes.is_empty() { attributes } else { format!(" attributes {{{attributes}}}") };
-        let [arguments, results] = [arguments, results.collect()].map(|list| match list.is_empty() {
-            true => "()".into(),
-            false => format!("(\n    {}\n  )", list.join(",\n    ")),
-        });
+        let [arguments, results] = [arguments, results.collect()].map(|list| signature_list(&list));
         Ok(format!(
             "  func.func {}{arguments} -> {results}{attributes} {{\n{}  }}\n",
             symbol(&function.name),
@@ -83,11 +80,7 @@ impl Writer<'_> {
     /// Computes the symbols from the dims of the arguments. Gives those that must be arguments themselves.
     fn solve_symbols(&mut self, arguments: &[Tensor]) -> Result<Vec<Name>> {
         let function = self.function;
-        let mut open = IndexSet::new();
-        for value in function.defined_values() {
-            open.extend(function.value(value).dims().flat_map(|dim| dim.symbols()));
-        }
-        function.walk(|op| open.extend(function.symbols_used_by(op)));
+        let mut open = symbols(function);
         function.walk(|op| open.retain(|symbol| !op.defined_symbols().contains(symbol)));
         let dims: Vec<(&Tensor, usize)> =
             arguments.iter().flat_map(|tensor| (0..tensor.shape.len()).map(move |dim| (tensor, dim))).collect();
@@ -95,9 +88,8 @@ impl Writer<'_> {
         while let Some(&first) = open.first() {
             let solutions =
                 dims.iter().filter_map(|&(tensor, dim)| Some((tensor, dim, linear(tensor.shape[dim], &open)?)));
-            let Some((tensor, dim, (symbol, coefficient, rest))) =
-                solutions.min_by_key(|found| found.0.shape[found.1].as_symbol().is_none())
-            else {
+            let simplest = solutions.min_by_key(|&(tensor, dim, _)| tensor.shape[dim].as_symbol().is_none());
+            let Some((tensor, dim, Linear { symbol, coefficient, rest })) = simplest else {
                 self.lines.name_after(first.as_str());
                 let name = self.lines.fresh_name();
                 self.bind(Atom::Symbol(first).into(), name);
@@ -118,12 +110,19 @@ impl Writer<'_> {
     }
 }
 
-/// A dim as `symbol * coefficient + rest`, where only that symbol is open.
-fn linear(dim: Dim, open: &IndexSet<Name>) -> Option<(Name, i64, Dim)> {
+/// `symbol * coefficient + rest`.
+struct Linear {
+    symbol: Name,
+    coefficient: i64,
+    rest: Dim,
+}
+
+/// A dim in that form, if only that symbol is open.
+fn linear(dim: Dim, open: &IndexSet<Name>) -> Option<Linear> {
     dim.terms().iter().find_map(|term| {
         let [Atom::Symbol(symbol)] = term.atoms[..] else { return None };
         let rest = dim - Dim::from(term.clone());
         let is_solved = open.contains(&symbol) && rest.symbols().iter().all(|other| !open.contains(other));
-        is_solved.then_some((symbol, term.coefficient, rest))
+        is_solved.then_some(Linear { symbol, coefficient: term.coefficient, rest })
     })
 }

@@ -5,6 +5,7 @@ use irc_dialects::ir::{BinaryOp, ElementType, Op, UnaryOp};
 use irc_dialects::shape::Dim;
 
 use super::Writer;
+use super::control::Start;
 use super::scalars::Element;
 use super::tensors::Tensor;
 
@@ -35,7 +36,7 @@ impl Writer<'_> {
             Ok(this.insert(&own, &order, position))
         })?;
         let (length, one) = (self.index(shape[axis])?, self.index(Dim::ONE)?);
-        let carried = [(one, "index".into()), (unsorted.name.clone(), unsorted.ty())];
+        let carried = [Start::index(one), Start::tensor(&unsorted)];
         let goes_on = |this: &mut Self, carried: &[String]| this.compare_indices("ult", &carried[0], &length);
         let last = self.looping(&carried, goes_on, |this, carried| {
             let (width, order) = (&carried[0], unsorted.renamed(carried[1].clone()));
@@ -60,7 +61,7 @@ impl Writer<'_> {
         let [low, high] = [&other_run, &other_end].map(|bound| self.on_indices("minui", bound, &length));
 
         let own = self.extract(order, position);
-        let bounds = [(low.clone(), "index".into()), (high, "index".into())];
+        let bounds = [Start::index(low.clone()), Start::index(high)];
         let is_open = |this: &mut Self, bounds: &[String]| this.compare_indices("ult", &bounds[0], &bounds[1]);
         let found = self.looping(&bounds, is_open, |this, bounds| {
             let sum = this.on_indices("addi", &bounds[0], &bounds[1]);

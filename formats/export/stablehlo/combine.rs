@@ -10,11 +10,7 @@ use super::nest::{LoopId, Nest};
 use super::read::{Looped, those};
 use super::tensors::{Tensor, names, sizes, types};
 use super::windows::Slide;
-
-/// Whether 16-bit floats are combined in `f32`.
-pub fn is_rounded(reducer: Reducer) -> bool {
-    matches!(reducer, Reducer::Sum | Reducer::Prod)
-}
+use crate::export::is_rounded;
 
 impl Writer<'_> {
     pub(super) fn fold(&mut self, nest: &Nest, reducer: Reducer) -> Result<Tensor> {

@@ -5,7 +5,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, ElementType, Expr, UnaryOp};
 
 use super::Writer;
-use super::nest::{LoopId, Nest, Position, Window};
+use super::nest::{LoopId, Nest, Position, Step, Window};
 use super::read::Looped;
 use super::tensors::{Tensor, names, type_of, types};
 use crate::export::syntax::commas;
@@ -91,17 +91,17 @@ impl Writer<'_> {
     /// The operands joined along one loop, if they fill it one after another.
     fn end_to_end(&mut self, nest: &Nest) -> Result<Option<Looped>> {
         let (loops, first) = (nest.result.loops(), &nest.operands[0].view);
-        let Some(dim) = first.0.iter().position(|dim| matches!(dim.1, Position::Window(_))) else { return Ok(None) };
+        let Some(dim) = first.positions().position(|at| matches!(at, Position::Window(_))) else { return Ok(None) };
         let mut start = 0;
         for operand in &nest.operands {
             let expected = loops.iter().enumerate().map(|(at, &id)| match at == dim {
-                true => Position::Window(Window { steps: vec![(id, 1)], offset: -start, wraps: false }),
+                true => Position::Window(Window { steps: vec![Step { id, stride: 1 }], offset: -start, wraps: false }),
                 false => Position::Loop(id),
             });
-            if !operand.view.0.iter().map(|dim| dim.1.clone()).eq(expected) {
+            if !operand.view.positions().cloned().eq(expected) {
                 return Ok(None);
             }
-            start += operand.view.0[dim].0;
+            start += operand.view.dims[dim].size;
         }
         if start != nest.loops[loops[dim]].size {
             return Ok(None);

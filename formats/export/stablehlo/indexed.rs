@@ -5,12 +5,19 @@ use irc_dialects::ir::{BinaryOp, ElementType, Reducer, Type};
 use irc_dialects::{Result, ensure};
 
 use super::Writer;
-use super::combine::is_rounded;
 use super::nest::{LoopId, Nest, Position};
 use super::read::{Looped, places, those};
 use super::shardings::unevenly_on;
 use super::tensors::Tensor;
+use crate::export::is_rounded;
 use crate::export::syntax::commas;
+
+/// A dim of a tensor, and the loop that runs along it.
+#[derive(Clone, Copy)]
+struct LoopedDim {
+    dim: usize,
+    id: LoopId,
+}
 
 /// Slices of a tensor, each of which starts where some indices say.
 struct Slices {
@@ -19,21 +26,26 @@ struct Slices {
     loops: Vec<LoopId>,
     /// The dims of the tensor that the indices are positions in.
     indexed: Vec<usize>,
-    /// The dims along which the tensor and the indices move together, with their loops.
-    batched: Vec<(usize, LoopId)>,
-    /// The dims that each slice has whole, with their loops.
-    whole: Vec<(usize, LoopId)>,
+    /// The dims along which the tensor and the indices move together.
+    batched: Vec<LoopedDim>,
+    /// The dims that each slice has whole.
+    whole: Vec<LoopedDim>,
 }
 
 impl Slices {
+    fn has_whole(&self, dim: usize) -> bool {
+        self.whole.iter().any(|whole| whole.dim == dim)
+    }
+
     /// The loops of what is gathered or scattered.
     fn moved_loops(&self) -> Vec<LoopId> {
-        self.loops.iter().copied().chain(self.whole.iter().map(|dim| dim.1)).collect()
+        self.loops.iter().copied().chain(self.whole.iter().map(|whole| whole.id)).collect()
     }
 
     /// The dimension numbers, under the names that one of the two operations has for them.
     fn numbers(&self, keys: [&str; 5]) -> String {
-        let (batched, batch_loops): (Vec<usize>, Vec<LoopId>) = self.batched.iter().copied().unzip();
+        let (batched, batch_loops): (Vec<usize>, Vec<LoopId>) =
+            self.batched.iter().map(|each| (each.dim, each.id)).unzip();
         let of_slice = Vec::from_iter(self.loops.len()..self.loops.len() + self.whole.len());
         let lists = [&of_slice, &self.indexed, &batched, &places(&batch_loops, &self.loops), &self.indexed];
         let stated = keys.into_iter().zip(lists).filter(|(_, dims)| !dims.is_empty());
@@ -45,18 +57,18 @@ impl Slices {
 impl Writer<'_> {
     /// The slices that these positions name. The indices also run over the `further` loops.
     fn slices(&mut self, nest: &Nest, shape: &[i64], positions: &[Position], further: &[LoopId]) -> Result<Slices> {
-        let (mut indexed, mut components, mut plain) = (Vec::new(), Vec::new(), Vec::<(usize, LoopId)>::new());
+        let (mut indexed, mut components, mut plain) = (Vec::new(), Vec::new(), Vec::<LoopedDim>::new());
         for (dim, position) in positions.iter().enumerate() {
             let component = match *position {
                 Position::Data(operand) => {
                     self.read(nest, &nest.operands[operand]).and_then(|x| self.counted_from_front(x, shape[dim]))?
                 }
                 // A loop that runs along a second dim takes a diagonal.
-                Position::Loop(id) if plain.iter().any(|earlier| earlier.1 == id) => {
+                Position::Loop(id) if plain.iter().any(|earlier| earlier.id == id) => {
                     Looped { tensor: self.position(nest, id, &[id], ElementType::I64), loops: vec![id] }
                 }
                 _ => {
-                    plain.push((dim, position.loops()[0]));
+                    plain.push(LoopedDim { dim, id: position.loops()[0] });
                     continue;
                 }
             };
@@ -72,7 +84,7 @@ impl Writer<'_> {
             if is_narrow { tensor } else { self.convert(tensor, ElementType::I64) }
         });
         let components = components.collect();
-        let (batched, whole) = plain.into_iter().partition(|dim| loops.contains(&dim.1));
+        let (batched, whole) = plain.into_iter().partition(|each| loops.contains(&each.id));
         Ok(Slices { indices: self.stack(components, loops.len()), loops, indexed, batched, whole })
     }
 
@@ -102,8 +114,8 @@ impl Writer<'_> {
             "start_indices_batching_dims",
             "start_index_map",
         ];
-        let is_whole = |dim: usize| slices.whole.iter().any(|whole| whole.0 == dim);
-        let sizes = x.shape.iter().enumerate().map(|(dim, &size)| if is_whole(dim) { size } else { size.min(1) });
+        let sizes =
+            x.shape.iter().enumerate().map(|(dim, &size)| if slices.has_whole(dim) { size } else { size.min(1) });
         let text = format!(
             "\"stablehlo.gather\"({}, {}) <{{dimension_numbers = #stablehlo.gather<{}>, slice_sizes = array<i64: {}>}}>",
             x.name,
@@ -144,11 +156,11 @@ impl Writer<'_> {
             return Ok(target);
         }
         let target = self.reshape(target, &nest.result.shape());
-        let positions: Vec<Position> = nest.result.0.iter().map(|dim| dim.1.clone()).collect();
+        let positions: Vec<Position> = nest.result.positions().cloned().collect();
         let (all, placed) = (Vec::from_iter(0..nest.loops.len()), nest.result.loops());
         let colliding = those(&all, |id| !placed.contains(id));
         let collides = nest.sizes(&colliding).iter().product::<i64>() > 1;
-        if !positions.iter().any(|position| matches!(position, Position::Data(_))) {
+        if !nest.result.depends_on_data() {
             let adds = reducer == Some(Reducer::Sum) && !collides;
             ensure!(
                 adds,
@@ -185,8 +197,12 @@ impl Writer<'_> {
         slices: &Slices,
         colliding: &[LoopId],
     ) -> Result<Tensor> {
-        let kept = Vec::from_iter((0..shape.len()).filter(|&dim| slices.whole.iter().all(|whole| whole.0 != dim)));
-        let batched = slices.batched.iter().map(|&(dim, id)| (places(&[dim], &kept)[0], id)).collect();
+        let kept = Vec::from_iter((0..shape.len()).filter(|&dim| !slices.has_whole(dim)));
+        let batched = slices
+            .batched
+            .iter()
+            .map(|&LoopedDim { dim, id }| LoopedDim { dim: places(&[dim], &kept)[0], id })
+            .collect();
         let (indices, loops) = (slices.indices.clone(), slices.loops.clone());
         let starts = Slices { indices, loops, indexed: places(&slices.indexed, &kept), batched, whole: Vec::new() };
 

@@ -69,11 +69,7 @@ pub fn check(function: &Function) -> Result<()> {
         let error = irc_dialects::error!(Unsupported, "the data decide a size here, which XLA cannot compile");
         return Err(op.origin().blame(error));
     }
-    let mut open = indexmap::IndexSet::new();
-    for value in function.defined_values() {
-        open.extend(function.value(value).dims().flat_map(|dim| dim.symbols()));
-    }
-    function.walk(|op| open.extend(function.symbols_used_by(op)));
+    let open = super::symbols(function);
     let flags: Vec<String> = open.iter().map(|symbol| format!("{symbol}=SIZE")).collect();
     ensure!(open.is_empty(), Input, "XLA compiles for fixed sizes only; bind them with --dim {}", flags.join(","));
     Ok(())
@@ -99,10 +95,7 @@ impl<'a> Writer<'a> {
                 continue;
             }
             self.lines.name_after(&op.origin().value);
-            let results = self.operation(op).map_err(|error| match op.regions().is_empty() {
-                true => op.origin().blame(error),
-                false => error,
-            })?;
+            let results = self.operation(op).map_err(|error| super::blame(op, error))?;
             for (&value, result) in op.results.iter().zip(results) {
                 self.define(value, result)?;
             }

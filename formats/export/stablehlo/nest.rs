@@ -27,17 +27,32 @@ pub enum Position {
     Data(usize),
 }
 
-/// The position `offset + sum of loop * step`.
+/// The position `offset + sum of loop * stride`.
 #[derive(Clone, PartialEq)]
 pub struct Window {
-    pub steps: Vec<(LoopId, i64)>,
+    pub steps: Vec<Step>,
     pub offset: i64,
     pub wraps: bool,
 }
 
-/// The size and the position of each dim that a tensor is seen with.
+/// How far a window moves with each turn of a loop.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Step {
+    pub id: LoopId,
+    pub stride: i64,
+}
+
+/// The dims that a tensor is seen with.
 #[derive(Clone, PartialEq)]
-pub struct View(pub Vec<(i64, Position)>);
+pub struct View {
+    pub dims: Vec<ViewDim>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct ViewDim {
+    pub size: i64,
+    pub position: Position,
+}
 
 #[derive(Clone)]
 pub struct Operand {
@@ -60,7 +75,7 @@ impl Position {
     pub fn loops(&self) -> Vec<LoopId> {
         match self {
             Self::Loop(id) => vec![*id],
-            Self::Window(window) => window.steps.iter().map(|step| step.0).collect(),
+            Self::Window(window) => window.steps.iter().map(|step| step.id).collect(),
             Self::Data(_) => Vec::new(),
         }
     }
@@ -69,61 +84,77 @@ impl Position {
 impl View {
     fn new(access: &Access, ty: &Type, loops: &[Loop]) -> Result<Self> {
         let (mut dims, mut digits_of) = (Vec::new(), None);
-        let whole = |&id: &LoopId| (loops[id].size, Position::Loop(id));
+        let whole = |&id: &LoopId| ViewDim { size: loops[id].size, position: Position::Loop(id) };
         for (index, length) in access.iter().zip(sizes(&ty.shape)?) {
             match index {
                 Index::Product(factors) => dims.extend(factors.iter().map(whole)),
-                Index::Stretch(factor) => dims.extend(Some(whole(factor)).filter(|dim| dim.0 == length)),
+                Index::Stretch(factor) => dims.extend(Some(whole(factor)).filter(|dim| dim.size == length)),
                 // The digits of one number make up its factors together.
                 Index::Digit { factors, .. } if digits_of.replace(factors) == Some(factors) => {}
                 Index::Digit { factors, .. } => dims.extend(factors.iter().map(whole)),
-                Index::Data(operand) => dims.push((length, Position::Data(*operand))),
+                Index::Data(operand) => dims.push(ViewDim { size: length, position: Position::Data(*operand) }),
                 Index::Window(window) => {
-                    let steps = window.steps.iter().map(|&(id, step)| Ok((id, size(step)?))).collect::<Result<_>>()?;
+                    let steps = window.steps.iter().map(|&(id, stride)| Ok(Step { id, stride: size(stride)? }));
+                    let steps = steps.collect::<Result<_>>()?;
                     let (offset, wraps) = (size(window.offset)?, window.outside == Outside::Wraps);
-                    dims.push((length, Position::Window(Window { steps, offset, wraps })));
+                    dims.push(ViewDim { size: length, position: Position::Window(Window { steps, offset, wraps }) });
                 }
                 other => return Err(unknown(other)),
             }
         }
-        Ok(Self(dims))
+        Ok(Self { dims })
     }
 
     pub fn shape(&self) -> Vec<i64> {
-        self.0.iter().map(|dim| dim.0).collect()
+        self.dims.iter().map(|dim| dim.size).collect()
     }
 
     pub fn count(&self) -> i64 {
-        self.0.iter().map(|dim| dim.0).product()
+        self.dims.iter().map(|dim| dim.size).product()
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.dims.iter().map(|dim| &dim.position)
     }
 
     /// The loops that the positions are computed from directly.
     pub fn loops(&self) -> Vec<LoopId> {
-        self.0.iter().flat_map(|dim| dim.1.loops()).collect()
+        self.positions().flat_map(Position::loops).collect()
     }
 
     pub fn is_plain(&self) -> bool {
-        self.0.iter().all(|dim| matches!(dim.1, Position::Loop(_)))
+        self.positions().all(|position| matches!(position, Position::Loop(_)))
+    }
+
+    pub fn depends_on_data(&self) -> bool {
+        self.positions().any(|position| matches!(position, Position::Data(_)))
+    }
+
+    fn without_unit_dims(&self) -> Self {
+        Self { dims: self.dims.iter().filter(|dim| dim.size != 1).cloned().collect() }
     }
 
     /// The view with one loop in two, the minor of which is `inner` long. None if a window cannot be cut so.
     fn split(&self, major: LoopId, minor: LoopId, inner: i64) -> Option<Self> {
         let mut dims = Vec::new();
-        for (size, position) in self.0.iter().cloned() {
+        for ViewDim { size, position } in self.dims.iter().cloned() {
             let outer = match position {
                 _ if !position.loops().contains(&major) => {
-                    dims.push((size, position));
+                    dims.push(ViewDim { size, position });
                     continue;
                 }
                 Position::Window(window) => {
-                    let is_aligned = window.steps == [(major, 1)] && window.offset % inner == 0 && size % inner == 0;
+                    let is_aligned = window.steps == [Step { id: major, stride: 1 }]
+                        && window.offset % inner == 0
+                        && size % inner == 0;
                     is_aligned.then(|| Position::Window(Window { offset: window.offset / inner, ..window }))?
                 }
                 _ => position,
             };
-            dims.extend([(size / inner, outer), (inner, Position::Loop(minor))]);
+            dims.push(ViewDim { size: size / inner, position: outer });
+            dims.push(ViewDim { size: inner, position: Position::Loop(minor) });
         }
-        Some(Self(dims))
+        Some(Self { dims })
     }
 }
 
@@ -164,12 +195,12 @@ impl Nest {
     fn follow(&mut self, view: impl Fn(&Self) -> &View, shape: &[i64]) {
         for first in 1..shape.len() {
             let mut inner: i64 = shape[first..].iter().product();
-            let mut dims = view(self).0.iter().rev().skip_while(|&&(size, _)| {
+            let mut dims = view(self).dims.iter().rev().skip_while(|&&ViewDim { size, .. }| {
                 let lies_within = size > 0 && inner % size == 0;
                 inner /= if lies_within { size } else { 1 };
                 lies_within
             });
-            if let Some([id]) = dims.next().map(|dim| dim.1.loops()).as_deref() {
+            if let Some([id]) = dims.next().map(|dim| dim.position.loops()).as_deref() {
                 self.split(*id, inner);
             }
         }
@@ -193,21 +224,21 @@ impl Nest {
     /// This nest only moves the elements of its operand. What a user reads of its result, as a read of that operand.
     pub fn read_through(mut self, user: &View) -> Option<Operand> {
         self.follow(|nest| &nest.result, &user.shape());
-        let [own, wanted] =
-            [&self.result, user].map(|view| View(view.0.iter().filter(|dim| dim.0 != 1).cloned().collect()));
+        let (own, wanted) = (self.result.without_unit_dims(), user.without_unit_dims());
         (user.is_plain() && own.shape() == wanted.shape()).then_some(())?;
         let pairs: Vec<(LoopId, LoopId)> = own.loops().into_iter().zip(wanted.loops()).collect();
         // A loop with no partner takes one step.
-        let renamed = |id: LoopId| pairs.iter().find(|pair| pair.0 == id).map(|pair| pair.1);
+        let renamed = |id: LoopId| pairs.iter().find(|&&(own, _)| own == id).map(|&(_, users)| users);
         let mut operand = self.operands.swap_remove(0);
-        let dims = operand.view.0.into_iter().filter_map(|(size, position)| match position {
+        let dims = operand.view.dims.into_iter().filter_map(|ViewDim { size, position }| match position {
             Position::Window(window) => {
-                let steps = window.steps.iter().filter_map(|&(id, step)| Some((renamed(id)?, step))).collect();
-                Some((size, Position::Window(Window { steps, ..window })))
+                let steps =
+                    window.steps.iter().filter_map(|&step| Some(Step { id: renamed(step.id)?, ..step })).collect();
+                Some(ViewDim { size, position: Position::Window(Window { steps, ..window }) })
             }
-            _ => Some((size, Position::Loop(renamed(position.loops()[0])?))),
+            _ => Some(ViewDim { size, position: Position::Loop(renamed(position.loops()[0])?) }),
         });
-        operand.view = View(dims.collect());
+        operand.view = View { dims: dims.collect() };
         Some(operand)
     }
 }

@@ -39,7 +39,7 @@ impl Writer<'_> {
 
     pub(super) fn read_from(&mut self, nest: &Nest, elements: Tensor, view: &View, fill: Scalar) -> Result<Looped> {
         let (mut tensor, mut positions) = (self.reshape(elements, &view.shape()), Vec::new());
-        for (_, position) in &view.0 {
+        for position in view.positions() {
             match position {
                 Position::Window(window) => {
                     tensor = self.along_window(nest, tensor, positions.len(), window, fill)?;
@@ -58,7 +58,8 @@ impl Writer<'_> {
 
     /// Replaces a dim by one for each loop of a window.
     fn along_window(&mut self, nest: &Nest, x: Tensor, dim: usize, window: &Window, fill: Scalar) -> Result<Tensor> {
-        let runs: Vec<Run> = window.steps.iter().map(|&(id, step)| Run { count: nest.loops[id].size, step }).collect();
+        let runs: Vec<Run> =
+            window.steps.iter().map(|step| Run { count: nest.loops[step.id].size, step: step.stride }).collect();
         if runs.iter().any(|run| run.count == 0) {
             let counts = runs.iter().map(|run| run.count);
             let shape = x.shape[..dim].iter().copied().chain(counts).chain(x.shape[dim + 1..].iter().copied());

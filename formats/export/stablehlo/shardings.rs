@@ -68,7 +68,8 @@ impl Shardings {
     /// The lines that declare the meshes. Each of Shardy's spans all ranks, so a smaller one gains an axis of copies.
     pub fn meshes(&self) -> String {
         let declare = |&mesh: &Mesh| {
-            let copies = Some(("copies of the mesh", (self.ranks / mesh.ranks()) as i64)).filter(|axis| axis.1 > 1);
+            let copies = (self.ranks / mesh.ranks()) as i64;
+            let copies = (copies > 1).then_some(("copies of the mesh", copies));
             let axes = copies.into_iter().chain(mesh.axes().iter().map(|&(name, size)| (name.as_str(), size)));
             let axes = commas(axes.map(|(name, size)| format!("{}={size}", string(name))));
             format!("  sdy.mesh {} = <[{axes}]>\n", mesh_symbol(mesh))
@@ -78,7 +79,8 @@ impl Shardings {
 
     pub fn warnings(&self) -> Vec<String> {
         let warn = |kind: Shortfall| {
-            let values: Vec<_> = self.shortfalls.iter().filter(|each| each.0 == kind).map(|each| &each.1).collect();
+            let values: Vec<_> =
+                self.shortfalls.iter().filter(|(own, _)| *own == kind).map(|(_, value)| value).collect();
             let more = values.len().saturating_sub(NAMED_VALUES);
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             let named = commas(values.iter().take(NAMED_VALUES));

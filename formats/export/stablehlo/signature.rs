@@ -9,7 +9,7 @@ use super::Writer;
 use super::tensors::{Tensor, names, sizes, types};
 use crate::export::lines::Lines;
 use crate::export::parameters;
-use crate::export::syntax::{commas, string, symbol};
+use crate::export::syntax::{commas, signature_list, string, symbol};
 
 impl Writer<'_> {
     pub(super) fn module(&mut self) -> Result<String> {
@@ -19,10 +19,7 @@ impl Writer<'_> {
         let body = std::mem::replace(&mut self.lines, Lines::new()).finish();
 
         let (name, ranks, meshes) = (symbol(&self.function.name), self.shardings.ranks(), self.shardings.meshes());
-        let [arguments, results] = [arguments, results].map(|list| match list.is_empty() {
-            true => "()".into(),
-            false => format!("(\n    {}\n  )", list.join(",\n    ")),
-        });
+        let [arguments, results] = [arguments, results].map(|list| signature_list(&list));
         Ok(format!(
             "module {name} attributes {{mhlo.num_partitions = {ranks} : i32, mhlo.num_replicas = 1 : i32}} {{\n\
              {meshes}  func.func public @main{arguments} -> {results} {{\n{body}  }}\n}}\n"

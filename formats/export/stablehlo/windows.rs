@@ -5,11 +5,11 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, Expr, FactorKind, Reducer};
 
 use super::Writer;
-use super::combine::is_rounded;
-use super::nest::{LoopId, Nest, Operand, Position, Window};
+use super::nest::{LoopId, Nest, Operand, Position, Step, ViewDim, Window};
 use super::products::{precision, sum_type};
 use super::read::{Looped, places, those};
 use super::tensors::Tensor;
+use crate::export::is_rounded;
 use crate::export::syntax::commas;
 
 /// How windows move along one dim.
@@ -40,18 +40,19 @@ struct Sliding {
     place: LoopId,
     tap: LoopId,
     slide: Slide,
+    /// Whether a window reaches beyond the dim.
+    is_padded: bool,
 }
 
 /// The dims of an operand that slide, and the operand with each of them read as it lies, by the loop of its places.
 fn slidings(nest: &Nest, operand: &Operand) -> (Vec<Sliding>, Operand) {
     let (mut found, mut rest, all) = (Vec::new(), operand.clone(), operand.view.loops());
     let is_once = |id: LoopId| all.iter().filter(|&&other| other == id).count() == 1;
-    let is_plain =
-        operand.view.0.iter().all(|dim| !matches!(dim.1, Position::Data(_))) && all.iter().all(|&id| is_once(id));
-    for (size, position) in rest.view.0.iter_mut().filter(|_| is_plain) {
+    let is_plain = !operand.view.depends_on_data() && all.iter().all(|&id| is_once(id));
+    for ViewDim { size, position } in rest.view.dims.iter_mut().filter(|_| is_plain) {
         let Position::Window(Window { steps, offset, wraps: false }) = position else { continue };
-        let of_kind = |kind| steps.iter().copied().find(|&(id, step)| nest.loops[id].kind == kind && step > 0);
-        if let (2, Some((place, stride)), Some((tap, dilation))) =
+        let of_kind = |kind| steps.iter().copied().find(|step| nest.loops[step.id].kind == kind && step.stride > 0);
+        if let (2, Some(Step { id: place, stride }), Some(Step { id: tap, stride: dilation })) =
             (steps.len(), of_kind(FactorKind::Parallel), of_kind(FactorKind::Reduced))
         {
             let slide =
@@ -59,7 +60,7 @@ fn slidings(nest: &Nest, operand: &Operand) -> (Vec<Sliding>, Operand) {
             // Windows that see only padding are left to the general way.
             let [low, high] = slide.padding(*size);
             if *size + low.min(0) + high.min(0) > 0 {
-                found.push(Sliding { place, tap, slide });
+                found.push(Sliding { place, tap, slide, is_padded: low > 0 || high > 0 });
                 *position = Position::Loop(place);
             }
         }
@@ -98,14 +99,7 @@ impl Writer<'_> {
     pub(super) fn pooled(&mut self, nest: &Nest, reducer: Reducer) -> Result<Option<Looped>> {
         let ([operand], Expr::Operand(0)) = (&nest.operands[..], &nest.body) else { return Ok(None) };
         let (slidings, rest) = slidings(nest, operand);
-        let is_padded = operand
-            .view
-            .0
-            .iter()
-            .zip(&rest.view.0)
-            .filter(|(own, rest)| own != rest)
-            .zip(&slidings)
-            .any(|((dim, _), sliding)| sliding.slide.padding(dim.0).iter().any(|&amount| amount > 0));
+        let is_padded = slidings.iter().any(|sliding| sliding.is_padded);
         let pads_with_identity = operand.fill.as_f64() == reducer.identity(nest.element).as_f64();
         let reads_all = (0..nest.loops.len()).all(|id| nest.loops[id].size == 1 || operand.view.loops().contains(&id));
         let scans = !nest.loops_of_kind(FactorKind::Scanned).is_empty();
@@ -183,18 +177,18 @@ impl Writer<'_> {
         let loops = nest.result.loops();
         let terms = self.terms(nest, &nest.body, &[&loops[..], single].concat())?;
         let mut sums = self.reshape(terms, &nest.sizes(&loops));
-        for (dim, (size, position)) in nest.result.0.iter().enumerate() {
+        for (dim, ViewDim { size, position }) in nest.result.dims.iter().enumerate() {
             let Position::Window(window) = position else { continue };
             let [first, second] = [window.steps[0], window.steps[1]];
             let (short, long) =
-                if nest.loops[first.0].size < nest.loops[second.0].size { (first, second) } else { (second, first) };
-            let along = dim + places(&[short.0], &position.loops())[0];
+                if nest.loops[first.id].size < nest.loops[second.id].size { (first, second) } else { (second, first) };
+            let along = dim + places(&[short.id], &position.loops())[0];
             let shape = [&sums.shape[..along], &sums.shape[along + 1..]].concat();
             let mut total: Option<Tensor> = None;
-            for at in 0..nest.loops[short.0].size {
-                let (piece, start) = (self.slice(sums.clone(), along, at, 1, 1), window.offset + at * short.1);
+            for at in 0..nest.loops[short.id].size {
+                let (piece, start) = (self.slice(sums.clone(), along, at, 1, 1), window.offset + at * short.stride);
                 let piece = self.reshape(piece, &shape);
-                let spaced = self.pad(piece, dim, [0, 0, long.1 - 1], 0.into())?;
+                let spaced = self.pad(piece, dim, [0, 0, long.stride - 1], 0.into())?;
                 let placed = self.range(spaced, dim, -start, size - start, 0.into())?;
                 total = Some(total.map_or(Ok(placed.clone()), |total| self.binary(BinaryOp::Add, &total, &placed))?);
             }
