@@ -110,7 +110,7 @@ impl<'m> Node<'_, 'm> {
                     items.iter().map(|item| if let Attr::List(row) = item { row } else { std::slice::from_ref(item) });
                 rows.flatten().map(integer).collect::<Option<_>>().ok_or_else(malformed)
             }
-            Some(Attr::Dense(_)) => Ok(self.table(key, 2 * Type::MAX_RANK)?.0),
+            Some(Attr::Dense(_)) => self.table(key, 2 * Type::MAX_RANK).map(|(numbers, _)| numbers),
             Some(_) => Err(malformed()),
         }
     }

@@ -9,7 +9,7 @@ use irc_dialects::ir::{Reducer, Value};
 use irc_dialects::{Result, attrs, bail, ensure, error};
 use rustc_hash::FxHashMap;
 
-use super::syntax::{Attr, AxisRef, MeshRef, Module, Sharding};
+use super::syntax::{Attr, AxisRef, MeshRef, Module, Sharding, SubAxis};
 use crate::import::emitter::Emitter;
 use crate::import::identifier;
 
@@ -36,8 +36,8 @@ struct Piece<'m> {
 impl Declared<'_> {
     fn axes(&self, named: &[AxisRef<'_>]) -> Result<Axes> {
         let mut axes = Axes::new();
-        for AxisRef { name, part } in named {
-            let (from, to) = part.map_or((1, i64::MAX), |(before, size)| (before, before.saturating_mul(size)));
+        for AxisRef { name, sub_axis } in named {
+            let [from, to] = sub_axis.map_or([1, i64::MAX], SubAxis::ends);
             let lies_within = |piece: &Piece<'_>| piece.axis == name && from <= piece.from && piece.to <= to;
             let count = axes.len();
             axes.extend((0..self.pieces.len()).filter(|&at| lies_within(&self.pieces[at])));
@@ -65,8 +65,7 @@ impl<'m> Meshes<'m> {
         for (axis, size) in axes.iter() {
             ensure!(*size >= 1, Invalid, "the mesh axis `{axis}` must have a size of 1 or more, not {size}");
             let uses = self.module.sub_axes.iter().filter(|(mesh, used)| mesh == reference && used.name == *axis);
-            let ends =
-                uses.filter_map(|(_, used)| used.part).flat_map(|(from, size)| [from, from.saturating_mul(size)]);
+            let ends = uses.filter_map(|(_, used)| used.sub_axis).flat_map(SubAxis::ends);
             let cuts: BTreeSet<i64> = ends.filter(|&end| end != 1 && end != *size).collect();
             let cuts: Vec<i64> = [1].into_iter().chain(cuts).chain([*size]).collect();
             for (at, &[from, to]) in cuts.array_windows().enumerate() {

@@ -46,8 +46,8 @@ pub fn apply(b: &mut Emitter, devices: &Devices, op: &Op, operands: &[(Value, Ma
             if mask == Mask::NONE { term.into() } else { format!("...{term}") }
         };
         let terms: Vec<String> = terms.split(',').zip(operands).map(term).collect();
-        return b
-            .einsum(&format!("{}->...{result}", terms.join(",")), &operands.iter().map(|it| it.0).collect::<Values>());
+        let factors: Values = operands.iter().map(|&(x, _)| x).collect();
+        return b.einsum(&format!("{}->...{result}", terms.join(",")), &factors);
     }
 
     let spread = |&(x, own): &(Value, Mask)| devices.lifted(b, x, own).and_then(|x| devices.spread(b, x, mask));
@@ -72,8 +72,8 @@ pub fn apply(b: &mut Emitter, devices: &Devices, op: &Op, operands: &[(Value, Ma
         }
         def if *def == GATHER || *def == SCATTER => {
             let axis = lead + attrs.axis(rank, None)?;
-            if operands[1].1 == Mask::NONE {
-                all[1] = operands[1].0;
+            if let (indices, Mask::NONE) = operands[1] {
+                all[1] = indices;
                 return b.emit_one(def, &all, attrs.with("axis", axis));
             }
             // Each device has its own indices, so each element gets one.

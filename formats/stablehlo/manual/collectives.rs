@@ -62,7 +62,13 @@ fn group_dims(n: &Node<'_, '_>, devices: &Devices) -> Result<Vec<usize>> {
 }
 
 /// Notes a collective of each operand. `join` and `deal` are the attributes that name those dims.
-fn collective(b: &mut Emitter, n: &Node<'_, '_>, reducer: Option<Reducer>, join: &str, deal: &str) -> Result<Values> {
+fn collective(
+    b: &mut Emitter,
+    n: &Node<'_, '_>,
+    reducer: Option<Reducer>,
+    join: Option<&str>,
+    deal: Option<&str>,
+) -> Result<Values> {
     let devices = devices(n)?;
     let dims = group_dims(n, &devices)?;
     let each = n.operands.iter().map(|&x| {
@@ -70,11 +76,11 @@ fn collective(b: &mut Emitter, n: &Node<'_, '_>, reducer: Option<Reducer>, join:
         if let Some(reducer) = reducer {
             attrs = attrs.with("reduce", reducer.name());
         }
-        if !deal.is_empty() {
+        if let Some(deal) = deal {
             let axis = n.axis(deal, shape.len())?;
             (shape[axis], attrs) = (shape[axis].floor_div(count), attrs.with("deal", axis));
         }
-        if !join.is_empty() {
+        if let Some(join) = join {
             let axis = n.axis(join, shape.len())?;
             (shape[axis], attrs) = (shape[axis] * count, attrs.with("join", axis));
         }
@@ -97,35 +103,39 @@ fn reducer(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Option<Reducer>> {
 }
 
 pub fn all_reduce(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
-    reducer(b, n).and_then(|reducer| collective(b, n, reducer, "", ""))
+    reducer(b, n).and_then(|reducer| collective(b, n, reducer, None, None))
 }
 
 pub fn reduce_scatter(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
-    reducer(b, n).and_then(|reducer| collective(b, n, reducer, "", "scatter_dimension"))
+    reducer(b, n).and_then(|reducer| collective(b, n, reducer, None, Some("scatter_dimension")))
 }
 
 pub fn all_gather(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
-    collective(b, n, None, "all_gather_dim", "")
+    collective(b, n, None, Some("all_gather_dim"), None)
 }
 
 pub fn all_to_all(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
-    collective(b, n, None, "concat_dimension", "split_dimension")
+    collective(b, n, None, Some("concat_dimension"), Some("split_dimension"))
 }
 
 /// All pairs must lie along one axis, and be the same in each line along it.
 pub fn permute(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
     let (devices, x) = (devices(n)?, n.operands[0]);
-    let pairs = table(n, "source_target_pairs", devices.mesh.ranks())?;
-    ensure!(pairs.iter().all(|pair| pair.len() == 2), Invalid, "`source_target_pairs` must be pairs");
+    let rows = table(n, "source_target_pairs", devices.mesh.ranks())?;
+    let pairs: Option<Vec<[i64; 2]>> = rows.into_iter().map(|row| row.try_into().ok()).collect();
+    let pairs = pairs.ok_or_else(|| error!(Invalid, "`source_target_pairs` must be pairs"))?;
     if devices.rank() == 0 && pairs.len() == devices.mesh.ranks() {
         return Ok(x);
     }
     let along = |dim: usize| {
         let (stride, size) = (devices.stride(dim), devices.size(dim));
         let (place, mut sources) = (|device: i64| device / stride % size, vec![-1; size as usize]);
-        pairs.iter().for_each(|pair| sources[place(pair[1]) as usize] = place(pair[0]));
-        let agrees =
-            |pair: &Vec<i64>| pair[0] - pair[1] == (sources[place(pair[1]) as usize] - place(pair[1])) * stride;
+        for &[source, target] in &pairs {
+            sources[place(target) as usize] = place(source);
+        }
+        let agrees = |&[source, target]: &[i64; 2]| {
+            source - target == (sources[place(target) as usize] - place(target)) * stride
+        };
         let count = sources.iter().filter(|&&source| source >= 0).count() * devices.mesh.ranks() / size as usize;
         (pairs.len() == count && pairs.iter().all(agrees)).then(|| attrs![dims = [dim], sources = sources])
     };
@@ -150,8 +160,8 @@ pub fn unifies(op: &Op) -> bool {
 /// The result of a noted collective, from its lifted operand.
 pub fn carried_out(b: &mut Emitter, devices: &Devices, op: &Op, x: Value) -> Result<Value> {
     let dims = dims_of(op);
-    let (mut x, axis) =
-        (devices.spread(b, x, Mask::of(&dims))?, |key| op.attrs.int(key, None).ok().map(|it| it as usize));
+    let axis = |key| op.attrs.int(key, None).ok().map(|axis| axis as usize);
+    let mut x = devices.spread(b, x, Mask::of(&dims))?;
     if let Some(reducer) = op.attrs.text("reduce", None).ok().and_then(|name| Reducer::from_name(&name)) {
         x = b.reduce(reducer, x, &dims, true)?;
     }
@@ -173,7 +183,8 @@ pub fn carried_out(b: &mut Emitter, devices: &Devices, op: &Op, x: Value) -> Res
 
 /// A device whose source is -1 gets zeros.
 fn permuted(b: &mut Emitter, x: Value, dim: usize, sources: &[i64]) -> Result<Value> {
-    let (size, received) = (sources.len() as i64, || (0..).zip(sources.iter().copied()).filter(|pair| pair.1 >= 0));
+    let size = sources.len() as i64;
+    let received = || (0..).zip(sources.iter().copied()).filter(|&(_, source)| source >= 0);
     let shift = received().next().map_or(0, |(target, source)| (target - source).rem_euclid(size));
     let is_shift = received().all(|(target, source)| (source + shift) % size == target);
     let sources = b.sizes(&sources.iter().map(|&source| Dim::from(source)).collect::<Vec<_>>())?;

@@ -63,7 +63,7 @@ pub fn computation(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Values> {
 fn manual_axes<'m>(b: &mut Emitter, n: &mut Node<'_, 'm>, any: Option<&'m Attr<'m>>) -> Result<Option<(Mesh, Axes)>> {
     let Some(Attr::Sharding(sharding)) = any else { bail!(Invalid, "it needs a sharding") };
     let name = |attr: &Attr<'m>| {
-        if let Attr::Text(name) = attr { Some(AxisRef { name: name.clone(), part: None }) } else { None }
+        if let Attr::Text(name) = attr { Some(AxisRef { name: name.clone(), sub_axis: None }) } else { None }
     };
     let names: Vec<AxisRef<'_>> = n.op.attrs.list("manual_axes").iter().filter_map(name).collect();
     n.reader.meshes.axes(b, &sharding.mesh, &names)

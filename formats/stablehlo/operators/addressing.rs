@@ -42,12 +42,17 @@ pub struct Keys {
     pub index_map: &'static str,
 }
 
+/// A dim of the operand and one of the grid that go together.
+pub struct BatchingDims {
+    operand: usize,
+    grid: usize,
+}
+
 pub struct Addressing {
     pub grid: Shape,
     /// For each dim of the operand, where the windows start, in the shape of the grid.
     pub starts: Vec<Option<Value>>,
-    /// The dims of the operand and of the grid that go together.
-    pub batching: Vec<(usize, usize)>,
+    pub batching: Vec<BatchingDims>,
     /// The dims of the result of a gather, or of the updates of a scatter.
     pub labels: Vec<Label>,
 }
@@ -72,10 +77,13 @@ impl Addressing {
             let own = if length == Dim::ONE { b.reshape(indices, &grid)? } else { b.pick(indices, vector, at)? };
             starts[axis] = Some(as_index(b, own)?);
         }
-        let batching: Vec<_> =
-            batched.into_iter().zip(paired.into_iter().map(|at| at - usize::from(at > vector))).collect();
-        for &(axis, along) in &batching {
-            require_equal(b, b.size(x, axis), grid[along])?;
+        let pair = |(operand, of_indices): (usize, usize)| BatchingDims {
+            operand,
+            grid: of_indices - usize::from(of_indices > vector),
+        };
+        let batching: Vec<BatchingDims> = batched.into_iter().zip(paired).map(pair).collect();
+        for pair in &batching {
+            require_equal(b, b.size(x, pair.operand), grid[pair.grid])?;
         }
 
         let unmoved = [n.ints(keys.dropped_dims)?, n.ints(keys.operand_batching_dims)?].concat();
@@ -89,7 +97,7 @@ impl Addressing {
     }
 
     pub fn is_batching(&self, axis: usize) -> bool {
-        self.batching.iter().any(|pair| pair.0 == axis)
+        self.batching.iter().any(|pair| pair.operand == axis)
     }
 
     pub fn grid_labels(&self) -> Vec<Label> {
@@ -108,8 +116,8 @@ impl Addressing {
             false => other_axes(&indexed, rank).into_iter().partition(|&axis| self.is_batching(axis)),
         };
         let label = |&axis: &usize| {
-            let along = self.batching.iter().find(|pair| pair.0 == axis);
-            along.map_or(Label::Window(axis), |pair| Label::Grid(pair.1))
+            let along = self.batching.iter().find(|pair| pair.operand == axis);
+            along.map_or(Label::Window(axis), |pair| Label::Grid(pair.grid))
         };
         let outer: Vec<Label> = before.iter().map(label).collect();
         let spanned = indexed.iter().filter(|&&axis| window[axis] != Dim::ONE).map(|&axis| Label::Window(axis));

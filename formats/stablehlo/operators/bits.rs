@@ -23,13 +23,22 @@ fn width(element: ElementType) -> i64 {
     8 * element.bytes() as i64
 }
 
-/// The signed and the unsigned integers of an element's size.
-pub fn integers_like(element: ElementType) -> (ElementType, ElementType) {
+/// The signed integers of an element's size.
+pub fn signed_like(element: ElementType) -> ElementType {
     match element.bytes() {
-        1 => (I8, U8),
-        2 => (I16, U16),
-        4 => (I32, U32),
-        _ => (I64, U64),
+        1 => I8,
+        2 => I16,
+        4 => I32,
+        _ => I64,
+    }
+}
+
+fn unsigned_like(element: ElementType) -> ElementType {
+    match element.bytes() {
+        1 => U8,
+        2 => U16,
+        4 => U32,
+        _ => U64,
     }
 }
 
@@ -53,7 +62,7 @@ pub fn reinterpreted(b: &mut Emitter, x: Value, to: ElementType) -> Result<Value
 }
 
 fn signed_bits(b: &mut Emitter, x: Value) -> Result<Value> {
-    let (signed, _) = integers_like(b.element(x));
+    let signed = signed_like(b.element(x));
     reinterpreted(b, x, signed)
 }
 
@@ -72,11 +81,11 @@ fn bitcast_convert(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
         return fraction_in_unit(b, x, to)?.map_or_else(|| reinterpreted(b, x, to), Ok);
     }
     // The narrow elements lie along a last dim, least significant first.
-    let (whole, narrow) =
-        (integers_like(if from.bytes() > to.bytes() { from } else { to }).1, width(from).min(width(to)));
+    let whole = unsigned_like(if from.bytes() > to.bytes() { from } else { to });
+    let narrow = width(from).min(width(to));
     let count = Dim::from(width(whole) / narrow);
     let shifts = b.iota(&[count], 0, whole).and_then(|positions| b.mul(positions, narrow))?;
-    let bits = reinterpreted(b, x, integers_like(from).1)?;
+    let bits = reinterpreted(b, x, unsigned_like(from))?;
     let moved = if from.bytes() > to.bytes() {
         let rank = b.rank(bits);
         b.unsqueeze(bits, &[rank]).and_then(|bits| b.shift_right(bits, shifts))?
@@ -86,7 +95,7 @@ fn bitcast_convert(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
         let last = b.rank(placed) - 1;
         b.sum(placed, &[last], false)?
     };
-    b.cast(moved, integers_like(to).1).and_then(|bits| reinterpreted(b, bits, to))
+    b.cast(moved, unsigned_like(to)).and_then(|bits| reinterpreted(b, bits, to))
 }
 
 /// JAX makes a random float from `bits >> k | bits of 1.0`. Arithmetic gives the same number, and fuses.
@@ -142,7 +151,7 @@ fn next_after(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
     let (bits, rises, is_positive) = (signed_bits(b, x)?, b.less(x, goal)?, b.greater(x, 0)?);
     let (grows, larger, smaller) = (b.equal(rises, is_positive)?, b.add(bits, 1)?, b.sub(bits, 1)?);
     let (sign, _) = b.element(bits).integer_range();
-    let (least, least_negative) = (b.scalar(1, integers_like(element).0)?, sign + 1);
+    let (least, least_negative) = (b.scalar(1, signed_like(element))?, sign + 1);
     let (from_zero, from_other) = (b.select(rises, least, least_negative)?, b.select(grows, larger, smaller)?);
     let next = b.equal(x, 0).and_then(|is_zero| b.select(is_zero, from_zero, from_other))?;
     let (next, falls) = (reinterpreted(b, next, element)?, b.greater(x, goal)?);

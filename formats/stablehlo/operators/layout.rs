@@ -6,7 +6,7 @@ use irc_dialects::ir::{ElementType, Scalar, Value, Weight};
 use irc_dialects::shape::{Dim, Shape};
 use irc_dialects::{Result, bail, ensure};
 
-use super::bits::{integers_like, reinterpreted};
+use super::bits::{reinterpreted, signed_like};
 use super::{Operator, one};
 use crate::import::emitter::Emitter;
 use crate::stablehlo::node::{Node, other_axes, require_equal};
@@ -68,8 +68,7 @@ fn tensor(b: &mut Emitter, data: Tensor) -> Result<Value> {
     }
     let name = b.origin().value.clone();
     if has_unusual_nan(&data)? {
-        let (integers, _) = integers_like(data.element());
-        let bits = Tensor::from_bytes(integers, data.shape(), data.bytes().to_vec())?;
+        let bits = Tensor::from_bytes(signed_like(data.element()), data.shape(), data.bytes().to_vec())?;
         let bits = b.opaque_parameter(&name, Weight { data: Some(bits), file: None })?;
         return reinterpreted(b, bits, data.element());
     }

@@ -53,9 +53,8 @@ fn product(
 
 fn dot_general(b: &mut Emitter, n: &mut Node<'_, '_>) -> Result<Value> {
     let ranks = [0, 1].map(|at| b.rank(n.operands[at]));
-    let numbers = |role: &str| ["lhs", "rhs"].map(|side| n.ints(&format!("{side}_{role}_dimensions")));
-    let ([left_batch, right_batch], [left_summed, right_summed]) = (numbers("batching"), numbers("contracting"));
-    let (left_batch, right_batch, left_summed, right_summed) = (left_batch?, right_batch?, left_summed?, right_summed?);
+    let (left_batch, right_batch) = (n.ints("lhs_batching_dimensions")?, n.ints("rhs_batching_dimensions")?);
+    let (left_summed, right_summed) = (n.ints("lhs_contracting_dimensions")?, n.ints("rhs_contracting_dimensions")?);
     let batch = left_batch.len();
     let pair_up = batch == right_batch.len() && left_summed.len() == right_summed.len();
     ensure!(pair_up, Invalid, "the dims of the two operands do not pair up");
@@ -123,7 +122,7 @@ fn convolution(b: &mut Emitter, n: &Node<'_, '_>, x: Value, kernel: Value) -> Re
     let mut x = b.transpose(x, &channels_first(n, "input", ["batch", "feature"], rank)?)?;
     let mut kernel = b.transpose(kernel, &channels_first(n, "kernel", ["output_feature", "input_feature"], rank)?)?;
     let (places, spatial) = (channels_first(n, "output", ["batch", "feature"], rank)?, rank - 2);
-    for (axis, _) in (2..).zip(n.ints_of_length("window_reversal", spatial, Some(0))?).filter(|pair| pair.1 != 0) {
+    for (axis, _) in (2..).zip(n.ints_of_length("window_reversal", spatial, Some(0))?).filter(|&(_, flag)| flag != 0) {
         kernel = b.flip(kernel, axis)?;
     }
 

@@ -84,9 +84,10 @@ impl Comparator {
     /// The key of each element. JAX's own key of a float, which makes zeros equal and puts NaN last, is `argsort`'s.
     fn evaluated(&self, b: &mut Emitter, key: &Key, inputs: &[Value]) -> Result<Value> {
         let formula = self.formula(b, key.value, ['A', '!']);
-        for (at, &input) in
-            inputs.iter().enumerate().filter(|&(_, &input)| b.element(input).is_float()).collect::<Vec<_>>()
-        {
+        for (at, &input) in inputs.iter().enumerate() {
+            if !b.element(input).is_float() {
+                continue;
+            }
             let usual = Body::trace(b, &[b.element(input)], |b, x| {
                 let (is_zero, is_nan) = (b.equal(x[0], 0)?, b.is_nan(x[0])?);
                 let canonical = b.select(is_zero, 0, x[0]).and_then(|x| b.select(is_nan, f64::NAN, x))?;

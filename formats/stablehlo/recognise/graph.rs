@@ -12,9 +12,14 @@ const MAX_CHANGES: usize = 6;
 
 pub struct Graph<'f> {
     pub function: &'f Function,
-    /// Each operation, and the number of its block.
-    producers: FxHashMap<Value, (&'f Op, usize)>,
+    producers: FxHashMap<Value, Producer<'f>>,
     reads: FxHashMap<Value, usize>,
+}
+
+struct Producer<'f> {
+    op: &'f Op,
+    /// The number of the block that holds it.
+    block: usize,
 }
 
 /// One number for each position of `x` outside the axes.
@@ -30,7 +35,7 @@ impl<'f> Graph<'f> {
         let mut read: Vec<Value> = function.outputs().iter().map(|output| output.value).collect();
         while let Some(ops) = blocks.pop() {
             for op in ops {
-                graph.producers.extend(op.results.iter().map(|&result| (result, (op, number))));
+                graph.producers.extend(op.results.iter().map(|&result| (result, Producer { op, block: number })));
                 read.extend(op.operands.iter().chain(op.regions().iter().flat_map(|region| &region.results)));
                 blocks.extend(op.regions().iter().map(|region| &region.ops));
             }
@@ -47,7 +52,7 @@ impl<'f> Graph<'f> {
     /// Whether a value without a pin is made beside `reader`, and for it alone.
     pub fn is_only_for(&self, x: Value, reader: &Op) -> bool {
         let is_beside =
-            |&(op, block): &(&Op, usize)| op.regions().is_empty() && block == self.producers[&reader.result()].1;
+            |own: &Producer<'_>| own.op.regions().is_empty() && own.block == self.producers[&reader.result()].block;
         !self.is_pinned(x) && self.reads[&x] == 1 && self.producers.get(&x).is_some_and(is_beside)
     }
 
@@ -58,11 +63,11 @@ impl<'f> Graph<'f> {
         let (mut pending, mut seen, mut reads) = (vec![root], FxHashSet::default(), FxHashMap::<_, usize>::default());
         while let Some(op) = pending.pop() {
             for &x in op.operands.iter().filter(|&&x| !is_operand(x) && self.literal(x).is_none()) {
-                let Some(&(inner, _)) = self.producers.get(&x).filter(|_| seen.len() < MAX_INSIDE) else {
+                let Some(inner) = self.producers.get(&x).filter(|_| seen.len() < MAX_INSIDE) else {
                     return false;
                 };
                 *reads.entry(x).or_default() += 1;
-                pending.extend(seen.insert(x).then_some(inner));
+                pending.extend(seen.insert(x).then_some(inner.op));
             }
         }
         reads.into_iter().all(|(x, count)| count == self.reads[&x] && !self.is_pinned(x))
@@ -81,7 +86,7 @@ impl<'f> Graph<'f> {
     }
 
     pub fn made_by(&self, x: Value, def: &OpDef) -> Option<&'f Op> {
-        self.producers.get(&x).map(|producer| producer.0).filter(|op| op.def == def)
+        self.producers.get(&x).map(|producer| producer.op).filter(|op| op.def == def)
     }
 
     pub fn operands<const N: usize>(&self, x: Value, def: &OpDef) -> Option<[Value; N]> {

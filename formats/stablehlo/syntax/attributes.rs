@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use irc_dialects::internal::*;
+use irc_dialects::ir::Type;
 use irc_dialects::{Result, error};
 
 use super::cursor::Parser;
@@ -40,7 +41,7 @@ pub struct Dict<'t>(Vec<(Cow<'t, str>, Attr<'t>)>);
 
 impl<'t> Dict<'t> {
     pub fn get(&self, key: &str) -> Option<&Attr<'t>> {
-        self.0.iter().find(|entry| entry.0 == key).map(|entry| &entry.1)
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -52,7 +53,7 @@ impl<'t> Dict<'t> {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|entry| &*entry.0)
+        self.0.iter().map(|(key, _)| &**key)
     }
 
     pub fn set(&mut self, key: impl Into<Cow<'t, str>>, value: Attr<'t>) {
@@ -185,7 +186,8 @@ impl<'t> Parser<'t> {
             self.expect(separator)?;
             let (offset, labels) = (self.offset, self.list("[", "]", |parser| parser.word("a letter or a number"))?);
             let place = |label: &str| {
-                let found = labels.iter().take(64).position(|&written| written == label);
+                // The bound keeps the search short in a list that is far too long for any tensor.
+                let found = labels.iter().take(2 * Type::MAX_RANK).position(|&written| written == label);
                 found.map(|at| at as i64).ok_or_else(|| error!(Syntax, "these dims lack `{label}`").at(offset))
             };
             for (letter, role) in roles {

@@ -18,7 +18,7 @@ use indexmap::IndexMap;
 pub use locations::Location;
 pub use module::parse;
 use rustc_hash::FxHashMap;
-pub use shardings::{AxisRef, MeshAxes, MeshRef, Sharding};
+pub use shardings::{AxisRef, MeshAxes, MeshRef, Sharding, SubAxis};
 pub use types::{TensorType, Ty};
 
 /// A value of the text. No two values of a module share one.

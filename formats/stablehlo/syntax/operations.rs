@@ -99,14 +99,15 @@ impl<'t> Parser<'t> {
             self.expect("=")?;
         }
         let (offset, is_generic, name) = (self.offset, self.peek("\""), self.name("an operation")?);
-        let (name, count) = (if name == "call" { "func.call".into() } else { name }, groups.iter().map(|it| it.count));
-        let (mut op, count) = (Op::named(name, offset), count.sum());
+        let mut op = Op::named(if name == "call" { "func.call".into() } else { name }, offset);
+        let count = groups.iter().map(|group| group.count).sum();
         let types = if is_generic {
             self.generic_form(&mut op)?
         } else if TERMINATORS.contains(&&*op.name) || (self.is_known)(&op.name) {
             self.short_form(&mut op, count)?
         } else {
             self.skip_operation()?;
+            // These results need no types in the text, so a short text could claim any number of them.
             if self.module.values.len().saturating_add(count) > self.module.text.len() {
                 return Err(error!(Unsupported, "`{:.80}` has too many results", op.name).at(offset));
             }

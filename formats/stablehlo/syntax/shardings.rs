@@ -20,8 +20,23 @@ pub enum MeshRef<'t> {
 #[derive(Clone)]
 pub struct AxisRef<'t> {
     pub name: Cow<'t, str>,
-    /// For a part of the axis: the product of the parts before it, and its size.
-    pub part: Option<(i64, i64)>,
+    /// None for the whole axis.
+    pub sub_axis: Option<SubAxis>,
+}
+
+/// `:(pre_size)size`, a part of an axis.
+#[derive(Clone, Copy)]
+pub struct SubAxis {
+    /// The product of the sizes of the parts before it.
+    pre_size: i64,
+    size: i64,
+}
+
+impl SubAxis {
+    /// The products of the sizes up to its start and up to its end.
+    pub fn ends(self) -> [i64; 2] {
+        [self.pre_size, self.pre_size.saturating_mul(self.size)]
+    }
 }
 
 pub struct DimSharding<'t> {
@@ -78,10 +93,11 @@ impl<'t> Parser<'t> {
     }
 
     fn axis(&mut self, mesh: &MeshRef<'t>) -> Result<AxisRef<'t>> {
-        let mut axis = AxisRef { name: self.string()?, part: None };
+        let mut axis = AxisRef { name: self.string()?, sub_axis: None };
         if self.eat(":") {
-            let before = self.expect("(").and_then(|()| self.integer())?;
-            axis.part = Some((before, self.expect(")").and_then(|()| self.integer())?));
+            let pre_size = self.expect("(").and_then(|()| self.integer())?;
+            let size = self.expect(")").and_then(|()| self.integer())?;
+            axis.sub_axis = Some(SubAxis { pre_size, size });
             self.module.sub_axes.push((mesh.clone(), axis.clone()));
         }
         Ok(axis)

@@ -174,14 +174,15 @@ impl<'t> Parser<'t> {
             let init = parser.keyword("init").and_then(|()| parser.expect(":")).and_then(|()| parser.operand())?;
             parser.expect(")").map(|()| (input, init))
         })?;
-        op.operands = pairs.iter().map(|pair| pair.0).chain(pairs.iter().map(|pair| pair.1)).collect();
+        let (inputs, inits): (Vec<Id>, Vec<Id>) = pairs.into_iter().unzip();
+        op.operands = [&inputs[..], &inits].concat();
         let applied = if self.eat_keyword("applies") { Some((self.offset, self.word("an operation")?)) } else { None };
         self.keyword("across").and_then(|()| self.key("dimensions"))?;
         op.attrs.set("dimensions", self.attribute()?);
         self.extend_dict(&mut op.attrs)?;
         let types = self.expect(":").and_then(|()| self.checked_function_type(op))?;
         let region = match applied {
-            Some((offset, name)) => self.applying(Op::named(name.into(), offset), pairs[0].1),
+            Some((offset, name)) => self.applying(Op::named(name.into(), offset), inits[0]),
             None => self.reducer()?,
         };
         op.regions.push(region);
