@@ -16,4 +16,5 @@ pub mod paddle;
 pub mod pages;
 pub mod plan;
 pub mod stablehlo;
+mod toml_text;
 pub mod torch;

@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use irc_dialects::dist::{Cache, Cluster, ClusterAxis, Device, Link, Mesh, Nodes};
 use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType;
-use irc_dialects::{Error, Result, ensure, error};
+use irc_dialects::{Result, ensure, error};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::units::Unit;
+use crate::toml_text;
 
 type Amount = Spanned<Value>;
 
@@ -72,10 +73,8 @@ struct NetworkTable {
 }
 
 pub fn read(text: &str, file: &str) -> Result<Cluster> {
-    let syntax =
-        |cause: toml::de::Error| error!(Syntax, "{}", cause.message()).at(cause.span().map_or(0, |span| span.start));
-    let cluster = toml::from_str(text).map_err(syntax).and_then(|tables: File| tables.cluster(file));
-    cluster.map_err(|error: Error| error.locate(file, text))
+    let cluster = toml_text::parse(text).and_then(|tables: File| tables.cluster(file));
+    cluster.map_err(|error| error.locate(file, text))
 }
 
 impl File {
@@ -143,7 +142,7 @@ impl NodesTable {
 }
 
 fn element(name: &Spanned<String>) -> Result<ElementType> {
-    let found = ElementType::ALL.iter().copied().find(|element| element.to_string() == *name.get_ref());
+    let found = ElementType::from_name(name.get_ref());
     found.ok_or_else(|| error!(Invalid, "`{name}` is no element type").at(name.span().start))
 }
 

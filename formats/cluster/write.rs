@@ -2,7 +2,7 @@
 
 use irc_dialects::dist::{Cache, Cluster, Link, Nodes};
 
-use crate::plan::quoted;
+use crate::toml_text::quoted;
 
 pub fn write(cluster: &Cluster) -> String {
     let device = &cluster.device;

@@ -14,7 +14,9 @@ use irc_dialects::ir::{Function, Value};
 pub use read::apply;
 use rustc_hash::FxHashMap;
 pub use short::ShortPlan;
-pub use write::{entry, quoted, write};
+pub use write::{entry, write};
+
+pub use crate::toml_text::quoted;
 
 /// Layouts for an optimiser's state, by the names that it will have.
 pub type StatePins = FxHashMap<String, Arc<Layout>>;

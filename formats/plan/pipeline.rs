@@ -1,7 +1,5 @@
 //! The table `[pipeline]` of a plan.
 
-use std::sync::Arc;
-
 use irc_dialects::Result;
 use irc_dialects::dist::{Pipeline, Schedule};
 use irc_dialects::internal::*;
@@ -9,8 +7,9 @@ use irc_dialects::ir::Function;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::named_values;
 use super::read::listed_among;
-use super::{named_values, quoted};
+use crate::toml_text::quoted_list;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,12 +46,11 @@ impl PipelineTable {
 /// The table with the blank line after it, or nothing if the function has no pipeline.
 pub fn table(function: &Function) -> String {
     let Some(pipeline) = function.pipeline() else { return String::new() };
-    let list = |names: &[Arc<str>]| names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
     let mut text = String::from("[pipeline]\n");
     text.extend(pipeline.axis.map(|axis| format!("axis = \"{axis}\"\n")));
     text += &format!("micro_batches = {}\nschedule = \"{}\"\n", pipeline.micro_batches, pipeline.schedule.name());
     text.extend((pipeline.schedule == Schedule::Interleaved).then(|| format!("chunks = {}\n", pipeline.chunks)));
-    text += &format!("batch = [{}]\n", list(&pipeline.batch));
-    text.extend((!pipeline.cuts.is_empty()).then(|| format!("cuts = [{}]\n", list(&pipeline.cuts))));
+    text += &format!("batch = {}\n", quoted_list(&pipeline.batch));
+    text.extend((!pipeline.cuts.is_empty()).then(|| format!("cuts = {}\n", quoted_list(&pipeline.cuts))));
     text + "\n"
 }

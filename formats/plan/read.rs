@@ -14,6 +14,7 @@ use toml::Spanned;
 
 use super::pipeline::PipelineTable;
 use super::{StatePins, named_values, state_names};
+use crate::toml_text;
 
 type Axes = Spanned<IndexMap<String, MeshEntry>>;
 
@@ -49,12 +50,12 @@ struct Plan {
 )]
 enum Entry {
     Dims(Vec<Cut>),
-    Full(Full),
+    Table(EntryTable),
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Full {
+struct EntryTable {
     dims: Vec<Cut>,
     #[serde(default)]
     partial: IndexMap<String, Vec<String>>,
@@ -69,10 +70,8 @@ enum Cut {
 }
 
 pub fn apply(function: &Function, text: &str, file: &str) -> Result<(Function, StatePins)> {
-    let syntax =
-        |cause: toml::de::Error| error!(Syntax, "{}", cause.message()).at(cause.span().map_or(0, |span| span.start));
     let in_plan = |error: irc_dialects::Error| error.locate(file, text);
-    let plan: Plan = toml::from_str(text).map_err(syntax).map_err(in_plan)?;
+    let plan: Plan = toml_text::parse(text).map_err(in_plan)?;
     let function = match assumed(function, &plan).map_err(in_plan)? {
         Some(facts) => Rewriter::with_facts(function, facts)?.copy_rest()?,
         None => function.clone(),
@@ -162,11 +161,12 @@ struct Matched<'a> {
 fn matches<'a>(function: &Function, plan: &'a Plan) -> Result<Matched<'a>> {
     let mut named = named_values(function);
     named.extend(function.outputs().iter().map(|output| (&*output.name, output.value)));
-    let (names, keys): (Vec<&str>, Vec<_>) = (named.iter().map(|it| it.0).collect(), plan.shard.keys().collect());
+    let (names, values): (Vec<&str>, Vec<Value>) = named.into_iter().unzip();
+    let keys: Vec<_> = plan.shard.keys().collect();
     let (mut matched, mut others) = (Matched::default(), Vec::new());
     for ((key, entry), found) in plan.shard.iter().zip(positions(&keys, &names)?) {
         others.extend(found.is_empty().then_some(key));
-        matched.values.extend(found.into_iter().map(|at| (named[at].1, entry)));
+        matched.values.extend(found.into_iter().map(|at| (values[at], entry)));
     }
     let state = if others.is_empty() { Vec::new() } else { state_names(function) };
     let of_state = positions(&others, &state.iter().map(|(name, _)| &**name).collect::<Vec<_>>())?;
@@ -174,7 +174,9 @@ fn matches<'a>(function: &Function, plan: &'a Plan) -> Result<Matched<'a>> {
         if found.is_empty() {
             return Err(matches_nothing(key, &names));
         }
-        matched.state.extend(found.into_iter().map(|at| (state[at].0.clone(), (state[at].1, &plan.shard[key]))));
+        for (name, param) in found.into_iter().map(|at| &state[at]) {
+            matched.state.insert(name.clone(), (*param, &plan.shard[key]));
+        }
     }
     Ok(matched)
 }
@@ -215,11 +217,11 @@ fn matches_nothing(key: &Spanned<String>, names: &[&str]) -> irc_dialects::Error
 }
 
 fn layout(entry: &Entry, ty: &Type, mesh: Option<Mesh>, meshes: &[Mesh], facts: &mut Facts) -> Result<Layout> {
-    let (cuts, full) = match entry {
+    let (cuts, table) = match entry {
         Entry::Dims(cuts) => (cuts, None),
-        Entry::Full(full) => (&full.dims, Some(full)),
+        Entry::Table(table) => (&table.dims, Some(table)),
     };
-    let mesh = match full.and_then(|full| full.mesh.as_deref()) {
+    let mesh = match table.and_then(|table| table.mesh.as_deref()) {
         None => {
             mesh.ok_or_else(|| error!(Invalid, "neither the plan nor the program has a mesh; add a [mesh] table"))?
         }
@@ -239,7 +241,7 @@ fn layout(entry: &Entry, ty: &Type, mesh: Option<Mesh>, meshes: &[Mesh], facts: 
     );
     let dims = cuts.iter().zip(&ty.shape).map(|(cut, &size)| dim_layout(cut, size, mesh, facts));
     let mut partial = Vec::new();
-    for (name, axes) in full.iter().flat_map(|full| &full.partial) {
+    for (name, axes) in table.iter().flat_map(|table| &table.partial) {
         let Some(reducer) = Reducer::from_name(name) else {
             bail!(Invalid, "`{name}` is not one of sum, max, min, prod, avg, any and all");
         };

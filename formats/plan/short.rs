@@ -6,11 +6,13 @@ use indexmap::{IndexMap, IndexSet};
 use irc_dialects::dist::{DimLayout, Layout};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
+use irc_dialects::shape::Dim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::globs::patterns;
-use super::write::{assumptions, entry, meshes, pinnable, quoted};
+use super::write::{assumptions, entry, meshes, pinnable, top_level_list};
 use super::{named_values, state_names};
+use crate::toml_text::quoted;
 
 /// A plan for one program, of which `completed` was made by binding sizes, appending an update and completing it.
 pub struct ShortPlan<'a> {
@@ -37,18 +39,15 @@ impl ShortPlan<'_> {
         {
             let wanted: IndexSet<&str> =
                 asked.iter().chain(found).map(|name| &**name).filter(|name| known.contains(name)).collect();
-            let keys: Vec<String> = patterns(&Vec::from_iter(wanted), &names).iter().map(|key| quoted(key)).collect();
-            if !keys.is_empty() {
-                text += &format!("{key} = [{}]\n\n", keys.join(", "));
-            }
+            text += &top_level_list(key, patterns(&Vec::from_iter(wanted), &names));
         }
         text += &(meshes(self.shaped) + "[shard]\n");
         let (layouts, state) = (pinnable(self.completed), state_names(self.program));
         text += &self.lines(self.of_values(&named, &layouts), &names);
         let layouts: FxHashMap<&str, &Layout> = layouts.into_iter().map(|(name, _, layout)| (name, layout)).collect();
         let unlike_its_parameter = |(name, param): &'_ (String, Value)| {
-            let own = layouts.get_key_value(&**name)?;
-            (layouts.get(&*self.program.value(*param).name) != Some(own.1)).then_some((*own.0, *own.1))
+            let (&name, &layout) = layouts.get_key_value(&**name)?;
+            (layouts.get(&*self.program.value(*param).name) != Some(&layout)).then_some((name, layout))
         };
         names.extend(state.iter().map(|(name, _)| &**name));
         text + &self.lines(state.iter().filter_map(unlike_its_parameter).collect(), &names)
@@ -59,19 +58,19 @@ impl ShortPlan<'_> {
         named: &[(&str, Value)],
         layouts: &[(&'a str, Value, &'a Layout)],
     ) -> Vec<(&'a str, &'a Layout)> {
+        // None for a name that several values have.
         let mut own: FxHashMap<&str, Option<Value>> = FxHashMap::default();
-        named
-            .iter()
-            .for_each(|&(name, value)| _ = own.entry(name).and_modify(|twice| *twice = None).or_insert(Some(value)));
+        for &(name, value) in named {
+            own.entry(name).and_modify(|twice| *twice = None).or_insert(Some(value));
+        }
         let (asked, params): (FxHashSet<&Value>, FxHashSet<Value>) =
             (self.pinned.iter().collect(), self.program.params().iter().map(|param| param.value).collect());
         let is_written = |&&(name, value, layout): &&(&str, Value, &Layout)| {
             let Some(&Some(original)) = own.get(name) else { return false };
             let ty = self.program.ty(original);
             // Factors that were found at some sizes need not divide others.
-            let holds_at_any_size = |(dim, size): (&DimLayout, &irc_dialects::shape::Dim)| {
-                dim.parts().len() < 2 || size.as_constant().is_some()
-            };
+            let holds_at_any_size =
+                |(dim, size): (&DimLayout, &Dim)| dim.parts().len() < 2 || size.as_constant().is_some();
             let is_general = params.contains(&original) || layout.dims.iter().zip(&ty.shape).all(holds_at_any_size);
             ty.dist().is_some() || (asked.contains(&value) && is_general)
         };

@@ -9,14 +9,14 @@ use irc_dialects::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::named_values;
+use crate::toml_text::{quoted, quoted_list};
 
 pub fn write(function: &Function) -> Result<String> {
     ensure!(!function.meshes().is_empty(), Invalid, "the program has no mesh, and so no plan; give one with --plan");
     ensure!(!function.is_partitioned(), Invalid, "a plan is written after `completion` and before `partition`");
     let mut text = assumptions(function);
     for (key, names) in [("recompute", &function.unkept().recompute), ("regather", &function.unkept().regather)] {
-        let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
-        text.extend((!names.is_empty()).then(|| format!("{key} = [{}]\n\n", names.join(", "))));
+        text += &top_level_list(key, names);
     }
     text += &(meshes(function) + "[shard]\n");
     for (name, _, layout) in pinnable(function) {
@@ -27,8 +27,13 @@ pub fn write(function: &Function) -> Result<String> {
 
 pub(super) fn assumptions(function: &Function) -> String {
     let assumed = function.facts().constraints().filter(|fact| fact.origin.is_none());
-    let assumed: Vec<String> = assumed.map(|fact| quoted(&fact.to_string())).collect();
-    if assumed.is_empty() { String::new() } else { format!("assume = [{}]\n\n", assumed.join(", ")) }
+    top_level_list("assume", assumed.map(|fact| fact.to_string()))
+}
+
+/// A key that stands before the tables, with the blank line after it, or nothing if its list is empty.
+pub(super) fn top_level_list(key: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut texts = texts.into_iter().peekable();
+    if texts.peek().is_none() { String::new() } else { format!("{key} = {}\n\n", quoted_list(texts)) }
 }
 
 /// The tables of the meshes and of the pipeline.
@@ -55,21 +60,17 @@ pub(super) fn pinnable(function: &Function) -> Vec<(&str, Value, &Layout)> {
     kept.filter_map(|(name, value)| Some((name, value, function.ty(value).dist().as_deref()?))).collect()
 }
 
-pub fn quoted(text: &str) -> String {
-    // JSON's escapes are all TOML's too, but for the one control character that JSON leaves bare.
-    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
-}
-
-fn names(mesh: Mesh, axes: impl IntoIterator<Item = Axis>, show: fn(&str) -> String) -> String {
+fn axis_names(mesh: Mesh, axes: impl IntoIterator<Item = Axis>, show: fn(&str) -> String) -> String {
     axes.into_iter().map(|axis| show(mesh.axes()[axis].0.as_str())).collect::<Vec<_>>().join(", ")
 }
 
 pub fn entry(layout: &Layout, first: Mesh) -> String {
     let mesh = layout.mesh;
     let dims = format!("[{}]", layout.dims.iter().map(|dim| cut(dim, mesh)).collect::<Vec<_>>().join(", "));
-    let runs = layout.partial.chunk_by(|a, b| a.0 == b.0);
-    let partial =
-        runs.map(|run| format!("{} = [{}]", run[0].0.name(), names(mesh, run.iter().map(|entry| entry.1), quoted)));
+    let partial = layout.partial.chunk_by(|(one, _), (next, _)| one == next).map(|run| {
+        let (reducer, _) = run[0];
+        format!("{} = [{}]", reducer.name(), axis_names(mesh, run.iter().map(|&(_, axis)| axis), quoted))
+    });
     let mut extras = String::new();
     if !layout.partial.is_empty() {
         extras += &format!(", partial = {{ {} }}", partial.collect::<Vec<_>>().join(", "));
@@ -83,12 +84,12 @@ pub fn entry(layout: &Layout, first: Mesh) -> String {
 fn cut(dim: &DimLayout, mesh: Mesh) -> String {
     match dim.parts() {
         [] => quoted("_"),
-        [only] if only.axes.len() == 1 => names(mesh, only.axes.clone(), quoted),
-        [only] => format!("[{}]", names(mesh, only.axes.clone(), quoted)),
+        [only] if only.axes.len() == 1 => axis_names(mesh, only.axes.clone(), quoted),
+        [only] => format!("[{}]", axis_names(mesh, only.axes.clone(), quoted)),
         parts => {
             let factors = parts.iter().enumerate().map(|(at, part)| {
                 let size = if at + 1 == parts.len() { "*".into() } else { part.size.enclosed().to_string() };
-                match (part.axes.len(), names(mesh, part.axes.clone(), str::to_owned)) {
+                match (part.axes.len(), axis_names(mesh, part.axes.clone(), str::to_owned)) {
                     (0, _) => size,
                     (1, axis) => format!("{size}@{axis}"),
                     (_, axes) => format!("{size}@({axes})"),
