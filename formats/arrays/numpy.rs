@@ -5,13 +5,13 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use irc_dialects::interp::{Element, Tensor, array};
-use irc_dialects::ir::{ElementType, Type};
+use irc_dialects::ir::ElementType;
 use irc_dialects::{Result, bail, ensure, error};
 use npyz::{AutoSerialize, DType, Endianness, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::NamedTensors;
+use super::{NamedTensors, check_rank};
 use crate::files::write_whole;
 use crate::pages::filled_tensor;
 
@@ -52,7 +52,7 @@ fn read_entry(mut entry: impl Read) -> Result<Tensor> {
     let header = NpyFile::new(&mut entry).map_err(malformed)?;
     let (order, mut shape) = (header.order(), header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>());
     let DType::Plain(kind) = header.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };
-    ensure!(shape.len() <= Type::MAX_RANK, Unsupported, "{} dims; the limit is {}", shape.len(), Type::MAX_RANK);
+    check_rank(shape.len())?;
     let element = match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 8) => ElementType::F64,
         (TypeChar::Float, 4) => ElementType::F32,

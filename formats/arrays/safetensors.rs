@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use irc_dialects::interp::Storage;
-use irc_dialects::ir::{ElementType, Type};
+use irc_dialects::ir::ElementType;
 use irc_dialects::{Result, ensure, error};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
-use super::NamedTensors;
+use super::{NamedTensors, check_rank};
 use crate::files::write_whole;
 use crate::mapped::{MappedFile, stored_tensor};
 
@@ -47,8 +47,7 @@ pub fn read_with_notes(path: &Path) -> Result<(NamedTensors, Notes)> {
     let tensor = |info: &TensorInfo| {
         let known = TYPES.iter().find(|(dtype, _)| *dtype == info.dtype);
         let (_, element) = known.ok_or_else(|| error!(Unsupported, "irc has no element type for {}", info.dtype))?;
-        let rank = info.shape.len();
-        ensure!(rank <= Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", Type::MAX_RANK);
+        check_rank(info.shape.len())?;
         stored_tensor(*element, &info.shape, file.clone(), size_of::<u64>() + header_length + info.data_offsets.0)
     };
     let mut arrays = NamedTensors::default();

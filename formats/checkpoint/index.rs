@@ -7,11 +7,12 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use irc_dialects::interp::byte_size;
-use irc_dialects::ir::{ElementType, Type};
+use irc_dialects::ir::ElementType;
 use irc_dialects::{Result, ensure, error};
 use serde::{Deserialize, Serialize};
 
 use super::Grid;
+use crate::arrays::check_rank;
 use crate::files::write_whole;
 
 pub(super) const FILE_NAME: &str = "index.json";
@@ -71,8 +72,7 @@ impl StoredArray {
     }
 
     fn verify(&self, files: &BTreeMap<usize, u32>) -> Result<()> {
-        let rank = self.shape.len();
-        ensure!(rank <= Type::MAX_RANK, Unsupported, "{rank} dims; the limit is {}", Type::MAX_RANK);
+        check_rank(self.shape.len())?;
         byte_size(self.element()?, &self.shape).map_err(|error| error!(Syntax, "{}", error.message()))?;
         self.blocks.verify(&self.shape)?;
         let are_listed = self.blocks.ranks.iter().all(|rank| files.contains_key(rank));

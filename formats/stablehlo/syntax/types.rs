@@ -3,12 +3,13 @@
 use std::fmt;
 use std::rc::Rc;
 
+use irc_dialects::Result;
 use irc_dialects::internal::*;
-use irc_dialects::ir::{ElementType, Type};
-use irc_dialects::{Result, error};
+use irc_dialects::ir::ElementType;
 use smallvec::SmallVec;
 
 use super::cursor::Parser;
+use crate::arrays::check_rank;
 
 #[derive(Clone, PartialEq)]
 pub struct TensorType {
@@ -81,9 +82,7 @@ impl<'t> Parser<'t> {
             dims.push(if self.eat("?") { None } else { Some(self.integer()?) });
             self.expect("x")?;
         }
-        if dims.len() > Type::MAX_RANK {
-            return Err(error!(Unsupported, "{} dims; the limit is {}", dims.len(), Type::MAX_RANK).at(offset));
-        }
+        check_rank(dims.len()).map_err(|error| error.at(offset))?;
         let name = self.named_type()?;
         // An encoding only bounds the sizes, or says how a sparse tensor is stored.
         if self.eat(",") { self.skip_past(">") } else { self.expect(">") }?;
