@@ -161,3 +161,46 @@ fn the_driver_says_what_xla_cannot_express() {
 fn windows_of_one_element_are_added() {
     written(&parse("func f(%x: f32[2, 3], %w: f32[2, 3, 1]) { %y = overlap_add(%x, %w, axes = [1]) return %y }"));
 }
+
+#[test]
+fn the_gradient_of_a_loop_that_never_turns_is_written() {
+    let program = parse(
+        "func f(%x: f32[3]) {
+           %start = full(shape = [], value = 0, dtype = i32)
+           %starts = less(%start, 0)
+           %turns, %y = cf.while(%starts, %start, %x) { |%turn: i32[], %current: f32[3]|
+             %next = sin(%current)
+             %next_turn = add(%turn, 1)
+             %again = less(%next_turn, 0)
+             yield %again, %next_turn, %next
+           }
+           %loss = sum(%y)
+           return %loss
+         }",
+    );
+    let mut options = Options::default();
+    options.wrt = vec!["x".into()];
+    let module = written(&program.run_passes(&[Pass::Grad], &options).unwrap());
+    let results = Program::parse_stablehlo(&module).unwrap().interpret(&inputs(&program, &[])).unwrap();
+    assert_eq!(results.get("grad_x").unwrap().to_f64(), [1.0; 3]);
+}
+
+#[test]
+fn a_branch_that_is_not_taken_may_index_an_empty_tensor() {
+    for operation in [
+        "gather(%empty, %at, axis = 0)",
+        "gather_elements(%empty, %at, axis = 0)",
+        "scatter(%empty, %at, %x, axis = 0)",
+        "scatter_elements(%empty, %at, %x, axis = 0, reduce = \"sum\")",
+    ] {
+        written(&parse(&format!(
+            "func f(%empty: f32[0], %x: f32[2]) {{
+               %at = argsort(%x)
+               %total = sum(%x)
+               %never = greater(%total, 1e9)
+               %y = cf.if(%never) {{ %moved = {operation} %other = sum(%moved) yield %other }} {{ yield %total }}
+               return %y
+             }}"
+        )));
+    }
+}

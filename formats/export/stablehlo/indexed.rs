@@ -72,7 +72,6 @@ impl Writer<'_> {
                     continue;
                 }
             };
-            ensure!(shape[dim] > 0, Run, "an index cannot lie in a dim of size 0");
             indexed.push(dim);
             components.push(component);
         }
@@ -103,7 +102,14 @@ impl Writer<'_> {
 
     pub(super) fn gather(&mut self, nest: &Nest, x: Tensor, positions: &[Position]) -> Result<Looped> {
         let slices = self.slices(nest, &x.shape, positions, &[])?;
-        Ok(Looped { tensor: self.gather_slices(nest, &x, &slices), loops: slices.moved_loops() })
+        let loops = slices.moved_loops();
+        // Every index into an empty tensor is out of range, so a sound run never comes here: this is the body of a
+        // loop that does not turn, or a branch that is not taken. StableHLO still wants a value of the right type.
+        let tensor = match x.count() {
+            0 => self.full(0.into(), x.element, &nest.sizes(&loops))?,
+            _ => self.gather_slices(nest, &x, &slices),
+        };
+        Ok(Looped { tensor, loops })
     }
 
     fn gather_slices(&mut self, nest: &Nest, x: &Tensor, slices: &Slices) -> Tensor {
