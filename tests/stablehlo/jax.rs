@@ -101,7 +101,8 @@ fn a_manual_computation_moves_what_it_says() {
 fn files_as_people_save_them_read_alike() {
     for name in ["control", "windows_at_indices", "open_sizes"] {
         let text = std::fs::read_to_string(path(name, "mlir")).unwrap();
-        let saved = format!("\u{feff}// a note\r\n{}", text.trim_end().replace('\n', "\r\n").replace("  ", "\t"));
+        let saved =
+            format!("\u{feff}// a note\r\n{}", text.trim_end().replace('\n', " // é -> \" \r\n").replace("  ", "\t"));
         assert_eq!(parse(&saved).to_string(), parse(&text).to_string());
     }
 }

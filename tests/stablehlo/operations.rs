@@ -34,6 +34,7 @@ fn constants_come_in_every_spelling() {
     assert_eq!(constant("10xi1", r#"dense<"0x0502">"#), "bool[10] 1 0 1 0 0 0 0 0 0 1");
     assert_eq!(constant("3xi1", r#"dense<"0x010001">"#), "bool[3] 1 0 1");
     assert_eq!(constant("2xi8", "dense<[255, -128]>"), "i8[2] -1 -128");
+    assert_eq!(constant("2xf32", "dense<[1, // in -> out\r\n\t2.5// last\r\n]>"), "f32[2] 1 2.5");
     assert_eq!(constant("0x3xi32", "dense<>"), "i32[0, 3] ");
     let odd = "%c = stablehlo.constant dense<[18446744073709551615, 9223372036854775809]> : tensor<2xui64>
                %r = stablehlo.convert %c : (tensor<2xui64>) -> tensor<2xui8>";

@@ -34,10 +34,11 @@ impl<'t> Parser<'t> {
     pub fn dense(&mut self) -> Result<Dense<'t>> {
         self.expect("<")?;
         let offset = self.offset;
-        let data = match self.rest().find('>') {
-            _ if self.peek("\"") => Data::Hexadecimal(self.string()?),
-            Some(length) => Data::Listed(self.advance(length)),
-            None => return Err(error!(Syntax, "these elements are not closed by `>`").at(offset)),
+        let data = if self.peek("\"") {
+            Data::Hexadecimal(self.string()?)
+        } else {
+            let unclosed = || error!(Syntax, "these elements are not closed by `>`").at(offset);
+            Data::Listed(self.advance(length_of_list(self.rest()).ok_or_else(unclosed)?))
         };
         self.typed(data, offset)
     }
@@ -95,6 +96,18 @@ impl Dense<'_> {
     }
 }
 
+/// The bytes before the first `>` that is in no comment.
+fn length_of_list(text: &str) -> Option<usize> {
+    let mut rest = text;
+    loop {
+        rest = &rest[rest.find(['>', '/'])?..];
+        if rest.starts_with('>') {
+            return Some(text.len() - rest.len());
+        }
+        rest = &rest[if rest.starts_with("//") { rest.find(['\n', '\r'])? } else { 1 }..];
+    }
+}
+
 fn bytes_of(text: &str) -> Result<Vec<u8>> {
     let bytes = text.strip_prefix("0x").and_then(|digits| match digits.as_bytes().as_chunks() {
         (pairs, []) => pairs.iter().map(|&pair| hexadecimal_byte(pair)).collect(),
@@ -141,7 +154,7 @@ impl Parser<'_> {
     /// Appends the bytes of nested lists of these sizes. After an error, the parser stands at its place.
     fn rows(&mut self, ty: &TensorType, sizes: &[usize], bytes: &mut Vec<u8>) -> Result<(), String> {
         let Some((&size, inner)) = sizes.split_first() else {
-            let ends = |next: char| next.is_whitespace() || ",[]".contains(next);
+            let ends = |next: char| next.is_whitespace() || ",[]/".contains(next);
             let word = &self.rest()[..self.rest().find(ends).unwrap_or(self.rest().len())];
             let bits = bits_of(word, ty.element).ok_or_else(|| format!("expected an element of {ty}"))?;
             bytes.extend(&bits.to_le_bytes()[..ty.element.bytes()]);
