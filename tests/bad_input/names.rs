@@ -42,3 +42,14 @@ fn a_plan_as_editors_save_it_reads_the_same() {
     assert!(annotated(clean).contains("B@dp"));
     assert_eq!(annotated(&saved), annotated(clean));
 }
+
+#[test]
+fn blanks_around_the_choices_of_a_pattern_do_not_count() {
+    let program = parse(r#"func f(%x: f32[4], %"y z": f32[4]) { %sum = add(%x, %"y z") return %sum }"#);
+    for key in ["{x,y z}", "{x, y z}", "{ x , y z }"] {
+        let planned = program.with_plan(&format!("[mesh]\ndp = 2\n[shard]\n\"{key}\" = [\"dp\"]")).unwrap();
+        for name in ["x", "y z"] {
+            assert_eq!(planned.type_of(name).unwrap().to_string(), "f32[4@dp] on world", "{key}");
+        }
+    }
+}
