@@ -11,6 +11,10 @@ use toml::{Spanned, Value};
 use super::units::Unit;
 use crate::toml_text;
 
+/// With these bounds, and rates of 1 or more, the time of any step is a finite number.
+const MOST_SECONDS: f64 = 3600.0;
+const LEAST_EFFICIENCY: f64 = 1e-6;
+
 type Amount = Spanned<Value>;
 
 #[derive(Deserialize)]
@@ -156,6 +160,8 @@ fn amount(written: &Amount, unit: Unit) -> Result<f64> {
     let least = if unit == Unit::Seconds { 0.0 } else { 1.0 };
     let checked = number.and_then(|number| {
         ensure!(number.is_finite() && number >= least, Invalid, "{number} is no possible amount; {}", unit.advice());
+        let is_too_long = unit == Unit::Seconds && number > MOST_SECONDS;
+        ensure!(!is_too_long, Unsupported, "the limit is {MOST_SECONDS} seconds; {}", unit.advice());
         Ok(number)
     });
     checked.map_err(|error| error.at(written.span().start))
@@ -169,8 +175,10 @@ fn share(written: &Spanned<f64>) -> Result<f64> {
 }
 
 fn efficiency(written: Option<&Spanned<f64>>) -> Result<f64> {
-    match written {
-        Some(zero) if *zero.get_ref() == 0.0 => Err(error!(Invalid, "an efficiency cannot be 0").at(zero.span().start)),
-        _ => written.map_or(Ok(1.0), share),
+    let Some(written) = written else { return Ok(1.0) };
+    let efficiency = share(written)?;
+    if efficiency < LEAST_EFFICIENCY {
+        return Err(error!(Invalid, "an efficiency is at least {LEAST_EFFICIENCY}").at(written.span().start));
     }
+    Ok(efficiency)
 }

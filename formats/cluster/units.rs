@@ -20,9 +20,17 @@ impl Unit {
     fn endings(self) -> &'static [(&'static str, f64)] {
         match self {
             Self::Bytes => &[("B", 1.0)],
-            Self::BytesPerSecond => &[("B/s", 1.0), ("b/s", 0.125), ("bit/s", 0.125), ("bps", 0.125)],
-            Self::Flops => &[("FLOP/s", 1.0), ("FLOPS", 1.0), ("FLOPs", 1.0), ("flop/s", 1.0), ("flops", 1.0)],
-            Self::Seconds => &[("s", 1.0)],
+            Self::BytesPerSecond => &[("B/s", 1.0), ("Bps", 1.0), ("b/s", 0.125), ("bit/s", 0.125), ("bps", 0.125)],
+            Self::Flops => &[
+                ("FLOP/s", 1.0),
+                ("FLOPS", 1.0),
+                ("FLOPs", 1.0),
+                ("Flop/s", 1.0),
+                ("Flops", 1.0),
+                ("flop/s", 1.0),
+                ("flops", 1.0),
+            ],
+            Self::Seconds => &[("s", 1.0), ("sec", 1.0)],
         }
     }
 

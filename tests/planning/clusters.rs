@@ -19,6 +19,28 @@ dp = { bandwidth = \"8 Gb/s\", latency = 0.00001 }\r\ntp = { bandwidth = 100_000
 }
 
 #[test]
+fn other_spellings_mean_the_same() {
+    let typed = PLAIN
+        .replace("flops = 1e12", "flops = '1 TFlop/s'\nefficiency = 1")
+        .replace("1e9", "'1 GBps'")
+        .replace("1e-6", "'1 usec'")
+        .replace('\n', " \t# é \n");
+    assert_eq!(Cluster::parse(&typed).unwrap(), Cluster::parse(PLAIN).unwrap());
+}
+
+#[test]
+fn each_limit_holds_where_the_manual_says() {
+    Cluster::parse(&PLAIN.replace("1e-5", "3600\nefficiency = 1e-6")).unwrap();
+    assert_refused(&PLAIN.replace("1e-5", "3601"), &[":6:", "the limit is 3600 seconds"]);
+    assert_refused(&format!("{PLAIN}efficiency = 9e-7"), &[":10:", "at least 0.000001"]);
+    let node =
+        |devices| format!("{PLAIN}[nodes]\ncount = 1\ndevices = {devices}\nwithin = {{ bandwidth = 1, latency = 0 }}");
+    Cluster::parse(&node(1 << 20)).unwrap();
+    assert_refused(&node((1 << 20) + 1), &["at most 1048576 devices"]);
+    assert_refused(&PLAIN.replace("1e-5", &format!("{}{}", "[".repeat(81), "]".repeat(81))), &["recursion depth"]);
+}
+
+#[test]
 fn a_fault_is_named_with_its_place() {
     assert_refused(&PLAIN.replace("memory = 1e12", "memory = \"80 GB/s\""), &[":3:", "bad unit `GB/s`", "GiB"]);
     assert_refused(&PLAIN.replace("1e9", "\"25 GHz\""), &[":5:", "bad unit `GHz`"]);
