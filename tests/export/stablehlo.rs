@@ -180,7 +180,9 @@ fn the_gradient_of_a_loop_that_never_turns_is_written() {
     );
     let mut options = Options::default();
     options.wrt = vec!["x".into()];
-    let module = written(&program.run_passes(&[Pass::Grad], &options).unwrap());
+    // `canonicalize` would drop the loops, and with them the tape of size 0.
+    let module = written(&program.run_passes(&[Pass::Grad, Pass::Completion], &options).unwrap());
+    assert_has(&module, &["stablehlo.while", "tensor<0x3xf32>"]);
     let results = Program::parse_stablehlo(&module).unwrap().interpret(&inputs(&program, &[])).unwrap();
     assert_eq!(results.get("grad_x").unwrap().to_f64(), [1.0; 3]);
 }
