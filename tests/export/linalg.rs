@@ -226,3 +226,11 @@ fn ranks_give_the_results_if_collectives_do_what_their_attributes_say() {
         );
     }
 }
+
+#[test]
+fn an_empty_tensor_is_sorted() {
+    for axis in [0, 1] {
+        let module = linalg(&parse(&format!("func f(%x: f32[0, 3]) {{ %y = argsort(%x, axis = {axis}) return %y }}")));
+        mlir_runner::tool("mlir-opt", &[], &module).unwrap_or_else(|error| panic!("{error}\n{module}"));
+    }
+}

@@ -122,6 +122,10 @@ impl Writer<'_> {
 
     /// The first elements along each dim.
     pub(super) fn leading(&mut self, x: &Tensor, shape: &[Dim]) -> Result<Tensor> {
+        // MLIR refuses an offset into a dim of size 0, even for a slice that is empty.
+        if x.shape.contains(&Dim::ZERO) {
+            return self.empty(x.element, shape);
+        }
         let [offsets, strides] = ["0", "1"].map(|number| commas(vec![number; shape.len()]));
         let (sizes, types) = (self.size_list(shape)?, format!("{} to {}", x.ty(), type_of(x.element, shape)));
         let name = self
