@@ -4,11 +4,16 @@ use indexmap::IndexMap;
 use irc_dialects::dist::{Cache, Cluster, ClusterAxis, Device, Link, Mesh, Nodes};
 use irc_dialects::internal::*;
 use irc_dialects::ir::ElementType;
-use irc_dialects::{Error, Result, ensure, error};
+use irc_dialects::{Result, ensure, error};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::units::Unit;
+use crate::toml_text;
+
+/// With these bounds, and rates of 1 or more, the time of any step is a finite number.
+const MOST_SECONDS: f64 = 3600.0;
+const LEAST_EFFICIENCY: f64 = 1e-6;
 
 type Amount = Spanned<Value>;
 
@@ -72,10 +77,8 @@ struct NetworkTable {
 }
 
 pub fn read(text: &str, file: &str) -> Result<Cluster> {
-    let syntax =
-        |cause: toml::de::Error| error!(Syntax, "{}", cause.message()).at(cause.span().map_or(0, |span| span.start));
-    let cluster = toml::from_str(text).map_err(syntax).and_then(|tables: File| tables.cluster(file));
-    cluster.map_err(|error: Error| error.locate(file, text))
+    let cluster = toml_text::parse(text).and_then(|tables: File| tables.cluster(file));
+    cluster.map_err(|error| error.locate(file, text))
 }
 
 impl File {
@@ -143,7 +146,7 @@ impl NodesTable {
 }
 
 fn element(name: &Spanned<String>) -> Result<ElementType> {
-    let found = ElementType::ALL.iter().copied().find(|element| element.to_string() == *name.get_ref());
+    let found = ElementType::from_name(name.get_ref());
     found.ok_or_else(|| error!(Invalid, "`{name}` is no element type").at(name.span().start))
 }
 
@@ -157,6 +160,8 @@ fn amount(written: &Amount, unit: Unit) -> Result<f64> {
     let least = if unit == Unit::Seconds { 0.0 } else { 1.0 };
     let checked = number.and_then(|number| {
         ensure!(number.is_finite() && number >= least, Invalid, "{number} is no possible amount; {}", unit.advice());
+        let is_too_long = unit == Unit::Seconds && number > MOST_SECONDS;
+        ensure!(!is_too_long, Unsupported, "the limit is {MOST_SECONDS} seconds; {}", unit.advice());
         Ok(number)
     });
     checked.map_err(|error| error.at(written.span().start))
@@ -170,8 +175,10 @@ fn share(written: &Spanned<f64>) -> Result<f64> {
 }
 
 fn efficiency(written: Option<&Spanned<f64>>) -> Result<f64> {
-    match written {
-        Some(zero) if *zero.get_ref() == 0.0 => Err(error!(Invalid, "an efficiency cannot be 0").at(zero.span().start)),
-        _ => written.map_or(Ok(1.0), share),
+    let Some(written) = written else { return Ok(1.0) };
+    let efficiency = share(written)?;
+    if efficiency < LEAST_EFFICIENCY {
+        return Err(error!(Invalid, "an efficiency is at least {LEAST_EFFICIENCY}").at(written.span().start));
     }
+    Ok(efficiency)
 }
