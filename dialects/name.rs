@@ -11,6 +11,7 @@ pub struct Name(&'static str);
 
 /// Names are interned.
 impl PartialEq for Name {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.0, other.0)
     }

@@ -21,6 +21,7 @@ pub struct Mesh(&'static Grid);
 
 /// Grids are interned, and every layout has one.
 impl PartialEq for Mesh {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.0, other.0)
     }

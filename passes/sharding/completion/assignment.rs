@@ -25,8 +25,8 @@ use crate::sharding::strategy::{Strategy, axes_of};
 
 /// How often an axis is planned at most: again only while it shares a collective's fate with another that changed.
 const ROUNDS: usize = 3;
-/// From so many nodes on, following the annotations of each axis repays a thread of its own.
-const LARGE_GRAPH: usize = 1 << 14;
+/// From so many nodes on, a walk over them repays a thread of its own.
+pub(super) const LARGE_GRAPH: usize = 1 << 14;
 /// From so many nodes on, equal layers share their choices where plans are priced in seconds.
 const LAYERED_GRAPH: usize = 3000;
 
@@ -74,8 +74,8 @@ impl<'a> Assignment<'a> {
             }
             _ => Variables::one_for_each_node(&graph, lives.as_ref()),
         };
-        let (mut prices, propagations) =
-            (Prices::new(context.cluster_of(function), typical), propagations(&graph, function, is_free));
+        let propagations = propagations(&graph, function, is_free);
+        let mut prices = Prices::new(context.cluster_of(function), typical);
         prices.micro_batches = micro_batches(function).filter(|_| !is_free);
         let rows = function.pipeline().as_ref().and_then(|pipeline| Rows::of(&graph, function, pipeline));
         let (styles, chosen) = (Vec::new(), Vec::new());

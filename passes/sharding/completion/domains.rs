@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::assignment::{Assignment, Turn};
 use super::candidates::{Candidates, Motive};
-use super::graph::{NodeId, NodeRole};
+use super::evidence::{Evidence, EvidenceId};
+use super::graph::NodeRole;
 use super::pbqp::{Matrix, MatrixId, Tables, VectorId};
 use super::propagation::{Propagation, Proposals};
 use super::style::Style;
@@ -51,14 +52,6 @@ pub struct Domain {
     partial_under: Reducers,
 }
 
-/// What a node knows of one axis of the turn.
-#[derive(PartialEq, Eq, Hash)]
-struct AxisKey {
-    proposals: Proposals,
-    /// Of a contraction, the operands that are pinned whole along the axis.
-    whole_operands: Operands,
-}
-
 /// All that a domain depends on.
 #[derive(PartialEq, Eq, Hash)]
 struct DomainKey {
@@ -67,7 +60,8 @@ struct DomainKey {
     is_stated: bool,
     role: NodeRole,
     weight: Weight,
-    axes: SmallVec<[AxisKey; 1]>,
+    /// For each axis of the turn.
+    evidence: [Option<EvidenceId>; 3],
     /// The operands that can be partial along an axis of the turn, and under which reducers.
     partial_operands: Operands,
     partial_under: Reducers,
@@ -94,12 +88,14 @@ impl Assignment<'_> {
         to: TypeListId,
         weight: Weight,
     ) -> MatrixId {
-        *costs.reshards.entry((from, to, weight)).or_insert_with(|| {
+        let key = (from, to, weight);
+        costs.reshards.get(&key).copied().unwrap_or_else(|| {
             let (from, to) = (&costs.type_lists[from.index()], &costs.type_lists[to.index()]);
             self.prices.prepare_reshards(from, to, &self.catalogue);
             let cell =
                 |row: usize, column: usize| self.prices.of_reshard(from[row], to[column], weight, &mut self.catalogue);
-            costs.tables.add_matrix(Matrix::from_fn(from.len(), to.len(), cell))
+            let matrix = costs.tables.add_matrix(Matrix::from_fn(from.len(), to.len(), cell));
+            *costs.reshards.entry(key).or_insert(matrix)
         })
     }
 
@@ -130,37 +126,26 @@ impl Assignment<'_> {
                 is_stated: stated.is_some(),
                 role: node.role,
                 weight,
-                axes: turn.axes.iter().map(|&at| self.axis_key(id, &self.propagations[at])).collect(),
+                evidence: std::array::from_fn(|position| turn.axes.get(position).map(|&at| self.propagations[at].evidence.of(id))),
                 partial_operands,
                 partial_under,
                 weight_port: if self.styles.is_empty() { None } else { self.weight_port(id) },
                 rows: self.rows.as_ref().map(|rows| rows.propagation.proposals[id.index()].clone()).unwrap_or_default(),
             };
-            of_variables.push(*known.entry(key).or_insert_with_key(|key| {
-                domains.push(self.domain(costs, key, turn));
-                DomainId::new(domains.len() - 1)
+            of_variables.push(known.get(&key).copied().unwrap_or_else(|| {
+                domains.push(self.domain(costs, &key, turn));
+                *known.entry(key).or_insert(DomainId::new(domains.len() - 1))
             }));
         }
         (domains, of_variables)
     }
 
-    fn axis_key(&self, id: NodeId, propagation: &Propagation) -> AxisKey {
-        let mut whole_operands = Operands::default();
-        if self.graph.rule(id).is_contraction() {
-            let is_whole = |input: Option<NodeId>| {
-                let pin = input.and_then(|input| self.graph.pin(self.graph.source(input)));
-                pin.is_some_and(|pin| pin.is_closed() && pin.mesh == propagation.mesh && !pin.uses(propagation.axis))
-            };
-            let inputs = &self.graph.node(id).inputs;
-            whole_operands = (0..inputs.len()).filter(|&port| is_whole(inputs[port])).collect();
-        }
-        AxisKey { proposals: Proposals::from_slice(&propagation.proposals[id.index()]), whole_operands }
-    }
-
     /// The ways to add the turn's axis at `position` to a strategy.
     fn with_axis(&self, key: &DomainKey, base: &Strategy, turn: &Turn, position: usize) -> Vec<(Strategy, Motive)> {
         let Propagation { mesh, axis, ref uses, .. } = self.propagations[turn.axes[position]];
-        let (AxisKey { proposals, whole_operands }, rule) = (&key.axes[position], self.catalogue.rule_of(key.current));
+        let evidence = key.evidence[position].expect("a turn has at most three axes");
+        let Evidence { proposals, whole_operands } = self.propagations[turn.axes[position]].evidence.get(evidence);
+        let rule = self.catalogue.rule_of(key.current);
         let candidates = Candidates {
             rule: self.catalogue.rule(rule),
             role: key.role,

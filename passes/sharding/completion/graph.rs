@@ -183,6 +183,10 @@ impl<'a> Graph<'a> {
 
     /// A node works on the mesh of its pin, or else of its first input, or else of a user.
     fn choose_meshes(&mut self, first: Mesh) {
+        if self.pins.iter().all(|pin| pin.mesh == first) {
+            self.meshes = vec![first; self.nodes.len()];
+            return;
+        }
         let mut meshes: Vec<Option<Mesh>> = Vec::with_capacity(self.nodes.len());
         for (node, id) in self.nodes.iter().zip(self.ids()) {
             let inherited = || node.inputs.iter().flatten().find_map(|input| *meshes.get(input.index())?);
@@ -302,7 +306,8 @@ impl<'a> GraphBuilder<'a, '_> {
             MemberInput::Member(member) => Some(NodeId::new(first.index() + member)),
         };
         for member in &template.members {
-            let inputs = member.inputs.iter().map(|&input| node_of(&self.graph, input)).collect();
+            let mut inputs = SmallVec::new();
+            member.inputs.iter().for_each(|&input| inputs.push(node_of(&self.graph, input)));
             let role = if member.kind == MemberKind::Primitive { NodeRole::Operation } else { NodeRole::Replicated };
             self.add(Node { rule: member.rule, role, inputs, value: op.result(), runs: self.runs });
         }

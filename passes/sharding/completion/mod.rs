@@ -10,6 +10,7 @@
 mod assignment;
 mod candidates;
 mod domains;
+mod evidence;
 mod graph;
 mod landmarks;
 mod micro_batches;
@@ -29,6 +30,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 
 pub(super) use self::assignment::Assignment;
+use self::assignment::LARGE_GRAPH;
 pub(super) use self::domains::CostTables;
 use self::graph::NodeRole;
 pub use self::landmarks::Landmarks;
@@ -72,9 +74,15 @@ fn planned<'a>(function: &'a Function, context: &mut Context) -> Result<Assignme
 
 /// The program with an assignment written into it.
 pub(super) fn completed(found: &mut Assignment<'_>) -> Function {
-    let (mut completed, reshards) = (found.catalogue.function.clone(), refine::follow_neighbours(found));
+    let (function, is_large) = (found.catalogue.function, found.graph.nodes.len() >= LARGE_GRAPH);
+    let mut decide = || {
+        let reshards = refine::follow_neighbours(found);
+        record::choices(found, &reshards)
+    };
+    let (choices, mut completed) =
+        if is_large { rayon::join(decide, || function.clone()) } else { (decide(), function.clone()) };
     state_layouts(found, &mut completed);
-    *completed.choices_mut() = record::choices(found, &reshards);
+    *completed.choices_mut() = choices;
     completed
 }
 

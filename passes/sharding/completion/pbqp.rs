@@ -226,16 +226,18 @@ impl<'a> Problem<'a> {
         self.prune(variable);
         self.eliminated[variable as usize] = true;
         self.order.push(variable);
-        let links: SmallVec<[Link; 2]> =
-            self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]).collect();
-        links.iter().for_each(|link| self.degrees[link.to as usize] -= 1);
-        if let [left, right] = links[..] {
+        let leaving = std::mem::take(&mut self.leaving[variable as usize]);
+        leaving.iter().for_each(|&link| self.degrees[self.links[link as usize].to as usize] -= 1);
+        if let [left, right] = leaving[..] {
+            let (left, right) = (self.links[left as usize], self.links[right as usize]);
             let bridge = self.tables.bridge(left.matrix, self.own[variable as usize], right.matrix);
             self.connect(left.to, right.to, bridge);
         } else {
-            links.iter().for_each(|&link| self.absorb(variable, link));
+            leaving.iter().for_each(|&link| self.absorb(variable, self.links[link as usize]));
         }
-        ready.extend(links.iter().map(|link| link.to).filter(|&other| self.degrees[other as usize] <= 2));
+        let neighbours = leaving.iter().map(|&link| self.links[link as usize].to);
+        ready.extend(neighbours.filter(|&other| self.degrees[other as usize] <= 2));
+        self.leaving[variable as usize] = leaving;
     }
 
     fn eliminate_ready(&mut self, ready: &mut Vec<u32>) {
@@ -262,17 +264,21 @@ impl<'a> Problem<'a> {
                 self.eliminate_ready(&mut ready);
             }
         }
-        let mut labels = vec![0; count as usize];
+        self.labels()
+    }
+
+    /// Each variable takes its best label beside those of the variables that were eliminated after it.
+    fn labels(&self) -> Vec<usize> {
+        let (mut labels, mut totals) = (vec![0; self.own.len()], Vec::new());
         for &variable in self.order.iter().rev() {
-            let links = self.leaving[variable as usize].iter().map(|&link| self.links[link as usize]);
-            let beside = |label| {
-                links
-                    .clone()
-                    .map(|link| self.tables.matrix(link.matrix).at(label, labels[link.to as usize]))
-                    .sum::<Cost>()
-            };
-            let own = self.tables.vector(self.own[variable as usize]);
-            labels[variable as usize] = (0..own.len()).min_by_key(|&label| own[label] + beside(label)).unwrap_or(0);
+            totals.clear();
+            totals.extend_from_slice(self.tables.vector(self.own[variable as usize]));
+            for &link in &self.leaving[variable as usize] {
+                let Link { to, matrix } = self.links[link as usize];
+                let beside = self.tables.matrix(matrix.transposed()).row(labels[to as usize]);
+                totals.iter_mut().zip(beside).for_each(|(total, cost)| *total += cost);
+            }
+            labels[variable as usize] = (0..totals.len()).min_by_key(|&label| totals[label]).unwrap_or(0);
         }
         labels
     }

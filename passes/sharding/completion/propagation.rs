@@ -3,6 +3,7 @@
 //! It settles no conflict. Every use of the axis that reaches a node is proposed to the search.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use indexmap::IndexSet;
 use irc_dialects::dist::{Axis, DimLayout, Layout, Mesh, Part, Parts, deal, keeping, nominal};
@@ -11,6 +12,7 @@ use irc_dialects::shape::{Dim, Facts};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
+use super::evidence::EvidenceTable;
 use super::graph::{Graph, NodeId, NodeRole};
 use crate::sharding::ids::{RuleId, ids};
 use crate::sharding::route::layout;
@@ -81,6 +83,7 @@ pub struct Propagation {
     /// For each node.
     pub proposals: Vec<Proposals>,
     pub arrivals: Vec<Arrival>,
+    pub(super) evidence: EvidenceTable,
 }
 
 /// An operand or the result of a node.
@@ -133,7 +136,10 @@ struct Propagator<'a> {
     graph: &'a Graph<'a>,
     facts: &'a Facts,
     found: Propagation,
-    crossings: FxHashMap<Crossing, SmallVec<[AxisUseId; 2]>>,
+    is_time: bool,
+    /// Where in `translations` the uses lie that each comes to.
+    crossings: FxHashMap<Crossing, Range<u32>>,
+    translations: Vec<AxisUseId>,
     queue: VecDeque<(NodeId, Proposal)>,
 }
 
@@ -144,7 +150,8 @@ impl Propagation {
         if is_free {
             propagator.start_from_merged_dims();
         }
-        propagator.finish(users)
+        let found = propagator.finish(users);
+        Self { evidence: EvidenceTable::new(graph, &found), ..found }
     }
 
     /// Where the axis that runs in time leads from dim 0 of some parameters. No pin speaks of that axis, or stops it.
@@ -164,8 +171,9 @@ impl Propagation {
 impl<'a> Propagator<'a> {
     fn new(graph: &'a Graph<'a>, facts: &'a Facts, mesh: Mesh, axis: Axis) -> Self {
         let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
-        let found = Propagation { mesh, axis, uses: IndexSet::default(), proposals, arrivals };
-        Self { graph, facts, found, crossings: FxHashMap::default(), queue: VecDeque::new() }
+        let found = Propagation { mesh, axis, uses: IndexSet::default(), proposals, arrivals, evidence: EvidenceTable::default() };
+        let (is_time, crossings) = (mesh.time() == Some(axis), FxHashMap::default());
+        Self { graph, facts, found, is_time, crossings, translations: Vec::new(), queue: VecDeque::new() }
     }
 
     fn finish(mut self, users: &Users) -> Propagation {
@@ -245,7 +253,7 @@ impl<'a> Propagator<'a> {
     }
 
     fn cross(&mut self, from: Endpoint, to: Endpoint, Proposal { axis_use, backing }: Proposal) {
-        let (graph, is_time) = (self.graph, self.found.mesh.time() == Some(self.found.axis));
+        let (graph, is_time) = (self.graph, self.is_time);
         let pin = graph.pin(to.node).filter(|_| !is_time);
         let is_settled = pin.is_some_and(|pin| pin.is_closed() || pin.uses(self.found.axis));
         if is_settled
@@ -254,7 +262,8 @@ impl<'a> Propagator<'a> {
         {
             return;
         }
-        for axis_use in self.translated(from, to, axis_use) {
+        for at in self.translated(from, to, axis_use) {
+            let axis_use = self.translations[at as usize];
             let fills_open_dim = |pin: &Layout| match self.found.uses[axis_use.index()] {
                 AxisUse::Splits(dim, _) => pin.dims[dim] == DimLayout::Open,
                 AxisUse::Partial(_) => false,
@@ -277,17 +286,26 @@ impl<'a> Propagator<'a> {
     }
 
     /// What a use of the axis at one end of an edge comes to at the other.
-    fn translated(&mut self, from: Endpoint, to: Endpoint, axis_use: AxisUseId) -> SmallVec<[AxisUseId; 2]> {
+    fn translated(&mut self, from: Endpoint, to: Endpoint, axis_use: AxisUseId) -> Range<u32> {
         let graph = self.graph;
         let port_of_rule = |end: Endpoint| (graph.node(end.node).rule, end.port);
         let crossing = Crossing { from: port_of_rule(from), to: port_of_rule(to), axis_use };
-        if let Some(known) = self.crossings.get(&crossing) {
-            return known.clone();
-        }
+        self.crossings.get(&crossing).cloned().unwrap_or_else(|| {
+            let range = self.translate(from, to, axis_use);
+            self.crossings.entry(crossing).or_insert(range).clone()
+        })
+    }
+
+    #[cold]
+    fn translate(&mut self, from: Endpoint, to: Endpoint, axis_use: AxisUseId) -> Range<u32> {
+        let (graph, start) = (self.graph, self.translations.len() as u32);
         let on_tensor = self.leave(graph.rule(from.node), from.port as usize, &self.found.uses[axis_use.index()]);
         let uses = on_tensor.map(|on_tensor| self.enter(graph.rule(to.node), to.port as usize, &on_tensor));
-        let ids = uses.into_iter().flatten().map(|axis_use| self.id_of(axis_use)).collect();
-        self.crossings.entry(crossing).or_insert(ids).clone()
+        for axis_use in uses.into_iter().flatten() {
+            let id = self.id_of(axis_use);
+            self.translations.push(id);
+        }
+        start..self.translations.len() as u32
     }
 
     /// What a use of the axis by a rule makes of a port's tensor.

@@ -137,9 +137,11 @@ impl Variables {
             port: edge.port as u32,
             weight: of_edge(graph, edge, lives),
         };
+        let mut couplings = Vec::with_capacity(graph.nodes.iter().map(|node| node.inputs.len()).sum());
+        graph.edges().for_each(|edge| couplings.push(coupling(edge)));
         Self {
             list: graph.ids().map(|node| Variable { node, weight: of_node(graph, node, lives) }).collect(),
-            couplings: graph.edges().map(coupling).collect(),
+            couplings,
             of_nodes: (0..graph.nodes.len() as u32).collect(),
         }
     }
