@@ -11,8 +11,27 @@ const LONGEST: usize = 4096;
 
 fn matcher(pattern: &str) -> Result<GlobMatcher> {
     ensure!(pattern.len() <= LONGEST, Unsupported, "a pattern has at most {LONGEST} bytes");
-    let glob = GlobBuilder::new(pattern).backslash_escape(true).build();
+    let glob = GlobBuilder::new(&without_blanks_around_choices(pattern)).backslash_escape(true).build();
     Ok(glob.map_err(|cause| error!(Syntax, "{cause}"))?.compile_matcher())
+}
+
+/// `{a, b}` as `{a,b}`. Taken as it is, the pattern would match `a` and silently miss `b`.
+fn without_blanks_around_choices(pattern: &str) -> String {
+    let (mut plain, mut signs, mut depth) = (String::new(), pattern.chars(), 0usize);
+    while let Some(sign) = signs.next() {
+        let is_at_an_edge = || plain.ends_with(['{', ',']) || signs.as_str().trim_start().starts_with([',', '}']);
+        if depth > 0 && sign.is_whitespace() && is_at_an_edge() {
+            continue;
+        }
+        plain.push(sign);
+        match sign {
+            '\\' => plain.extend(signs.next()),
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    plain
 }
 
 /// For each pattern, the positions of the names that it matches or spells out, such as JAX's `w['up']`. A pattern is

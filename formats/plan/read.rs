@@ -202,32 +202,12 @@ fn positions(keys: &[&Spanned<String>], names: &[&str]) -> Result<Vec<Vec<usize>
     let mut by_name: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
     names.iter().enumerate().for_each(|(at, name)| by_name.entry(name).or_default().push(at));
     let globs = keys.iter().map(|key| key.get_ref().as_str()).filter(|key| !by_name.contains_key(key));
-    let globs: Vec<String> = globs.map(without_blanks_around_choices).collect();
-    let mut found = patterns::matches(&globs.iter().map(String::as_str).collect::<Vec<_>>(), names).into_iter();
+    let mut found = patterns::matches(&globs.collect::<Vec<_>>(), names).into_iter();
     let of_key = |key: &&Spanned<String>| match by_name.get(key.get_ref().as_str()) {
         Some(exact) => Ok(exact.clone()),
         None => found.next().expect("one for each pattern").map_err(|error| error.at(key.span().start)),
     };
     keys.iter().map(of_key).collect()
-}
-
-/// `{a, b}` as `{a,b}`. Taken as it is, the pattern would match `a` and silently miss `b`.
-fn without_blanks_around_choices(pattern: &str) -> String {
-    let (mut plain, mut signs, mut depth) = (String::new(), pattern.chars(), 0usize);
-    while let Some(sign) = signs.next() {
-        let is_at_an_edge = || plain.ends_with(['{', ',']) || signs.as_str().trim_start().starts_with([',', '}']);
-        if depth > 0 && sign.is_whitespace() && is_at_an_edge() {
-            continue;
-        }
-        plain.push(sign);
-        match sign {
-            '\\' => plain.extend(signs.next()),
-            '{' => depth += 1,
-            '}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    plain
 }
 
 fn matches_nothing(key: &Spanned<String>, names: &[&str]) -> irc_dialects::Error {
