@@ -178,6 +178,7 @@ impl Transfer {
         for [dim, stride, extent] in rows(attrs, "halos")? {
             let dim = below(dim, self.to.rank())?;
             ensure!(self.halo(dim).is_none(), Invalid, "dim {dim} has two halos");
+            ensure!(stride.as_constant().is_none_or(|stride| stride >= 1), Invalid, "a halo's stride is 1 or more");
             self.halos.push(Halo { dim, stride, extent });
         }
         self.adds = attrs.flag("adds")?;

@@ -46,6 +46,7 @@ fn a_permute_must_say_one_thing_of_each_element() {
     let cases = [
         ("shifts = [[0, 0, 1, 1, 0, 4, 0], [0, 0, 2, 1, 0, 4, 0]]", "dim 0 of operand 0 has two shifts"),
         ("halos = [[0, 1, 1], [0, 1, 3]]", "dim 0 has two halos"),
+        ("halos = [[0, 0, 1]]", "a halo's stride is 1 or more"),
         ("shifts = [[0, 0, 1, 1, 0, 4, 0]], value = 300", "300 is not a value of u8"),
     ];
     for (attrs, cause) in cases {
