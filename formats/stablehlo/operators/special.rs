@@ -11,7 +11,7 @@ use crate::stablehlo::node::Node;
 pub const OPERATORS: &[Operator] = &[
     pointwise("chlo.bessel_i1e", 1, |b, n| in_double(b, n, |b, x| b.scaled_bessel_i1(x[0]))),
     pointwise("chlo.digamma", 1, |b, n| in_double(b, n, |b, x| digamma(b, x[0]))),
-    pointwise("chlo.erf_inv", 1, |b, n| in_double(b, n, |b, x| inverse_erf(b, x[0]))),
+    pointwise("chlo.erf_inv", 1, |b, n| in_double(b, n, |b, x| b.inverse_erf(x[0]))),
     pointwise("chlo.erfc", 1, erfc),
     pointwise("chlo.lgamma", 1, |b, n| in_double(b, n, |b, x| b.log_gamma(x[0]))),
     pointwise("chlo.polygamma", 2, |b, n| in_double(b, n, |b, x| polygamma(b, x[0], x[1]))),
@@ -29,11 +29,6 @@ fn in_double(b: &mut Emitter, n: &Node<'_, '_>, compute: fn(&mut Emitter, &[Valu
 fn digamma(b: &mut Emitter, x: Value) -> Result<Value> {
     let (is_zero, elsewhere) = (b.equal(x, 0)?, b.digamma(x)?);
     b.select(is_zero, f64::NAN, elsewhere)
-}
-
-fn inverse_erf(b: &mut Emitter, x: Value) -> Result<Value> {
-    let (is_outside, inside) = (b.abs(x).and_then(|size| b.greater(size, 1))?, b.inverse_erf(x)?);
-    b.select(is_outside, f64::NAN, inside)
 }
 
 /// `(-1)^(order + 1) * order! * zeta(order + 1, x)`.
