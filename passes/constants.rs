@@ -5,6 +5,7 @@ use irc_dialects::fusion::GROUP;
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Op, Scalar, Value};
 use irc_dialects::shape::{Atom, Dim};
+use rustc_hash::FxHashSet;
 
 /// Whether a size is known once the rank is. One that depends on the micro-batch is not.
 pub fn is_fixed(function: &Function, size: Dim) -> bool {
@@ -35,10 +36,15 @@ impl Constants {
             is_constant[param.value.index()] = param.weight.is_some();
             has_data[param.value.index()] = param.weight.is_some();
         }
+        let returned: FxHashSet<Value> = function.outputs().iter().map(|output| output.value).collect();
         for op in ops {
             if op.operands.iter().all(|operand| is_constant[operand.index()]) && runs_at_load(function, op) {
                 let is_nest = op.def.is_primitive() || op.def == &GROUP;
                 let reads_data = !is_nest || op.operands.iter().any(|operand| has_data[operand.index()]);
+                // The zeros that a pipeline's gradients start from would be held for good, beside the gradients.
+                if !reads_data && op.results.iter().any(|result| returned.contains(result)) {
+                    continue;
+                }
                 for result in &op.results {
                     is_constant[result.index()] = true;
                     has_data[result.index()] = reads_data;
