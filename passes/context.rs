@@ -8,6 +8,8 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 use irc_dialects::shape::Typical;
 
+use crate::memory::Gauge;
+
 /// The question that a [`Reason`] answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -33,7 +35,7 @@ pub struct Context {
     pub wrt: Vec<String>,
     /// The fusion stages that are switched off.
     pub disabled_stages: Vec<String>,
-    /// Whether fusion counts a GPU's costs. Any device can run what it makes, either way.
+    /// Whether fusion counts a GPU's costs and memory. Any device can run what it makes, either way.
     pub is_for_gpu: bool,
     /// With one, plans are priced in seconds, and fitted to its devices.
     pub cluster: Option<Arc<Cluster>>,
@@ -51,6 +53,10 @@ pub struct Context {
 impl Context {
     pub fn typical(&self, function: &Function) -> Typical {
         Typical::of(function, &self.sizes)
+    }
+
+    pub fn gauge<'a>(&self, typical: &'a Typical) -> Gauge<'a> {
+        Gauge { typical, is_for_gpu: self.is_for_gpu }
     }
 
     /// The same settings, with nothing told yet. Sizes count in a task as they do in its whole function.

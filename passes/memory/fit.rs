@@ -11,7 +11,7 @@ use super::buffers::Buffers;
 use super::evict::{Move, Play, Simulator};
 use super::recipes::Recipes;
 use super::writer::Writer;
-use super::{Profile, size_in_words};
+use super::{Gauge, Profile, size_in_words};
 use crate::Context;
 
 /// The weights of evicted neighbours that are tried. The first suits a loose limit, and the last a tight one.
@@ -30,11 +30,11 @@ pub struct Fitted {
 }
 
 /// The function within the limit, or else the nearest that a few tries came.
-pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, typical: &Typical) -> Result<Fitted> {
+pub fn fit(function: &Function, limit: i64, cluster: Option<&Cluster>, gauge: Gauge<'_>) -> Result<Fitted> {
     if function.is_staged() {
-        return super::staged::fit(function, limit, true, cluster, typical);
+        return super::staged::fit(function, limit, true, cluster, gauge);
     }
-    with_simulator(function, cluster, typical, |simulator| within(simulator, limit, typical))
+    with_simulator(function, cluster, gauge.typical, |simulator| within(simulator, limit, gauge))
 }
 
 /// The function with a share of the memory that it takes beside its parameters, as nearly as can be. Its operations
@@ -75,12 +75,12 @@ pub(super) fn in_parts(
 /// names the least limit that it would.
 pub fn as_asked(function: &Function, limit: Option<i64>, context: &mut Context, typical: &Typical) -> Result<Function> {
     let limit = limit.unwrap_or(i64::MAX);
-    let cluster = context.cluster_of(function);
+    let (cluster, gauge) = (context.cluster_of(function), context.gauge(typical));
     let mut fitted = match function.is_staged() {
-        true => super::staged::fit(function, limit, false, cluster.as_ref(), typical)?,
+        true => super::staged::fit(function, limit, false, cluster.as_ref(), gauge)?,
         false => with_simulator(function, cluster.as_ref(), typical, |simulator| {
-            let fitted = within(simulator, limit, typical)?;
-            if fitted.profile.peak() <= limit { Ok(fitted) } else { least(simulator, typical) }
+            let fitted = within(simulator, limit, gauge)?;
+            if fitted.profile.peak() <= limit { Ok(fitted) } else { least(simulator, gauge) }
         })?,
     };
     let mut sizes = fitted.profile.peak_bytes().symbols();
@@ -107,9 +107,9 @@ fn with_simulator<T>(
     work(&mut Simulator::new(function, &buffers, &recipes, unkept(function, &recipes, &buffers)))
 }
 
-fn within(simulator: &mut Simulator<'_>, limit: i64, typical: &Typical) -> Result<Fitted> {
+fn within(simulator: &mut Simulator<'_>, limit: i64, gauge: Gauge<'_>) -> Result<Fitted> {
     let mut play = simulator.play_unbounded()?;
-    let (mut fitted, mut budget) = (carried_out(simulator, &play, typical)?, i64::MAX);
+    let (mut fitted, mut budget) = (carried_out(simulator, &play, gauge)?, i64::MAX);
     for round in 0..CORRECTIONS {
         let excess = fitted.profile.peak() - limit;
         if excess <= 0 || (round > 1 && play.peak > budget) {
@@ -119,7 +119,7 @@ fn within(simulator: &mut Simulator<'_>, limit: i64, typical: &Typical) -> Resul
         budget = play.peak.min(budget).saturating_sub(excess.saturating_mul(1 << round.saturating_sub(1)));
         let Some(best) = cheapest_within(simulator, budget) else { break };
         play = best;
-        fitted = carried_out(simulator, &play, typical)?;
+        fitted = carried_out(simulator, &play, gauge)?;
     }
     Ok(fitted)
 }
@@ -132,11 +132,11 @@ fn cheapest_within(simulator: &mut Simulator<'_>, budget: i64) -> Option<Play> {
 }
 
 /// The function with the lowest peak that any budget leads to. It does not depend on the limit, so that peak always fits.
-fn least(simulator: &mut Simulator<'_>, typical: &Typical) -> Result<Fitted> {
-    let plain = within(simulator, i64::MAX, typical)?;
+fn least(simulator: &mut Simulator<'_>, gauge: Gauge<'_>) -> Result<Fitted> {
+    let plain = within(simulator, i64::MAX, gauge)?;
     let unbounded = simulator.play_unbounded()?;
     let best = most_frugal(simulator, unbounded);
-    let frugal = carried_out(simulator, &best, typical)?;
+    let frugal = carried_out(simulator, &best, gauge)?;
     Ok(if frugal.profile.peak() < plain.profile.peak() { frugal } else { plain })
 }
 
@@ -193,8 +193,8 @@ fn unkept(function: &Function, recipes: &Recipes, buffers: &Buffers) -> FxHashSe
     named.map(|result| buffers.owner(result)).chain(gathered).chain(moved.map(Op::result)).collect()
 }
 
-fn carried_out(simulator: &Simulator<'_>, play: &Play, typical: &Typical) -> Result<Fitted> {
+fn carried_out(simulator: &Simulator<'_>, play: &Play, gauge: Gauge<'_>) -> Result<Fitted> {
     let mut writer = Writer::new(simulator);
     play.moves.iter().try_for_each(|&step| writer.carry_out(step))?;
-    Ok(Fitted { profile: Profile::of(&writer.function, typical)?, function: writer.function })
+    Ok(Fitted { profile: Profile::of(&writer.function, gauge)?, function: writer.function })
 }

@@ -20,6 +20,7 @@ use irc_dialects::ir::Function;
 
 pub use self::fit::fit;
 pub use self::ledger::{Holding, MemoryKind, Profile, Usage};
+pub use self::profile::Gauge;
 pub use self::staged::of_lanes as profiles_of_lanes;
 use crate::Context;
 

@@ -10,8 +10,9 @@ use irc_dialects::{Result, cf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ledger::{BufferId, Ledger, MemoryKind, Profile, Since};
+use crate::lower::cuda::Gpu;
 use crate::lower::program::{Action, LoweredProgram, Register, Sequence, Step, WhileLoop};
-use crate::lower::{self, Cpu, Target};
+use crate::lower::{self, Backend, Cpu, Target};
 
 /// Kernels' temporaries depend a little on the machine, and a figure should not.
 const TARGET: Target = Target { cpu: Cpu::Avx512, threads: 2, streams: true };
@@ -19,15 +20,23 @@ const TARGET: Target = Target { cpu: Cpu::Avx512, threads: 2, streams: true };
 /// this take one turn, since each level doubles the time.
 const DEEPEST_SECOND_TURN: usize = 3;
 
+/// The sizes at which memory is counted, and the device whose kernels take it.
+#[derive(Clone, Copy)]
+pub struct Gauge<'a> {
+    pub typical: &'a Typical,
+    pub is_for_gpu: bool,
+}
+
 impl Profile {
     /// After `fusion`, what a run takes. Before it, each operation counts as a kernel that writes new memory.
-    pub fn of(function: &Function, typical: &Typical) -> Result<Self> {
+    pub fn of(function: &Function, gauge: Gauge<'_>) -> Result<Self> {
         if function.is_staged() {
-            return super::staged::profile(&Staged::read(function)?, typical);
+            return super::staged::profile(&Staged::read(function)?, gauge);
         }
-        let (mut ledger, kinds) = (Ledger::new(typical), MemoryKind::of_values(function));
+        let (mut ledger, kinds) = (Ledger::new(gauge.typical), MemoryKind::of_values(function));
         if crate::fusion::is_complete(function) {
-            let program = &lower::program(function, &TARGET)?;
+            let backend: &dyn Backend = if gauge.is_for_gpu { &Gpu::default() } else { &TARGET };
+            let program = &lower::program(function, backend)?;
             let registers = vec![None; program.types.len()];
             Replay { function, program, kinds, ledger: &mut ledger, registers, depth: 0 }.run();
         } else {

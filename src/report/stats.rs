@@ -91,7 +91,7 @@ impl Program {
             collectives: collectives.collect(),
             comm_bytes: totals.comm_bytes,
             matmul_flops: totals.matmul_flops,
-            peak_bytes: Profile::of(function, &typical)?.peak_bytes(),
+            peak_bytes: Profile::of(function, context(options).gauge(&typical))?.peak_bytes(),
             step_seconds: timeline.map(|timeline| timeline.step_seconds()),
             bubble: timetable.map(|timetable| timetable.bubble()),
             kernels: irc_passes::fusion::kernel_count(function),

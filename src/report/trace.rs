@@ -57,7 +57,7 @@ impl Trace {
         let pins = pinned.map(|data| (data.name.clone(), data.ty.clone())).collect();
         let fused = stages.last().map_or(&input, |(_, program)| program);
         let (stats, typical) = (fused.stats_with(options)?, settings.typical(&fused.function));
-        let profile = Profile::of(&fused.function, &typical)?;
+        let profile = Profile::of(&fused.function, settings.gauge(&typical))?;
         let timeline =
             settings.cluster.as_ref().map(|cluster| Timeline::of(&fused.function, cluster, &typical)).transpose()?;
         let (original, divisions) = (original.clone(), context.account.divisions);

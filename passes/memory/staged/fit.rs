@@ -7,13 +7,12 @@ use irc_dialects::dist::staged::{Excerpt, Reassembly, Source, Staged, Task};
 use irc_dialects::dist::{Cluster, end_to_end};
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
-use irc_dialects::shape::Typical;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{highest, of_lanes};
 use crate::memory::fit::{Fitted, in_parts};
-use crate::memory::{MemoryKind, Profile};
+use crate::memory::{Gauge, MemoryKind, Profile};
 
 /// How many budgets are tried for a rank, and the part of its room for activations that may stay unused.
 const TRIES: usize = 4;
@@ -77,13 +76,13 @@ pub fn fit(
     limit: i64,
     gives_up_early: bool,
     cluster: Option<&Cluster>,
-    typical: &Typical,
+    gauge: Gauge<'_>,
 ) -> Result<Fitted> {
     let staged = Staged::read(function)?;
     let stages = code_of_stages(&staged);
     let mut shares = vec![1.0; staged.lanes().len()];
     let fit_stage = |stage: &StageCode, share: f64| -> Result<(Excerpt, Vec<usize>)> {
-        let (function, parts) = in_parts(&stage.excerpt.function, &stage.ends, share, cluster, typical)?;
+        let (function, parts) = in_parts(&stage.excerpt.function, &stage.ends, share, cluster, gauge.typical)?;
         Ok((Excerpt { function, params: stage.excerpt.params.clone(), results: stage.excerpt.results.clone() }, parts))
     };
     let mut fitted: Vec<_> = stages.par_iter().map(|stage| fit_stage(stage, 1.0)).collect::<Result<_>>()?;
@@ -94,7 +93,7 @@ pub fn fit(
             reassembly.replace(&stage.tasks, excerpt, |position| stage.tasks[parts[position]]);
         }
         let function = reassembly.finish();
-        let profiles = of_lanes(&Staged::read(&function)?, typical)?;
+        let profiles = of_lanes(&Staged::read(&function)?, gauge)?;
         if round == 0 {
             brackets.extend(profiles.iter().map(Bracket::new));
         }

@@ -13,11 +13,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::fit::fit;
 use super::ledger::{Since, total_size};
-use super::{Holding, MemoryKind, Profile, Usage};
+use super::{Gauge, Holding, MemoryKind, Profile, Usage};
 
 /// The profile of the rank that takes the most.
-pub fn profile(staged: &Staged<'_>, typical: &Typical) -> Result<Profile> {
-    of_lanes(staged, typical).map(highest)
+pub fn profile(staged: &Staged<'_>, gauge: Gauge<'_>) -> Result<Profile> {
+    of_lanes(staged, gauge).map(highest)
 }
 
 /// The first of those with the highest peak.
@@ -26,16 +26,16 @@ fn highest(profiles: Vec<Profile>) -> Profile {
 }
 
 /// For each of the function's lanes.
-pub fn of_lanes(staged: &Staged<'_>, typical: &Typical) -> Result<Vec<Profile>> {
+pub fn of_lanes(staged: &Staged<'_>, gauge: Gauge<'_>) -> Result<Vec<Profile>> {
     let footprints: Vec<Footprint> = (0..staged.tasks.len())
         .into_par_iter()
-        .map(|task| Footprint::of(staged, task, typical))
+        .map(|task| Footprint::of(staged, task, gauge))
         .collect::<Result<_>>()?;
     let kinds = MemoryKind::of_values(staged.function);
     Ok(staged
         .lanes()
         .into_par_iter()
-        .map(|rank| Lane::new(staged, rank, &kinds, typical).profile(&footprints))
+        .map(|rank| Lane::new(staged, rank, &kinds, gauge.typical).profile(&footprints))
         .collect())
 }
 
@@ -48,8 +48,8 @@ struct Footprint {
 }
 
 impl Footprint {
-    fn of(staged: &Staged<'_>, task: usize, typical: &Typical) -> Result<Self> {
-        let Profile { live, .. } = Profile::of(&staged.excerpt(task).function, typical)?;
+    fn of(staged: &Staged<'_>, task: usize, gauge: Gauge<'_>) -> Result<Self> {
+        let Profile { live, .. } = Profile::of(&staged.excerpt(task).function, gauge)?;
         let (mut loaded, mut at_peak) = (Vec::new(), Vec::new());
         for holding in live {
             match holding.since {

@@ -126,7 +126,9 @@ impl Assignment<'_> {
                 is_stated: stated.is_some(),
                 role: node.role,
                 weight,
-                evidence: std::array::from_fn(|position| turn.axes.get(position).map(|&at| self.propagations[at].evidence.of(id))),
+                evidence: std::array::from_fn(|position| {
+                    turn.axes.get(position).map(|&at| self.propagations[at].evidence.of(id))
+                }),
                 partial_operands,
                 partial_under,
                 weight_port: if self.styles.is_empty() { None } else { self.weight_port(id) },

@@ -171,7 +171,14 @@ impl Propagation {
 impl<'a> Propagator<'a> {
     fn new(graph: &'a Graph<'a>, facts: &'a Facts, mesh: Mesh, axis: Axis) -> Self {
         let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
-        let found = Propagation { mesh, axis, uses: IndexSet::default(), proposals, arrivals, evidence: EvidenceTable::default() };
+        let found = Propagation {
+            mesh,
+            axis,
+            uses: IndexSet::default(),
+            proposals,
+            arrivals,
+            evidence: EvidenceTable::default(),
+        };
         let (is_time, crossings) = (mesh.time() == Some(axis), FxHashMap::default());
         Self { graph, facts, found, is_time, crossings, translations: Vec::new(), queue: VecDeque::new() }
     }

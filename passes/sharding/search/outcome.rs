@@ -61,10 +61,12 @@ impl Outcome {
         context.warnings.clear();
         let typical = context.typical(&fused);
         let before = Timeline::of(&fused, &cluster, &typical)?;
-        if before.step_seconds() > bound && (fused.is_staged() || Profile::of(&fused, &typical)?.peak() > limit) {
+        if before.step_seconds() > bound
+            && (fused.is_staged() || Profile::of(&fused, context.gauge(&typical))?.peak() > limit)
+        {
             return Ok(None);
         }
-        let fitted = memory::fit(&fused, limit, Some(&cluster), &typical)?;
+        let fitted = memory::fit(&fused, limit, Some(&cluster), context.gauge(&typical))?;
         let is_as_it_was = fitted.function.ops.len() == fused.ops.len();
         let after = if is_as_it_was { before.clone() } else { Timeline::of(&fitted.function, &cluster, &typical)? };
         let collectives = before.spans.iter().filter(|span| matches!(span.activity, Activity::Collective(..)));

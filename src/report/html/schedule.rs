@@ -35,8 +35,10 @@ pub fn of(trace: &Trace) -> Result<Option<Schedule>> {
         return Ok(None);
     }
     let (staged, cluster) = (Staged::read(function)?, trace.settings.cluster.as_deref());
-    let (timetable, profiles) =
-        (timetable(&staged, cluster, &trace.typical)?, profiles_of_lanes(&staged, &trace.typical)?);
+    let (timetable, profiles) = (
+        timetable(&staged, cluster, &trace.typical)?,
+        profiles_of_lanes(&staged, trace.settings.gauge(&trace.typical))?,
+    );
     let mut lanes = Vec::new();
     for ((first_rank, entries), profile) in staged.lanes().into_iter().zip(&timetable.0).zip(profiles) {
         let run =

@@ -109,7 +109,8 @@ impl<'a> Judge<'a> {
         }
         let fused = partitioned.run_passes_in(&[Pass::Fusion], &mut context)?;
         let (now, before) = (Figures::of(&fused, trace)?, self.fused);
-        let (saving, peak) = (now.saving_over(before), Profile::of(&fused.function, &trace.typical)?.peak());
+        let (saving, peak) =
+            (now.saving_over(before), Profile::of(&fused.function, context.gauge(&trace.typical))?.peak());
         if !is_worth(saving)
             || context.memory_limit(&trace.input.function).is_some_and(|limit| peak > limit.max(trace.profile.peak()))
         {
