@@ -9,7 +9,7 @@ use irc_dialects::ir::{Function, Value};
 use irc_dialects::{Result, ensure, error};
 use irc_formats::plan::ShortPlan;
 use irc_passes::Pass;
-use irc_passes::sharding::search::{Outcome, Ranking, Trial, search};
+use irc_passes::sharding::search::{Outcome, Ranking, Roles, Trial, search};
 
 pub use self::report::{Contender, Search};
 use crate::program::context;
@@ -67,16 +67,20 @@ impl Program {
         all.extend(pipelines.iter().map(|it| (&*it.summary, &it.outcome)));
         all.sort_by(|(_, a), (_, b)| a.compare(b));
         all.truncate(1 + RUNNERS_UP);
-        let ((summary, _), runners_up) = (all[0], &all[1..]);
         progress("writing the plan");
-        let (plan, outcome) = match pipelines.iter().find(|it| it.summary == summary) {
-            Some(best) => (best.plan.clone(), best.outcome.clone()),
-            None => self.shortest_plan(&trials[0], options).map(|plan| (plan.text, plan.outcome))?,
+        let (plan, summary, outcome) = match pipelines.iter().find(|it| it.summary == all[0].0) {
+            Some(best) => (best.plan.clone(), best.summary.clone(), best.outcome.clone()),
+            None => {
+                let plan = self.shortest_plan(&trials[0], options)?;
+                let summary = self.roles(&plan, &trials[0], options)?.summary(&trials[0].completed);
+                (plan.text, summary, plan.outcome)
+            }
         };
+        let runners_up: Vec<_> = all[1..].iter().copied().filter(|(other, _)| *other != summary).collect();
         let outcome = if outcome.fits { outcome } else { self.fitted_in_earnest(&plan, outcome, options)? };
         let limit = context(options).memory_limit(&likeliest).unwrap_or(i64::MAX);
         let unbound = self.unbound_sizes(&likeliest, options);
-        Ok(Search::new(plan, (summary, &outcome), runners_up, limit, unbound))
+        Ok(Search::new(plan, (&summary, &outcome), &runners_up, limit, unbound))
     }
 
     /// The program at the given sizes with its gradients, up to a pass.
@@ -132,6 +136,14 @@ impl Program {
         let text = ShortPlan { program, completed, shaped: completed, pinned: &pinned, recompute, regather }.text();
         let completed = self.with_plan(&text)?.step(options, Pass::Completion)?;
         Ok(PlanText { text, pinned, outcome: Outcome::of(&completed.function, &mut context(options))? })
+    }
+
+    /// What the axes do in a written plan. Its few pins may lead to another plan than the trial's, which is as good.
+    fn roles(&self, plan: &PlanText, trial: &Trial, options: &Options) -> Result<Roles> {
+        if plan.outcome.collective_seconds == trial.outcome.collective_seconds {
+            return Ok(trial.roles.clone());
+        }
+        Roles::of_pins(&self.with_plan(&plan.text)?.step(options, Pass::Canonicalize)?.function, &mut context(options))
     }
 
     /// The passes themselves try harder to fit than a search does, or else say what stands in the way.

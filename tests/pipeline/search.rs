@@ -43,3 +43,15 @@ fn a_program_that_needs_its_whole_batch_gets_a_plan_with_no_pipeline() {
     let text = stack(8).replace("%a3 = tanh(%h3)", "%a3 = softmax(%h3, axis = 0)");
     assert!(!parse(&text).search_plan(&on_slow_links(), |_| {}).unwrap().plan.contains("[pipeline]"));
 }
+
+/// The work is so small that repeating it is as fast as splitting it, but the pins that are kept split it.
+#[test]
+fn the_summary_is_of_the_plan_that_is_written() {
+    let pinned = plan("pp = 2, dp = 2", 8, "1f1b", &["x0", "target"], "[shard]\n\"{x0,target}\" = [\"dp\", \"_\"]");
+    let mut options = training();
+    options.cluster = Some(Cluster::parse(include_str!("../../examples/clusters/h100_node.toml")).unwrap());
+    options.sizes = vec![("B".into(), 128), ("H".into(), 256)];
+    let search = planned(&stack(4), &pinned).search_plan(&options, |_| {}).unwrap();
+    assert!(search.plan.contains("\"w*\" = [\"_\", \"_\"]"), "{}", search.plan);
+    assert!(search.best.summary.ends_with("dp = 2: data"), "{search}");
+}

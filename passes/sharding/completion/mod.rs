@@ -63,7 +63,7 @@ pub fn run(function: &Function, context: &mut Context) -> Result<Function> {
     Ok(completed)
 }
 
-fn planned<'a>(function: &'a Function, context: &mut Context) -> Result<Assignment<'a>> {
+pub(super) fn planned<'a>(function: &'a Function, context: &mut Context) -> Result<Assignment<'a>> {
     let (mut found, mut costs) = (Assignment::new(function, context, false)?, CostTables::default());
     found.plan_each_axis(&mut costs);
     if context.cluster.is_some() {

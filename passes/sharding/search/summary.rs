@@ -1,13 +1,14 @@
 //! A plan in a few words.
 
-use irc_dialects::Name;
 use irc_dialects::dist::Axis;
 use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
+use irc_dialects::{Name, Result};
 use rustc_hash::FxHashMap;
 
+use crate::Context;
 use crate::memory::MemoryKind;
-use crate::sharding::completion::{Assignment, Style};
+use crate::sharding::completion::{self, Assignment, Style};
 use crate::sharding::route::layout;
 
 /// A style with less of the work than this is not worth a word.
@@ -19,9 +20,15 @@ pub fn mesh(function: &Function) -> String {
 }
 
 /// What each axis does, but that of a pipeline's stages.
+#[derive(Clone)]
 pub struct Roles(FxHashMap<Name, String>);
 
 impl Roles {
+    /// In the plan that completion makes of a function's pins.
+    pub fn of_pins(function: &Function, context: &mut Context) -> Result<Self> {
+        Ok(Self::of(&completion::planned(function, context)?))
+    }
+
     pub(super) fn of(found: &Assignment<'_>) -> Self {
         let function = found.catalogue.function;
         let stages = function.pipeline().as_ref().and_then(|pipeline| pipeline.axis);

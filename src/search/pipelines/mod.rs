@@ -150,9 +150,11 @@ impl Descent<'_> {
         let Some(Layouts { completed, pinned, roles }) = self.layouts.get(&key) else {
             let step = piped.step(self.options, Pass::Canonicalize)?;
             let best = search::sketch(&step.function, &mut context(self.options), self.progress)?;
-            let PlanText { text: plan, pinned, outcome } = self.program.fewest_pins(&best, self.options)?;
-            self.layouts.insert(key, Layouts { completed: best.completed, pinned, roles: best.roles });
-            return Ok(Some(Candidate { arrangement, plan, summary: best.summary, outcome }));
+            let written = self.program.fewest_pins(&best, self.options)?;
+            let roles = self.program.roles(&written, &best, self.options)?;
+            let (summary, PlanText { text: plan, pinned, outcome }) = (roles.summary(&step.function), written);
+            self.layouts.insert(key, Layouts { completed: best.completed, pinned, roles });
+            return Ok(Some(Candidate { arrangement, plan, summary, outcome }));
         };
         let (program, shaped) = (&self.program.function, &piped.function);
         let plan = ShortPlan { program, completed, shaped, pinned, recompute: &[], regather: &[] }.text();
