@@ -130,7 +130,7 @@ $(MATURIN)/installed:
 	$(MATURIN)/bin/pip install --quiet maturin==1.17.1
 	touch $@
 
-# Each reader for FUZZ_SECONDS. It needs a nightly toolchain and cargo-fuzz.
+# Each reader for FUZZ_SECONDS. It needs cargo-fuzz.
 FUZZ_SECONDS := 600
 fuzz:
 	fuzz/run $(FUZZ_SECONDS)
