@@ -181,6 +181,8 @@ fn resizing() {
         &[1, 4],
         &[-0.0717773, 0.529785, 1.47021, 2.07178],
     );
+    // An image whose shape stays is copied, as in ONNX Runtime.
+    check(&[1, 3], r#"const s f32[2] 1 1.2; y = Resize(x,,s) mode="linear""#, &[1, 3], &[0.0, 1.0, 2.0]);
     check(&[1, 6], r#"const s i64[2] 1 2; y = Resize(x,,,s) mode="linear" antialias=1"#, &[1, 2], &[1.11111, 3.88889]);
     check(&[1, 1, 2, 2], "const g f32[1,1,2,2] 0.25 0 1 1; y = GridSample(x,g)", &[1, 1, 1, 2], &[1.75, 0.75]);
 }

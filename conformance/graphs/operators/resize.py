@@ -26,6 +26,10 @@ def require_new_shape(x: Value, y: Value, scales: list[float]) -> None:
         require(all(a.shape != b.shape for a, b in zip(x.arrays, y.arrays, strict=True)))
 
 
+def require_new_sizes(x: Value, y: Value, axes: list[int]) -> None:
+    require(all(a.shape[axis] != b.shape[axis] for a, b in zip(x.arrays, y.arrays, strict=True) for axis in axes))
+
+
 @draws("Upsample", rounds=True)
 def upsample(d: Draw) -> list[Value]:
     mode = d.maybe("nearest", "linear")
@@ -96,7 +100,12 @@ def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
     require_new_shape(x, y, scales)
     if transformation == "tf_crop_and_resize":
         # ONNX Runtime does not crop a dim whose size stays.
-        require(all(np.not_equal(a.shape[2:], b.shape[2:]).all() for a, b in zip(x.arrays, y.arrays, strict=True)))
+        require_new_sizes(x, y, [2, 3])
+    if named.get("antialias"):
+        # With this filter, ONNX Runtime copies along a dim whose size stays, whatever its scale.
+        keeps_ratio = named.get("keep_aspect_ratio_policy") in ("not_larger", "not_smaller")
+        scaled = [axis for axis, scale in zip(axes, scales, strict=False) if scale != 1]
+        require_new_sizes(x, y, [2, 3] if keeps_ratio else scaled)
     return [y]
 
 
