@@ -2,7 +2,7 @@
 
 use irc::{ElementType, Options, Pass, Program};
 
-use super::import;
+use super::{assert_says, import, import_for};
 use crate::support::assert_right;
 
 fn codes(count: usize) -> String {
@@ -75,4 +75,11 @@ fn dequantised_operands_are_multiplied_as_integers() {
         program.to_string().lines().any(|line| line.contains("matmul(") && line.ends_with("i32[B, 20]")),
         "{program}"
     );
+}
+
+#[test]
+fn the_scales_of_blocks_have_the_rank_of_the_codes() {
+    let text = "opset 21; input x u8[4]; input i i64[1]; const s f32[2,4] 1 2 3 4 5 6 7 8
+                d = DequantizeLinear(x,s) axis=0 block_size=2; y = Gather(d,i); output y";
+    assert_says(import_for(text, &[]), &["f32[2, 4] does not fit the blocks of u8[4]"]);
 }

@@ -40,6 +40,7 @@ fn spread(b: &mut Emitter, n: &Node<'_>, parameter: Value, x: Value) -> Result<V
     if block <= 0 {
         return b.reshape(parameter, &[size]).and_then(|vector| b.along(vector, axis, rank));
     }
+    ensure!(b.rank(parameter) == rank, Invalid, "{} does not fit the blocks of {}", b.ty(parameter), b.ty(x));
     let blocks = b.iota(&[size], 0, ElementType::I64).and_then(|steps| b.div(steps, block))?;
     b.gather(parameter, blocks, axis)
 }
