@@ -20,12 +20,6 @@ def scales_for(d: Draw, choices: tuple[float, ...]) -> list[float]:
     return [1, 1, d.one_of(*choices), d.one_of(*choices)]
 
 
-def require_new_shape(x: Value, y: Value, scales: list[float]) -> None:
-    """Unlike the standard, ONNX Runtime only copies an image whose shape stays, whatever the scales."""
-    if any(scale != 1 for scale in scales):
-        require(all(a.shape != b.shape for a, b in zip(x.arrays, y.arrays, strict=True)))
-
-
 def require_new_sizes(x: Value, y: Value, axes: list[int]) -> None:
     require(all(a.shape[axis] != b.shape[axis] for a, b in zip(x.arrays, y.arrays, strict=True) for axis in axes))
 
@@ -34,9 +28,7 @@ def require_new_sizes(x: Value, y: Value, axes: list[int]) -> None:
 def upsample(d: Draw) -> list[Value]:
     mode = d.maybe("nearest", "linear")
     x, scales = image(d, mode), [float(scale) for scale in scales_for(d, tuple(s for s in SCALES if s >= 1))]
-    [y] = d.node(x, scales=scales if d.opset < 9 else d.given(scales, np.float32), mode=mode)
-    require_new_shape(x, y, scales)
-    return [y]
+    return d.node(x, scales=scales if d.opset < 9 else d.given(scales, np.float32), mode=mode)
 
 
 @draws("Resize", rounds=True)
@@ -50,9 +42,7 @@ def resize(d: Draw) -> list[Value]:
 
 def resize_by_scales(d: Draw, x: Value, mode: str | None) -> list[Value]:
     scales = scales_for(d, SCALES)
-    [y] = d.node(x, d.given(scales, np.float32), mode=mode)
-    require_new_shape(x, y, scales)
-    return [y]
+    return d.node(x, d.given(scales, np.float32), mode=mode)
 
 
 def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
@@ -97,7 +87,6 @@ def resize_in_any_way(d: Draw, x: Value, mode: str | None) -> list[Value]:
         if named["axes"] and min(named["axes"]) >= 0:
             named["keep_aspect_ratio_policy"] = d.maybe("stretch", "not_larger", "not_smaller")
     [y] = d.node(x, **named)
-    require_new_shape(x, y, scales)
     if transformation == "tf_crop_and_resize":
         # ONNX Runtime does not crop a dim whose size stays.
         require_new_sizes(x, y, [2, 3])
