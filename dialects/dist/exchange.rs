@@ -166,7 +166,8 @@ impl<'a> OwnBlock<'a> {
 /// The result that these pieces make up, from their elements end to end.
 fn unpack(run: &Evaluation<'_>, pieces: &[Option<Piece>], packed: &Tensor) -> Result<Tensor> {
     let (element, shape) = (packed.element(), run.result_shape()?);
-    let is_complete = packed.bytes().len() == byte_size(element, &shape)?;
+    // Asking for the bytes would fetch them from a GPU.
+    let is_complete = packed.count() * element.bytes() == byte_size(element, &shape)?;
     ensure!(is_complete, Invalid, "this change of layout needs data from beyond the ranks that the collective joins");
     if one_stretch(pieces, &shape, Segment::received).is_some() {
         return packed.reshaped(&shape);
