@@ -118,7 +118,7 @@ fn a_kernel_is_launched_before_a_collective_is_waited_for() {
           return %all, %other
         }";
     let settings = [("FAKE_GPUS", "2"), ("FAKE_TELLS_OF_WAITS", "1")];
-    let exit = Machine::with(&["libcuda", "libnccl"]).irc(&settings, text, &["run", "--dim", "N=4"]);
+    let exit = Machine::with(&["libcuda", "libnccl"]).irc(&settings, text, &["run", "--dim", "N=2000000"]);
     let after_start = exit.stderr.rsplit_once("nccl: all-gather\n").map(|(_, calls)| calls);
     assert!(exit.status == 0 && after_start.is_some_and(|calls| calls.starts_with("driver: launch")), "{exit:?}");
 }

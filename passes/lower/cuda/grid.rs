@@ -103,7 +103,9 @@ fn add_stages(segments: &[Segment], staged: &mut Vec<(usize, Phase)>) -> Result<
             buffer => buffer,
         };
         let frame = kernel.frame.iter().map(filled).collect();
-        staged.push((stage, Phase { frame, tasks: total(stage), ..kernel.clone() }));
+        let threads = Some(total(stage) * BLOCK).filter(|threads| threads.is_valid());
+        let work = threads.unwrap_or(total(stage));
+        staged.push((stage, Phase { frame, tasks: total(stage), work, ..kernel.clone() }));
     }
     Ok(())
 }

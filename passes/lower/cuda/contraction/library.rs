@@ -97,7 +97,7 @@ fn call(group: &Group, form: &Form, result: Element, gpu: Gpu) -> Option<Phase> 
         kernel: Kernel::of_library(product),
         frame: frame.collect(),
         tasks: form.node.description.ty.count().min(1),
-        work: Dim::ZERO,
+        work: form.node.description.ty.count(),
         scratch_bytes: Dim::ZERO,
         faults: Vec::new(),
         prepares: None,
