@@ -1,6 +1,6 @@
 //! Runs on the simulator: repeated, sharded, from artefacts, and with state.
 
-use irc::{Arrays, DeviceKind, Executable, Options, Tensor, Trainer};
+use irc::{Arrays, DeviceKind, Executable, Format, Options, Pass, Tensor, Trainer};
 
 use super::{assembled, program, simulated};
 use crate::support::{Scratch, assert_close, inputs, irc, parse};
@@ -103,5 +103,36 @@ fn the_cache_keeps_the_devices_apart() {
         (options.device, options.cache) = (device, Some(scratch.path("cache").into()));
         let kernels = layer.compile(&options).unwrap().profile(&inputs(&layer, &[]), 1).unwrap();
         assert_eq!(kernels.iter().any(|kernel| kernel.accesses > 0), device != DeviceKind::Cpu);
+    }
+}
+
+#[test]
+fn the_peak_is_that_of_the_gpu_s_own_steps() {
+    let beyond = |arguments, body, arrays: i64| {
+        let fused = program(arguments, body).run_passes(&[Pass::Fusion], &pooled()).unwrap();
+        fused.stats_with(&pooled()).unwrap().peak_bytes.as_constant().unwrap() - 4 * arrays
+    };
+    let unpacked =
+        beyond("%a: f32[64, 512], %b: f32[512, 512]", "%y = matmul(%a, %b); return %y", (2 * 64 + 512) * 512);
+    let partial_sums = beyond("%a: f32[8192, 64]", "%y = sum(%a, axes = [0]); return %y", 8193 * 64);
+    assert!(unpacked == 0 && partial_sums > 0, "{unpacked}, {partial_sums}");
+}
+
+#[test]
+fn kernels_run_while_a_collective_is_under_way() {
+    let sharded = parse(
+        "mesh world = [tp = 2]
+         func f(%x: f32[N, K@tp] on world, %w: f32[K@tp, 6] on world, %z: f32[N@tp, K] on world) {
+           %p = matmul(%x, %w) : f32[N, 6] on world
+           %all = dist.reshard(%z) : f32[N, K] on world
+           %other = exp(%x)
+           %y = tanh(%p)
+           return %y, %all, %other
+         }",
+    );
+    assert!(sharded.emit(Format::Mlir, &pooled()).unwrap().contains("wait"));
+    for options in [pooled(), simulated()] {
+        let (executable, inputs) = (sharded.compile(&options).unwrap(), inputs(&sharded, &[("N", 5), ("K", 7)]));
+        (0..3).for_each(|_| assert_close(&executable.run(&inputs).unwrap(), &sharded.interpret(&inputs).unwrap(), ""));
     }
 }

@@ -97,3 +97,11 @@ fn reports_say_what_is_sent_and_how_long_ranks_wait() {
         assert!(page.contains(piece), "{piece} is not in {page}");
     }
 }
+
+#[test]
+fn the_zeros_that_gradients_start_from_are_not_kept() {
+    let program = planned(&stack(2), &plan("pp = 2", 4, "1f1b", &["x0", "target"], ""));
+    let peak = number(stats(&program.bind_dims(&[("B", 8), ("H", 512)]).unwrap(), &training()).peak_bytes);
+    // A rank has its weight, the gradient, and either the packed weight or one micro-batch's term.
+    assert_eq!(peak / (512 * 512 * 4), 3);
+}
