@@ -65,6 +65,7 @@ impl<'a> Assignment<'a> {
         let (mut catalogue, typical) = (Catalogue::new(function), context.typical(function));
         let graph = Graph::read(&mut catalogue, &typical)?;
         let stated = super::record::stated_strategies(&graph, &mut catalogue, &mut context.warnings);
+        let propagations = propagations(&graph, function, is_free);
         let trains = !function.returned_gradients().is_empty() || !function.replaced_arguments().is_empty();
         let lives = (context.cluster.is_some() || trains || function.pipeline().is_some())
             .then(|| Lives::new(&graph, function));
@@ -74,7 +75,6 @@ impl<'a> Assignment<'a> {
             }
             _ => Variables::one_for_each_node(&graph, lives.as_ref()),
         };
-        let propagations = propagations(&graph, function, is_free);
         let mut prices = Prices::new(context.cluster_of(function), typical);
         prices.micro_batches = micro_batches(function).filter(|_| !is_free);
         let rows = function.pipeline().as_ref().and_then(|pipeline| Rows::of(&graph, function, pipeline));

@@ -12,7 +12,7 @@ use super::candidates::{Candidates, Motive};
 use super::evidence::{Evidence, EvidenceId};
 use super::graph::NodeRole;
 use super::pbqp::{Matrix, MatrixId, Tables, VectorId};
-use super::propagation::{Propagation, Proposals};
+use super::propagation::Propagation;
 use super::style::Style;
 use super::variables::Variable;
 use crate::sharding::cost::{self, Cost, Weight};
@@ -68,7 +68,7 @@ struct DomainKey {
     /// The operand of a contraction that is a weight, while axes are held to styles.
     weight_port: Option<usize>,
     /// In a pipeline, the loops over the rows of the batch.
-    rows: Proposals,
+    rows: Option<EvidenceId>,
 }
 
 /// The costs that all turns share, for as long as the prices stay.
@@ -132,7 +132,7 @@ impl Assignment<'_> {
                 partial_operands,
                 partial_under,
                 weight_port: if self.styles.is_empty() { None } else { self.weight_port(id) },
-                rows: self.rows.as_ref().map(|rows| rows.propagation.proposals[id.index()].clone()).unwrap_or_default(),
+                rows: self.rows.as_ref().map(|rows| rows.propagation.evidence.of(id)),
             };
             of_variables.push(known.get(&key).copied().unwrap_or_else(|| {
                 domains.push(self.domain(costs, &key, turn));
@@ -165,12 +165,14 @@ impl Assignment<'_> {
             NodeRole::Pin(pin) => candidates.within(&self.graph.pins[pin.index()], counts),
             _ => candidates.list(),
         };
-        if let Some(rows) = self.rows.as_ref().filter(|_| !matches!(key.role, NodeRole::Pin(_))) {
+        if let Some((rows, of_rows)) =
+            self.rows.as_ref().zip(key.rows).filter(|_| !matches!(key.role, NodeRole::Pin(_)))
+        {
             let has_rows = |(strategy, motive): &(Strategy, Motive)| {
                 let follows_a_pin = *motive == Motive::Propagated && !self.is_free;
                 follows_a_pin
                     || rows.suffice(
-                        &key.rows,
+                        &rows.propagation.evidence.get(of_rows).proposals,
                         (candidates.rule, strategy, axis),
                         candidates.facts,
                         &self.prices.typical,

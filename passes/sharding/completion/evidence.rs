@@ -24,14 +24,14 @@ pub struct EvidenceTable {
 }
 
 impl EvidenceTable {
-    pub fn new(graph: &Graph<'_>, propagation: &Propagation) -> Self {
+    /// `proposals` are those of each node.
+    pub fn new(graph: &Graph<'_>, propagation: &Propagation, proposals: Vec<Proposals>) -> Self {
         let mut distinct = IndexSet::default();
-        let of_node = |(id, proposals): (NodeId, &Proposals)| {
-            let (proposals, whole_operands) =
-                (Proposals::from_slice(proposals), whole_operands(graph, id, propagation));
+        let of_node = |(id, proposals): (NodeId, Proposals)| {
+            let whole_operands = whole_operands(graph, id, propagation);
             EvidenceId::new(distinct.insert_full(Evidence { proposals, whole_operands }).0)
         };
-        let of_nodes = graph.ids().zip(&propagation.proposals).map(of_node).collect();
+        let of_nodes = graph.ids().zip(proposals).map(of_node).collect();
         Self { distinct, of_nodes }
     }
 

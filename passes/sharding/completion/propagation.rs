@@ -80,8 +80,6 @@ pub struct Propagation {
     pub mesh: Mesh,
     pub axis: Axis,
     pub uses: IndexSet<AxisUse, FxBuildHasher>,
-    /// For each node.
-    pub proposals: Vec<Proposals>,
     pub arrivals: Vec<Arrival>,
     pub(super) evidence: EvidenceTable,
 }
@@ -136,6 +134,8 @@ struct Propagator<'a> {
     graph: &'a Graph<'a>,
     facts: &'a Facts,
     found: Propagation,
+    /// For each node.
+    proposals: Vec<Proposals>,
     is_time: bool,
     /// Where in `translations` the uses lie that each comes to.
     crossings: FxHashMap<Crossing, Range<u32>>,
@@ -150,8 +150,11 @@ impl Propagation {
         if is_free {
             propagator.start_from_merged_dims();
         }
-        let found = propagator.finish(users);
-        Self { evidence: EvidenceTable::new(graph, &found), ..found }
+        propagator.finish(users)
+    }
+
+    pub fn proposals(&self, node: NodeId) -> &Proposals {
+        &self.evidence.get(self.evidence.of(node)).proposals
     }
 
     /// Where the axis that runs in time leads from dim 0 of some parameters. No pin speaks of that axis, or stops it.
@@ -161,7 +164,7 @@ impl Propagation {
             let rows = Part { size: graph.rule(node).factors[0].size, axes: smallvec![time] };
             let axis_use = propagator.id_of(AxisUse::Splits(0, smallvec![rows]));
             let proposal = Proposal { axis_use, backing: Backing::SPLIT_OPERAND };
-            propagator.found.proposals[node.index()].push(proposal);
+            propagator.proposals[node.index()].push(proposal);
             propagator.queue.push_back((node, proposal));
         }
         propagator.finish(&Users::new(graph))
@@ -171,16 +174,9 @@ impl Propagation {
 impl<'a> Propagator<'a> {
     fn new(graph: &'a Graph<'a>, facts: &'a Facts, mesh: Mesh, axis: Axis) -> Self {
         let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
-        let found = Propagation {
-            mesh,
-            axis,
-            uses: IndexSet::default(),
-            proposals,
-            arrivals,
-            evidence: EvidenceTable::default(),
-        };
+        let found = Propagation { mesh, axis, uses: IndexSet::default(), arrivals, evidence: EvidenceTable::default() };
         let (is_time, crossings) = (mesh.time() == Some(axis), FxHashMap::default());
-        Self { graph, facts, found, is_time, crossings, translations: Vec::new(), queue: VecDeque::new() }
+        Self { graph, facts, found, proposals, is_time, crossings, translations: Vec::new(), queue: VecDeque::new() }
     }
 
     fn finish(mut self, users: &Users) -> Propagation {
@@ -188,7 +184,7 @@ impl<'a> Propagator<'a> {
             self.pass_to_users(node, users, proposal);
             self.pass_to_inputs(node, proposal);
         }
-        self.found
+        Propagation { evidence: EvidenceTable::new(self.graph, &self.found, self.proposals), ..self.found }
     }
 
     fn id_of(&mut self, axis_use: AxisUse) -> AxisUseId {
@@ -278,7 +274,7 @@ impl<'a> Propagator<'a> {
             if !pin.is_none_or(fills_open_dim) {
                 continue;
             }
-            let proposals = &mut self.found.proposals[to.node.index()];
+            let proposals = &mut self.proposals[to.node.index()];
             match proposals.iter().position(|known| known.axis_use == axis_use) {
                 Some(at) if proposals[at].backing.includes(backing) => continue,
                 Some(at) => proposals[at].backing = proposals[at].backing.with(backing),

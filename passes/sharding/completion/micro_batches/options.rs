@@ -80,7 +80,7 @@ impl<'f, 'a> Options<'f, 'a> {
     fn domain(&mut self, node: NodeId) -> Result<Rc<Domain>> {
         let (graph, reach) = (&self.found.graph, self.reach.0[node.index()]);
         let is_fixed = is_parameter(graph, node) || graph.node(node).role == NodeRole::Replicated;
-        let key = (self.found.strategy(node), self.propagation.proposals[node.index()].clone(), reach, is_fixed);
+        let key = (self.found.strategy(node), self.propagation.proposals(node).clone(), reach, is_fixed);
         if let Some(known) = self.domains.get(&key) {
             return Ok(known.clone());
         }

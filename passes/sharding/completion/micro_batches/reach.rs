@@ -28,7 +28,7 @@ pub struct Reach(pub Vec<NodeReach>);
 
 impl Reach {
     pub fn of(graph: &Graph<'_>, function: &Function, propagation: &Propagation, batch: &[NodeId]) -> Result<Self> {
-        let proposals = |node: NodeId| &propagation.proposals[node.index()];
+        let proposals = |node: NodeId| propagation.proposals(node);
         let has_rows = |node: NodeId| proposals(node).iter().any(|it| it.backing.includes(Backing::SPLIT_OPERAND));
         // An edge to a parameter only says that a result is returned in its layout.
         let edges: Vec<Edge> = graph.edges().filter(|edge| !is_parameter(graph, edge.user)).collect();
@@ -72,7 +72,7 @@ pub fn is_parameter(graph: &Graph<'_>, node: NodeId) -> bool {
 
 /// Whether no dim of the node's result has the rows.
 fn reduces_rows(graph: &Graph<'_>, propagation: &Propagation, node: NodeId) -> bool {
-    let with_rows = propagation.proposals[node.index()].iter().filter(|it| it.backing.includes(Backing::SPLIT_OPERAND));
+    let with_rows = propagation.proposals(node).iter().filter(|it| it.backing.includes(Backing::SPLIT_OPERAND));
     with_rows.map(|proposal| &propagation.uses[proposal.axis_use.index()]).all(|axis_use| {
         matches!(axis_use, AxisUse::Splits(factor, _) if matches!(graph.rule(node).factors[*factor].effect, Effect::Term(_)))
     })
