@@ -96,6 +96,7 @@ impl Executable {
     }
 
     /// Where the time of so many runs goes, the dearest kernels first. The figures are sums over all runs and ranks.
+    /// Runs that other threads make meanwhile count too.
     pub fn profile(&self, inputs: &Arrays, runs: usize) -> Result<Vec<KernelProfile>> {
         self.engine.profile(&mut || (0..runs).try_for_each(|_| self.run(inputs).map(drop)))
     }
