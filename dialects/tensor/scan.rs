@@ -41,8 +41,10 @@ fn evaluate<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Ten
     let x = &run.operands[0];
     let (_, size, after) = array::around(x.shape(), run.attrs.axis(x.shape().len(), None)?);
     let mut values = N::load(x)?;
-    for at in (0..values.len()).filter(|at| at / after % size > 0) {
-        values[at] = N::binary(reducer.step(), values[at - after], values[at], x.element());
+    for at in 0..values.len() {
+        // A line starts from the identity, as a reduction does, so a sum of negative zeros is positive.
+        let so_far = if at / after % size > 0 { values[at - after] } else { N::identity(reducer, x.element()) };
+        values[at] = N::binary(reducer.step(), so_far, values[at], x.element());
     }
     Ok(vec![N::store(x.element(), x.shape(), values)?])
 }

@@ -44,3 +44,12 @@ fn a_product_does_not_overflow_on_one_rank_alone() {
     let outputs = program.compile(&Options::default()).unwrap().run(&Arrays::from_iter([("x", factors)])).unwrap();
     assert_eq!(outputs.get("y").unwrap().to_f64(), [0.0]);
 }
+
+#[test]
+fn a_running_sum_of_negative_zeros_is_positive() {
+    let program = parse("func f(%x: f64[2]) { %sums = cumsum(%x, axis = 0) %y = div(1, %sums) return %y }");
+    let zeros = Arrays::from_iter([("x", Tensor::from_f64(ElementType::F64, &[2], [-0.0, -0.0]).unwrap())]);
+    for outputs in [program.interpret(&zeros), program.compile(&Options::default()).unwrap().run(&zeros)] {
+        assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::INFINITY; 2]);
+    }
+}
