@@ -71,11 +71,15 @@ fn a_weight_is_gathered_beside_the_layer_before_it() {
 }
 
 #[test]
-fn small_collectives_and_those_of_a_gpu_end_where_they_start() {
-    for flags in [["--dim=B=4096,H=16", "--device=cpu"], ["--dim=B=4096,H=1024", "--device=cuda-sim"]] {
-        let steps = outline(&layers("H@dp"), &[&["--wrt", "w*"], &flags[..]].concat());
-        assert!(steps.contains('C') && !steps.contains('w'), "{steps}");
-    }
+fn a_gpu_gathers_a_weight_beside_the_layer_before_it_too() {
+    let steps = outline(&layers("H@dp"), &["--wrt", "w*", "--dim", "B=4096,H=1024", "--device", "cuda-sim"]);
+    assert!(steps.starts_with("CCkwCkwCkw"), "{steps}");
+}
+
+#[test]
+fn small_collectives_end_where_they_start() {
+    let steps = outline(&layers("H@dp"), &["--wrt", "w*", "--dim", "B=4096,H=16"]);
+    assert!(steps.contains('C') && !steps.contains('w'), "{steps}");
 }
 
 #[test]
