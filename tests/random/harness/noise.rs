@@ -4,7 +4,8 @@
 //! exactly. Results that this leaves alone must come out exactly; the others may move about as far as they did here.
 
 use irc::extend::{
-    BinaryOp, Combine, CustomPass, Evaluation, Expr, Function, Op, OpDef, Reducer, Rewriter, UnaryOp, attrs,
+    BinaryOp, Combine, CustomPass, Description, Evaluation, Expr, FactorKind, Function, Op, OpDef, Reducer, Rewriter,
+    UnaryOp, attrs,
 };
 use irc::{Arrays, ElementType, Options, Pass, Program, Result, Tensor, Value};
 use irc_dialects::internal::*;
@@ -15,7 +16,7 @@ const MARGIN: f64 = 8.0;
 static JITTER: OpDef = opaque_operation(
     "jitter",
     1,
-    &["inexact", "in_parts", "seed", "sign"],
+    &["inexact", "in_parts", "factors_out", "seed", "sign"],
     |op| Ok(vec![op.operands[0].clone()]),
     jitter,
 )
@@ -50,8 +51,13 @@ fn jitter(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     let floor = if has_rounded_terms { 0.1 * terms.iter().map(greatest).product::<f64>() } else { 0.01 };
     // An infinity times a sum is not the sum of its products with the terms.
     let has_infinite_factor = terms.len() > 1 && terms.iter().flatten().any(|value| value.is_infinite());
+    let factors_out = run.attrs.flag("factors_out")?;
     let values = x.to_f64().into_iter().map(|value| {
-        let value = if has_infinite_factor && value.is_infinite() { f64::NAN } else { value };
+        let value = match value {
+            _ if has_infinite_factor && value.is_infinite() => f64::NAN,
+            _ if has_infinite_factor && factors_out && value.is_nan() => f64::INFINITY,
+            _ => value,
+        };
         // Changes of one size could cancel each other exactly.
         let factor = (1.0 + random.f64()) * if random.bool() { 1.0 } else { -1.0 };
         let change = sign * noise * (value.abs() + floor.max(0.01)) * factor;
@@ -71,6 +77,7 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
         if description.as_ref().is_some_and(|nest| nest.combine == Combine::Fold(Reducer::Sum)) {
             results.extend(rewriter.get_all(&op.operands)?);
         }
+        let factors_out = description.as_ref().is_some_and(has_a_factor_outside_a_sum);
         let inexact = match description {
             Some(nest) if nest.ty.element.is_float() && !nest.only_moves_data() => match nest.body {
                 Expr::Unary(U::Neg | U::Abs | U::Floor | U::Ceil | U::Round, _) => false,
@@ -82,7 +89,8 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
         // Each rank rounds its part of a split sum to the element type, which 16 bits feel.
         let is_short = rewriter.source.ty(op.result()).element.bytes() == 2;
         let in_parts = is_short && results.len() > 1 && !rewriter.source.meshes().is_empty();
-        let attrs = attrs![inexact = inexact, in_parts = in_parts, seed = 3 * op.result().index() + round, sign = sign];
+        let seed = 3 * op.result().index() + round;
+        let attrs = attrs![inexact = inexact, in_parts = in_parts, factors_out = factors_out, seed = seed, sign = sign];
         let noisy = rewriter.builder.emit_one(&JITTER, &results, attrs)?;
         rewriter.set(op.result(), noisy);
         Ok(())
@@ -91,6 +99,12 @@ fn with_noise(function: &Function, round: usize, sign: i32) -> Result<Function> 
     let mut rewriter = Rewriter::new(&function)?;
     function.ops.iter().try_for_each(|op| visit(&mut rewriter, op, round, sign))?;
     rewriter.finish()
+}
+
+/// Whether some operand is the same in all terms of a sum, so that it may as well multiply their total.
+fn has_a_factor_outside_a_sum(nest: &Description) -> bool {
+    let mut summed = (0..nest.factors.len()).filter(|&factor| nest.factors[factor].kind == FactorKind::Reduced);
+    summed.any(|factor| nest.operands.iter().any(|dims| dims.iter().all(|dim| !dim.factors().contains(&factor))))
 }
 
 /// A product, or NaN where some order of its factors overflows before it meets a small one.
