@@ -185,6 +185,13 @@ fn resizing() {
     check(&[1, 3], r#"const s f32[2] 1 1.2; y = Resize(x,,s) mode="linear""#, &[1, 3], &[0.0, 1.0, 2.0]);
     check(&[1, 6], r#"const s i64[2] 1 2; y = Resize(x,,,s) mode="linear" antialias=1"#, &[1, 2], &[1.11111, 3.88889]);
     check(&[1, 1, 2, 2], "const g f32[1,1,2,2] 0.25 0 1 1; y = GridSample(x,g)", &[1, 1, 1, 2], &[1.75, 0.75]);
+    // Ties beyond the image are rounded before they are mirrored, as in ONNX's reference.
+    check(
+        &[1, 1, 4, 1],
+        r#"const g f32[1,1,3,2] 0 -1.5 0 1.5 0 2; y = GridSample(x,g) mode="nearest" padding_mode="reflection""#,
+        &[1, 1, 1, 3],
+        &[1.0, 3.0, 1.0],
+    );
 }
 
 #[test]

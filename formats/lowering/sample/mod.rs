@@ -18,12 +18,14 @@ pub enum Outside {
     Zeros,
     Border,
     Reflection,
+    /// The pixels near the point are chosen first, and then mirrored. A tie may then go the other way.
+    ReflectedPixels,
 }
 
 impl Emitter {
     /// The coordinates brought within a dim, by clamping or by mirroring at its outermost samples or edges.
     fn confined(&mut self, mut at: Value, size: Dim, outside: Outside, aligns_corners: bool) -> Result<Value> {
-        if outside == Outside::Reflection {
+        if matches!(outside, Outside::Reflection | Outside::ReflectedPixels) {
             let (margin, period) = if aligns_corners { (0.0, ((size - 1) * 2).max(1)) } else { (0.5, size * 2) };
             let distance = self.affine(at, 1, margin).and_then(|shifted| self.abs(shifted))?;
             let forward = self.rem(distance, period)?;
@@ -55,7 +57,7 @@ impl Emitter {
             let (size, unit) = (shape[axis], self.pick(grid, 2, rank - 1 - axis)?);
             let scaled = self.add(unit, 1).and_then(|unit| self.mul(unit, size - i64::from(aligns_corners)))?;
             let at = self.affine(scaled, 0.5, if aligns_corners { 0.0 } else { -0.5 })?;
-            let at = if outside == Outside::Zeros || is_cubic {
+            let at = if matches!(outside, Outside::Zeros | Outside::ReflectedPixels) || is_cubic {
                 at
             } else {
                 self.confined(at, size, outside, aligns_corners)?

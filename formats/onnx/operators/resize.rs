@@ -113,7 +113,7 @@ fn grid_sample(b: &mut Emitter, n: &Node<'_>) -> Result<Value> {
     let (linear, cubic, nearest) = (Filter::Linear, Filter::Cubic(-0.75), Filter::Nearest(Rounding::HalfUp));
     let filters =
         [("linear", linear), ("bilinear", linear), ("cubic", cubic), ("bicubic", cubic), ("nearest", nearest)];
-    let paddings = [("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)];
+    let paddings = [("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::ReflectedPixels)];
     let (filter, outside) = (n.choice("mode", &filters)?, n.choice("padding_mode", &paddings)?);
     b.grid_sample(n.first()?, filter, outside, n.flag("align_corners", false))
 }
