@@ -8,8 +8,9 @@ use crate::Result;
 use crate::ir::{Builder, ElementType, OpDef, Value};
 
 /// The square root of 2 / pi.
-const GELU_SCALE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-const GELU_CUBIC: f64 = 0.044715;
+pub const GELU_SCALE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+/// The weight of the cube in the `tanh` of an approximate `gelu`.
+pub const GELU_CUBIC: f64 = 0.044715;
 /// Beyond this the slope of `gelu` in `f32` is 0 or 1. It would be within 2e-17 of that, and would soon make gradients
 /// subnormal, with which some processors multiply ten times slower.
 const LEAST_BELL_EXPONENT: f64 = -40.0;

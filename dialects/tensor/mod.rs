@@ -37,7 +37,7 @@ mod softmax;
 mod transpose;
 mod unfold;
 
-pub use activation::{GELU, LERP, MISH, SIGMOID, SILU, SOFTPLUS, SOFTSIGN};
+pub use activation::{GELU, GELU_CUBIC, GELU_SCALE, LERP, MISH, SIGMOID, SILU, SOFTPLUS, SOFTSIGN};
 pub use arrange::{EMBEDDING, SPLIT, SQUEEZE, STACK, TILE, TRIL, TRIU, UNSQUEEZE, split_gradient};
 pub use attention::{ATTENTION, AttentionScores};
 pub use broadcast::BROADCAST;

@@ -1,9 +1,8 @@
 //! Finds `gelu(approximate = true)` again among the primitives that it was decomposed into, for a library that has it.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
-
 use irc_dialects::internal::*;
 use irc_dialects::ir::{BinaryOp, ElementType, Expr, Function, UnaryOp, Value};
+use irc_dialects::tensor::{GELU_CUBIC, GELU_SCALE};
 
 use self::Term::{Binary, Number, Tanh, X};
 use super::Node;
@@ -15,9 +14,8 @@ enum Term {
     Binary(BinaryOp, &'static Term, &'static Term),
 }
 
-const SCALE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-const CUBIC: Term = Binary(BinaryOp::Mul, &Binary(BinaryOp::Mul, &X, &X), &Number(SCALE * 0.044715));
-const STEP: Term = Tanh(&Binary(BinaryOp::Mul, &X, &Binary(BinaryOp::Add, &CUBIC, &Number(SCALE))));
+const CUBIC: Term = Binary(BinaryOp::Mul, &Binary(BinaryOp::Mul, &X, &X), &Number(GELU_SCALE * GELU_CUBIC));
+const STEP: Term = Tanh(&Binary(BinaryOp::Mul, &X, &Binary(BinaryOp::Add, &CUBIC, &Number(GELU_SCALE))));
 const GELU: Term =
     Binary(BinaryOp::Mul, &Binary(BinaryOp::Mul, &X, &Number(0.5)), &Binary(BinaryOp::Add, &STEP, &Number(1.0)));
 
