@@ -133,6 +133,6 @@ pub trait Link: Send {
 
 /// An exchange that has been started.
 pub trait Pending: Send + Sync {
-    /// Returns once it is done, which on a later call is at once.
+    /// Returns once it is done. With NCCL, each call also waits for the exchanges that its link has started since.
     fn wait(&self) -> Result<()>;
 }

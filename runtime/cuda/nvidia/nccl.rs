@@ -104,7 +104,6 @@ unsafe impl Send for LinkStream {}
 // SAFETY: as above.
 unsafe impl Sync for LinkStream {}
 
-/// It also waits for the exchanges that were started later.
 impl Pending for LinkStream {
     fn wait(&self) -> Result<()> {
         self.0.wait()
