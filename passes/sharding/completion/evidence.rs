@@ -1,10 +1,11 @@
 //! What each node knows of one axis. Few nodes differ in that, so a turn compares numbers.
 
 use indexmap::IndexSet;
+use irc_dialects::dist::{Axis, Mesh};
 use rustc_hash::FxBuildHasher;
 
 use super::graph::{Graph, NodeId};
-use super::propagation::{Propagation, Proposals};
+use super::propagation::Proposals;
 use crate::sharding::ids::ids;
 use crate::sharding::rules::linear::Operands;
 
@@ -17,7 +18,6 @@ pub struct Evidence {
     pub whole_operands: Operands,
 }
 
-#[derive(Default)]
 pub struct EvidenceTable {
     distinct: IndexSet<Evidence, FxBuildHasher>,
     of_nodes: Vec<EvidenceId>,
@@ -25,10 +25,10 @@ pub struct EvidenceTable {
 
 impl EvidenceTable {
     /// `proposals` are those of each node.
-    pub fn new(graph: &Graph<'_>, propagation: &Propagation, proposals: Vec<Proposals>) -> Self {
+    pub fn new(graph: &Graph<'_>, mesh: Mesh, axis: Axis, proposals: Vec<Proposals>) -> Self {
         let mut distinct = IndexSet::default();
         let of_node = |(id, proposals): (NodeId, Proposals)| {
-            let whole_operands = whole_operands(graph, id, propagation);
+            let whole_operands = whole_operands(graph, id, mesh, axis);
             EvidenceId::new(distinct.insert_full(Evidence { proposals, whole_operands }).0)
         };
         let of_nodes = graph.ids().zip(proposals).map(of_node).collect();
@@ -44,13 +44,13 @@ impl EvidenceTable {
     }
 }
 
-fn whole_operands(graph: &Graph<'_>, id: NodeId, propagation: &Propagation) -> Operands {
+fn whole_operands(graph: &Graph<'_>, id: NodeId, mesh: Mesh, axis: Axis) -> Operands {
     if !graph.rule(id).is_contraction() {
         return Operands::default();
     }
     let is_whole = |input: Option<NodeId>| {
         let pin = input.and_then(|input| graph.pin(graph.source(input)));
-        pin.is_some_and(|pin| pin.is_closed() && pin.mesh == propagation.mesh && !pin.uses(propagation.axis))
+        pin.is_some_and(|pin| pin.is_closed() && pin.mesh == mesh && !pin.uses(axis))
     };
     let inputs = &graph.node(id).inputs;
     (0..inputs.len()).filter(|&port| is_whole(inputs[port])).collect()

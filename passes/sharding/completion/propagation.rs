@@ -133,7 +133,10 @@ struct Crossing {
 struct Propagator<'a> {
     graph: &'a Graph<'a>,
     facts: &'a Facts,
-    found: Propagation,
+    mesh: Mesh,
+    axis: Axis,
+    uses: IndexSet<AxisUse, FxBuildHasher>,
+    arrivals: Vec<Arrival>,
     /// For each node.
     proposals: Vec<Proposals>,
     is_time: bool,
@@ -173,10 +176,19 @@ impl Propagation {
 
 impl<'a> Propagator<'a> {
     fn new(graph: &'a Graph<'a>, facts: &'a Facts, mesh: Mesh, axis: Axis) -> Self {
-        let (proposals, arrivals) = (vec![Proposals::new(); graph.nodes.len()], Vec::with_capacity(graph.nodes.len()));
-        let found = Propagation { mesh, axis, uses: IndexSet::default(), arrivals, evidence: EvidenceTable::default() };
-        let (is_time, crossings) = (mesh.time() == Some(axis), FxHashMap::default());
-        Self { graph, facts, found, proposals, is_time, crossings, translations: Vec::new(), queue: VecDeque::new() }
+        Self {
+            graph,
+            facts,
+            mesh,
+            axis,
+            uses: IndexSet::default(),
+            arrivals: Vec::with_capacity(graph.nodes.len()),
+            proposals: vec![Proposals::new(); graph.nodes.len()],
+            is_time: mesh.time() == Some(axis),
+            crossings: FxHashMap::default(),
+            translations: Vec::new(),
+            queue: VecDeque::new(),
+        }
     }
 
     fn finish(mut self, users: &Users) -> Propagation {
@@ -184,15 +196,16 @@ impl<'a> Propagator<'a> {
             self.pass_to_users(node, users, proposal);
             self.pass_to_inputs(node, proposal);
         }
-        Propagation { evidence: EvidenceTable::new(self.graph, &self.found, self.proposals), ..self.found }
+        let Self { graph, mesh, axis, uses, arrivals, proposals, .. } = self;
+        Propagation { mesh, axis, uses, arrivals, evidence: EvidenceTable::new(graph, mesh, axis, proposals) }
     }
 
     fn id_of(&mut self, axis_use: AxisUse) -> AxisUseId {
-        AxisUseId::new(self.found.uses.insert_full(axis_use).0)
+        AxisUseId::new(self.uses.insert_full(axis_use).0)
     }
 
     fn pinned_use(&mut self, pin: &Layout) -> Option<AxisUseId> {
-        let Propagation { mesh, axis, .. } = self.found;
+        let (mesh, axis) = (self.mesh, self.axis);
         let mut dims = pin.dims.iter().map(|dim| keeping(dim.parts(), pin.mesh, |other| other == axis)).enumerate();
         let split = dims.find(|(_, parts)| !parts.is_empty()).map(|(dim, parts)| AxisUse::Splits(dim, parts));
         let partial = || pin.reducer_along(axis).map(AxisUse::Partial);
@@ -214,7 +227,7 @@ impl<'a> Propagator<'a> {
 
     /// Any node can cut a dim into plain blocks, but of the factors inside a dim it must be told.
     fn start_from_merged_dims(&mut self) {
-        let (graph, mesh, axis) = (self.graph, self.found.mesh, self.found.axis);
+        let (graph, mesh, axis) = (self.graph, self.mesh, self.axis);
         for id in graph.ids().filter(|id| graph.meshes[id.index()] == mesh) {
             let rule = graph.rule(id);
             for view in rule.ports.iter().flat_map(|port| port.dims.iter().flatten()) {
@@ -234,7 +247,7 @@ impl<'a> Propagator<'a> {
     }
 
     fn pass_to_users(&mut self, node: NodeId, users: &Users, Proposal { axis_use, backing }: Proposal) {
-        if matches!(self.found.uses[axis_use.index()], AxisUse::Partial(_)) {
+        if matches!(self.uses[axis_use.index()], AxisUse::Partial(_)) {
             return;
         }
         let pinned = if self.graph.rule(node).hands_pins_on() { Backing::PINNED_OPERAND } else { Backing::NONE };
@@ -258,16 +271,16 @@ impl<'a> Propagator<'a> {
     fn cross(&mut self, from: Endpoint, to: Endpoint, Proposal { axis_use, backing }: Proposal) {
         let (graph, is_time) = (self.graph, self.is_time);
         let pin = graph.pin(to.node).filter(|_| !is_time);
-        let is_settled = pin.is_some_and(|pin| pin.is_closed() || pin.uses(self.found.axis));
+        let is_settled = pin.is_some_and(|pin| pin.is_closed() || pin.uses(self.axis));
         if is_settled
             || graph.node(to.node).role == NodeRole::Replicated
-            || (!is_time && graph.meshes[to.node.index()] != self.found.mesh)
+            || (!is_time && graph.meshes[to.node.index()] != self.mesh)
         {
             return;
         }
         for at in self.translated(from, to, axis_use) {
             let axis_use = self.translations[at as usize];
-            let fills_open_dim = |pin: &Layout| match self.found.uses[axis_use.index()] {
+            let fills_open_dim = |pin: &Layout| match self.uses[axis_use.index()] {
                 AxisUse::Splits(dim, _) => pin.dims[dim] == DimLayout::Open,
                 AxisUse::Partial(_) => false,
             };
@@ -281,7 +294,7 @@ impl<'a> Propagator<'a> {
                 None if proposals.len() == MAX_PROPOSALS => continue,
                 None => {
                     proposals.push(Proposal { axis_use, backing });
-                    self.found.arrivals.push(Arrival { node: to.node, axis_use, from: from.node });
+                    self.arrivals.push(Arrival { node: to.node, axis_use, from: from.node });
                 }
             }
             self.queue.push_back((to.node, Proposal { axis_use, backing }));
@@ -302,7 +315,7 @@ impl<'a> Propagator<'a> {
     #[cold]
     fn translate(&mut self, from: Endpoint, to: Endpoint, axis_use: AxisUseId) -> Range<u32> {
         let (graph, start) = (self.graph, self.translations.len() as u32);
-        let on_tensor = self.leave(graph.rule(from.node), from.port as usize, &self.found.uses[axis_use.index()]);
+        let on_tensor = self.leave(graph.rule(from.node), from.port as usize, &self.uses[axis_use.index()]);
         let uses = on_tensor.map(|on_tensor| self.enter(graph.rule(to.node), to.port as usize, &on_tensor));
         for axis_use in uses.into_iter().flatten() {
             let id = self.id_of(axis_use);
@@ -313,7 +326,7 @@ impl<'a> Propagator<'a> {
 
     /// What a use of the axis by a rule makes of a port's tensor.
     fn leave(&self, rule: &Rule, port: usize, axis_use: &AxisUse) -> Option<AxisUse> {
-        let mesh = self.found.mesh;
+        let mesh = self.mesh;
         match axis_use {
             AxisUse::Partial(reducer) => {
                 let carries = |nest| carriers(nest, *reducer).iter().any(|set| set.meets(Operands::only(port)));
@@ -332,7 +345,7 @@ impl<'a> Propagator<'a> {
 
     /// The uses of the axis by a rule that come nearest to its use by a port's tensor.
     fn enter(&self, rule: &Rule, port: usize, axis_use: &AxisUse) -> Vec<AxisUse> {
-        let Propagation { mesh, axis, .. } = self.found;
+        let (mesh, axis) = (self.mesh, self.axis);
         let in_blocks = |factor: usize| {
             AxisUse::Splits(factor, smallvec![Part { size: rule.factors[factor].size, axes: smallvec![axis] }])
         };
