@@ -121,6 +121,11 @@ impl<'a> Order<'a> {
         Shape::from_elem(Dim::ZERO, self.nest.space.sizes.len())
     }
 
+    /// The lanes of a step along the rows, and of one along the columns.
+    pub fn lanes(&self, form: &Vectors) -> (usize, usize) {
+        if self.along_rows { (form.lanes, 1) } else { (1, form.lanes) }
+    }
+
     /// The forms that the sizes may call for. At any sizes, the flag of just one is 1.
     pub fn forms(&self) -> Vec<Vectors> {
         let scalar = |flag| Vectors { lanes: 1, flag, multiples: Vec::new(), held: None };

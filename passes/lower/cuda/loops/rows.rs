@@ -45,7 +45,7 @@ pub fn segments<'a>(order: &'a Order<'a>, launch: &mut Launch) -> Result<Vec<Seg
 
 impl<'a> Rows<'a> {
     fn new(order: &'a Order<'a>, vectors: Vectors, launch: &mut Launch) -> Result<Self> {
-        let (row_lanes, column_lanes) = if order.along_rows { (vectors.lanes, 1) } else { (1, vectors.lanes) };
+        let (row_lanes, column_lanes) = order.lanes(&vectors);
         let [rows, columns] = [steps(&order.rows, row_lanes), steps(&order.columns, column_lanes)].map(settled);
         let team = stepped(columns, if order.along_rows { &STRIDED_TEAMS } else { &TEAMS });
         let team = vectors.held.map_or(team, |held| held.team);

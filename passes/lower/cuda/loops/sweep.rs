@@ -81,8 +81,7 @@ impl<'a> Row<'a> {
         form: &Vectors,
         number: Val,
     ) -> Result<Self> {
-        let lanes = form.lanes;
-        let (row_lanes, column_lanes) = if order.along_rows { (lanes, 1) } else { (1, lanes) };
+        let (row_lanes, column_lanes) = order.lanes(form);
         let (mut positions, is_inside) = (order.origin(), k.less(number, steps(&order.rows, row_lanes)));
         let lanes = place(k, &order.rows, row_lanes, k.select(is_inside, number, 0), &mut positions);
         let (evaluator, sums) = (Evaluator::new(k, order.group), Vec::new());
