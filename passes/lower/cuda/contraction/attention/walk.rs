@@ -66,6 +66,14 @@ pub struct Score<'a> {
     pub has_passed_line: Val,
 }
 
+/// A query or a key. One that lies beyond them has the number and the position of the first.
+#[derive(Clone, Copy)]
+struct Line {
+    number: Val,
+    position: Dim,
+    is_inside: Val,
+}
+
 /// Those of one step, fragment by fragment.
 pub type Scores<'a> = Vec<[Score<'a>; 4]>;
 
@@ -135,8 +143,8 @@ impl<'a> Walk<'a> {
         let sums = self.sources.iter().map(|source| self.multiply(source, first)).collect::<Result<Vec<_>>>()?;
         let located = |line: Val, are_keys: bool, piece: usize| {
             let is_inside = is_inside(k, line, attention.lines(are_keys), piece);
-            let line = k.select(is_inside, line, 0);
-            (line, k.new_index(line, attention.lines(are_keys)), is_inside)
+            let number = k.select(is_inside, line, 0);
+            Line { number, position: k.new_index(number, attention.lines(are_keys)), is_inside }
         };
         let kept = self.kept.lines(k).map(|line| located(line, are_keys, KEPT));
         let own = k.add(first, k.mul(k.rem_index(k.thread(), 4), 2));
@@ -151,8 +159,15 @@ impl<'a> Walk<'a> {
                 }
                 let (kept, passed) = (kept[half], passed[lane % 2]);
                 let (query, key) = if are_keys { (passed, kept) } else { (kept, passed) };
-                let index = attention.score(batch, query.1, key.1);
-                Score { evaluator, index, query: query.0, half, has_kept_line: kept.2, has_passed_line: passed.2 }
+                let index = attention.score(batch, query.position, key.position);
+                Score {
+                    evaluator,
+                    index,
+                    query: query.number,
+                    half,
+                    has_kept_line: kept.is_inside,
+                    has_passed_line: passed.is_inside,
+                }
             })
         };
         Ok((0..self.lines / FRAGMENT).map(fragment).collect())
