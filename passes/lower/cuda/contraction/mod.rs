@@ -52,12 +52,8 @@ fn with_operands<'a>(group: &'a Group) -> impl Fn(&Node) -> Vec<Value> + 'a {
 
 /// Stores each of these values by itself, and then computes the outputs that are left.
 fn in_turn(group: &Group, stored: Vec<Value>, lower: parts::Lower) -> Result<Launch> {
-    let mut cuts: Vec<Vec<Value>> = Vec::new();
-    for node in
-        group.nodes.iter().filter(|node| stored.contains(&node.result) || !node.is_trivial() && !node.is_product())
-    {
-        cuts.push(vec![node.result]);
-    }
+    let is_cut = |node: &&Node| stored.contains(&node.result) || !node.is_trivial() && !node.is_product();
+    let mut cuts: Vec<Vec<Value>> = group.nodes.iter().filter(is_cut).map(|node| vec![node.result]).collect();
     let rest: Vec<Value> = group.outputs.iter().copied().filter(|output| !cuts.contains(&vec![*output])).collect();
     cuts.extend((!rest.is_empty()).then_some(rest));
     parts::in_turn(group, &cuts, lower)

@@ -137,10 +137,10 @@ impl Tile {
         if self.cores.is_none() {
             let [row, column] = own_corner(k);
             let first = k.add(k.mul(row, PITCH), column);
-            return sums
-                .iter()
-                .enumerate()
-                .for_each(|(line, &sums)| k.store_aligned(square, k.add(first, line * PITCH), sums));
+            for (line, &sums) in sums.iter().enumerate() {
+                k.store_aligned(square, k.add(first, line * PITCH), sums);
+            }
+            return;
         }
         let Fragment { row, column, word } = Fragment::own(k);
         let first = k.add(k.mul(row, PITCH), k.add(k.sub(column, k.rem_index(column, 8)), k.mul(word, 2)));

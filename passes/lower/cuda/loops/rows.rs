@@ -58,13 +58,14 @@ impl<'a> Rows<'a> {
         let length = settled(parts * rows * exceeds(parts, 1) * vectors.flag) * row_lanes;
         let mut partials = Vec::new();
         for sweep in 0..sweeps(order) {
-            let mut elements = Vec::new();
+            let mut arrays = Vec::new();
             for accumulator in accumulators(order, sweep)?.into_iter().filter(|_| parts != Dim::ONE) {
-                elements
-                    .extend([accumulator.element].into_iter().chain(accumulator.locates.then_some(ElementType::I64)));
+                arrays.push((launch.add_temporary(accumulator.element, length), accumulator.element));
+                if accumulator.locates {
+                    arrays.push((launch.add_temporary(ElementType::I64, length), ElementType::I64));
+                }
             }
-            partials
-                .push(elements.into_iter().map(|element| (launch.add_temporary(element, length), element)).collect());
+            partials.push(arrays);
         }
         let last_stage = order.roots(Role::Along).map(|root| root.sweep + 1).max().unwrap_or(0);
         Ok(Rows { order, vectors, rows, team, blocks, parts, partials, last_stage })
