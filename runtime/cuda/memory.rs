@@ -78,10 +78,13 @@ impl Pool {
 
     /// Gives the driver back the empty chunks: all of them, or those that nothing has used since the last call. Says
     /// whether there were any. The queue must be idle.
-    pub fn trim(&self, spares_used: bool) -> bool {
+    pub fn trim(&self, keeps_used: bool) -> bool {
         let mut chunks = lock(&self.chunks);
         let before = chunks.len();
-        chunks.retain_mut(|chunk| std::mem::take(&mut chunk.used_since_trim) && spares_used || chunk.leases > 0);
+        chunks.retain_mut(|chunk| {
+            let was_used = std::mem::take(&mut chunk.used_since_trim);
+            chunk.leases > 0 || (keeps_used && was_used)
+        });
         chunks.len() < before
     }
 

@@ -97,7 +97,7 @@ impl Watch {
         if !holds(&self.regions[self.recent]) {
             self.recent = self.regions.iter().position(holds).ok_or("that is out of bounds")?;
         }
-        if address & (if bytes < 16 { bytes } else { 16 } - 1) != 0 {
+        if address & (bytes.min(16) - 1) != 0 {
             return Err("that is misaligned");
         }
         if !self.finds_races || kind == AccessKind::Atomic {
@@ -125,8 +125,10 @@ impl Watch {
                 return Err("nothing has been written there, or a barrier is missing");
             } else {
                 shadow.reader = if shadow.read_at == now && shadow.reader != thread { SEVERAL } else { thread };
-                (shadow.read_at, shadow.first_read_at) =
-                    (now, if shadow.first_read_at == 0 { now } else { shadow.first_read_at });
+                shadow.read_at = now;
+                if shadow.first_read_at == 0 {
+                    shadow.first_read_at = now;
+                }
             }
         }
         Ok(())
