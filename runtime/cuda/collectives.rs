@@ -93,18 +93,21 @@ impl OnGpus<'_, '_> {
             return Ok(link.is_some());
         }
         let invitation = lane.queue.invitation(group.position() == 0)?;
-        let own = invitation.map_or(vec![0; KEY_BYTES + 17], |it| [&it.key[..], &it.gpu, &[1]].concat());
+        // The key, the GPU's 16 bytes, and whether this rank has NCCL.
+        let own = invitation.map_or(vec![0; KEY_BYTES + 16 + 1], |it| [&it.key[..], &it.gpu, &[1]].concat());
         let all = self.of_all(group, own)?;
         let gpus: FxHashSet<_> = all.iter().filter(|it| it.ends_with(&[1])).map(|it| &it[KEY_BYTES..]).collect();
         let key = all[0].first_chunk().expect("an invitation starts with a key");
         let link = (gpus.len() == group.size()).then(|| lane.queue.link(key, group)).transpose()?;
         let (is_linked, mut number) = (link.is_some(), DefaultHasher::new());
         all.hash(&mut number);
+        // Never 0, which is what a rank with no agreement gives.
         lane.links.agreements.insert(group.ranks().to_vec(), (number.finish() | 1, link));
         Ok(is_linked)
     }
 
-    /// A result of `count` elements, which is still arriving. `exchange` is given the addresses of the operand and of that result.
+    /// A result of `count` elements, which is still arriving. `exchange` is given the addresses of the operand and of
+    /// that result.
     fn exchange(
         &self,
         group: &RankGroup,
