@@ -1,6 +1,6 @@
 //! Gathers, scatters and sorting.
 
-use irc::{Arrays, Program, Tensor};
+use irc::{Arrays, Format, Program, Tensor};
 
 use super::{assembled, assert_runs, program, simulated};
 use crate::support::{assert_close, inputs};
@@ -63,4 +63,14 @@ fn top_k_and_sorting_stay_on_the_device() {
 
     let too_few = crate::support::inputs(&program("%x: f32[1, 2], %n: i8[2, 1]", "return %x"), &[]);
     assert!(executable.run(&too_few).is_err_and(|error| error.message().contains("cannot take 3 of 2 elements")));
+}
+
+#[test]
+fn a_sort_numbers_its_rows_in_32_bits_only_where_they_are_few() {
+    let narrow_divisions = |rows: &str| {
+        let sort = program(&format!("%x: i8[{rows}, 2, 3]"), "%y = argsort(%x, axis = 1); return %y");
+        let text = sort.emit(Format::Mlir, &simulated()).unwrap();
+        text.lines().filter(|line| line.contains("arith.divui") && line.contains("i32")).count()
+    };
+    assert!(narrow_divisions("N") < narrow_divisions("5"));
 }

@@ -16,6 +16,8 @@ const MOST_SELECTED: i64 = 64;
 
 struct Sort {
     element: ElementType,
+    /// The product of the dims before the axis.
+    before: Dim,
     /// The elements of a row, how far apart they lie, and how many positions are wanted.
     size: Dim,
     stride: Dim,
@@ -31,7 +33,8 @@ pub fn lower(function: &Function, op: &Op) -> Result<Launch> {
     let (rows, size, count) = (before * stride, ty.shape[axis], function.ty(op.result()).shape[axis]);
     let message = format!("{}: cannot take {{value}} of {{limit}} elements", op.origin());
     let too_many = Fault { message, offset: op.origin().offset };
-    let sort = Sort { element: ty.element, size, stride, count, descending: op.attrs.flag("descending")?, too_many };
+    let descending = op.attrs.flag("descending")?;
+    let sort = Sort { element: ty.element, before, size, stride, count, descending, too_many };
 
     let (mut launch, is_long) = (Launch::default(), exceeds(count, MOST_SELECTED));
     let pairs = [(); 2].map(|()| launch.add_temporary(I64, rows * size * is_long));
@@ -56,7 +59,7 @@ fn precedes(k: &KernelBuilder, a: &[Val], b: &[Val]) -> Val {
 impl Sort {
     /// Where an element of a row of this length lies.
     fn offset(&self, k: &KernelBuilder, row: Val, length: Dim, at: Val) -> Val {
-        let row = unflattened(k, row, &[Dim::ONE, self.stride]);
+        let row = unflattened(k, row, &[self.before, self.stride]);
         k.add(k.mul(k.add(k.mul(row[0], length), at), self.stride), row[1])
     }
 
