@@ -236,11 +236,12 @@ impl Stream for GpuStream<'_> {
     }
 
     fn report_faults(&mut self) -> Result<()> {
-        let checks = std::mem::take(&mut self.checks);
-        if checks.is_empty() {
+        if self.checks.is_empty() {
             return Ok(());
         }
+        // The checks outlast a wait that fails, so that the status is still cleared before the next run.
         self.wait()?;
+        let checks = std::mem::take(&mut self.checks);
         let (address, mut words) = (self.lane().status.start(), [0i64; STATUS_BYTES / 8]);
         // SAFETY: the status is so long, and the queue is idle.
         unsafe { self.memory.read(address, bytemuck::cast_slice_mut(&mut words))? };
@@ -285,5 +286,35 @@ impl Drop for GpuStream<'_> {
             lane.graphs.forget(&mut *lane.queue);
         }
         lock(&self.device.idle).push(lane);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use irc_passes::lower::cuda::Gpu;
+    use irc_passes::lower::cuda::code::GpuCode;
+
+    use super::*;
+    use crate::cuda::simulator::Simulator;
+
+    #[test]
+    fn a_run_that_is_cut_short_leaves_no_fault_for_the_next() {
+        let code = GpuCode { gpu: Gpu::default(), entries: Vec::new(), modules: Vec::new() };
+        let device = GpuDevice::new(Arc::new(Simulator::load(&code, false).unwrap()), Vec::new(), false);
+        let check = Fault { message: "out of range".into(), offset: None };
+
+        let mut first = device.stream().unwrap();
+        let status = first.lane().status.start();
+        // SAFETY: the status is longer than a word, and the queue is idle.
+        unsafe { first.memory.write(status, &1i64.to_ne_bytes()) }.unwrap();
+        first.checks.push(check.clone());
+        // The simulator refuses this copy.
+        first.commands.push(Command::Copy { from: 0, to: 0, bytes: 1 });
+        assert!(first.report_faults().is_err());
+        drop(first);
+
+        let mut second = device.stream().unwrap();
+        second.checks.push(check);
+        second.report_faults().unwrap();
     }
 }
