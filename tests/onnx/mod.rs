@@ -15,7 +15,7 @@ mod writer;
 
 use irc::{Arrays, ElementType, Options, Program, Result, Tensor};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, is_within};
 
 fn floats(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::new(shape, values.to_vec()).unwrap()
@@ -52,7 +52,7 @@ fn assert_says<T>(outcome: Result<T>, words: &[&str]) {
 
 #[track_caller]
 fn assert_close(found: &Tensor, shape: &[usize], values: &[f64]) {
-    let is_close = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= 1e-5 * b.abs() || (a.is_nan() && b.is_nan());
+    let is_close = |(a, b): (&f64, &f64)| is_within(1e-5 * b.abs(), *a, *b);
     let same = found.count() == values.len() && found.to_f64().iter().zip(values).all(is_close);
     assert!(found.shape() == shape && same, "{found:?} is not {shape:?} {values:?}");
 }

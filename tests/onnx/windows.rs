@@ -2,6 +2,8 @@
 
 use irc::{Arrays, ElementType, Options, Program};
 
+use crate::support::is_within;
+
 /// The model gives the stored results at fixed sizes in the interpreter, and at symbolic sizes compiled.
 fn check(name: &str) {
     let path = |ending: &str| format!("tests/onnx/windows/{name}.{ending}");
@@ -13,7 +15,7 @@ fn check(name: &str) {
         for (output, wanted) in expected.iter() {
             let found = results.get(output).unwrap();
             let tolerance = if wanted.element() == ElementType::F16 { 1e-3 } else { 1e-5 };
-            let close = |(a, b): (f64, f64)| a == b || (a - b).abs() <= tolerance * (1.0 + b.abs());
+            let close = |(a, b): (f64, f64)| is_within(tolerance * (1.0 + b.abs()), a, b);
             let agrees = found.ty() == wanted.ty() && found.to_f64().into_iter().zip(wanted.to_f64()).all(close);
             assert!(agrees, "{output}: {found:?} instead of {wanted:?}");
         }

@@ -3,7 +3,7 @@
 use irc::{Arrays, Options, Pass, Program};
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, is_within};
 
 fn path(name: &str, extension: &str) -> String {
     format!("tests/paddle/programs/{name}.{extension}")
@@ -21,7 +21,7 @@ fn assert_as_paddle(name: &str, results: irc::Result<Arrays>) {
     assert_eq!(results.iter().len(), expected.iter().len());
     for (output, wanted) in expected.iter() {
         let found = results.get(output).unwrap();
-        let close = |(a, b): (f64, f64)| a == b || (a - b).abs() <= 1e-5 + 1e-4 * b.abs() || (a.is_nan() && b.is_nan());
+        let close = |(a, b): (f64, f64)| is_within(1e-5 + 1e-4 * b.abs(), a, b);
         let agrees = found.ty() == wanted.ty() && found.to_f64().into_iter().zip(wanted.to_f64()).all(close);
         assert!(agrees, "{name}, {output}: {found:?} instead of {wanted:?}");
     }

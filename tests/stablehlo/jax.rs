@@ -3,7 +3,7 @@
 use irc::{Arrays, Options, Pass, Program};
 
 use super::parse;
-use crate::support::{Scratch, assert_right, irc};
+use crate::support::{Scratch, assert_right, irc, is_within};
 
 fn path(name: &str, extension: &str) -> String {
     format!("tests/stablehlo/programs/{name}.{extension}")
@@ -30,8 +30,7 @@ fn assert_as_jax(name: &str, results: irc::Result<Arrays>) {
         assert_eq!(found.ty(), wanted.ty(), "{name}, {output}");
         let slack = |wanted: f64| if found.element().is_float() { 2e-5 + 1e-4 * wanted.abs() } else { 0.0 };
         for (at, (a, b)) in found.to_f64().into_iter().zip(wanted.to_f64()).enumerate() {
-            let agrees = a == b || (b.is_finite() && (a - b).abs() <= slack(b)) || (a.is_nan() && b.is_nan());
-            assert!(agrees, "{name}, {output}[{at}]: {a} instead of {b}");
+            assert!(is_within(slack(b), a, b), "{name}, {output}[{at}]: {a} instead of {b}");
         }
     }
 }

@@ -44,11 +44,14 @@ pub fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
         let (got, expected) = (got.to_f64(), expected.to_f64());
         let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
         for (at, (got, expected)) in got.into_iter().zip(expected).enumerate() {
-            let agrees =
-                got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance * scale;
-            assert!(agrees, "{name}[{at}] is {got}, not {expected}, {context}");
+            assert!(is_within(tolerance * scale, got, expected), "{name}[{at}] is {got}, not {expected}, {context}");
         }
     }
+}
+
+/// Whether a number is within `slack` of the right one. An infinity or a NaN has no neighbours, whatever the slack.
+pub fn is_within(slack: f64, found: f64, wanted: f64) -> bool {
+    found == wanted || (found.is_nan() && wanted.is_nan()) || (wanted.is_finite() && (found - wanted).abs() <= slack)
 }
 
 /// How a call of the driver ended.
