@@ -56,8 +56,7 @@ def test_causal_attention_and_its_gradients_keep_their_types_bits(element, bound
     want = dict(zip(["y", "grad_q", "grad_k", "grad_v"], [y, *torch.autograd.grad(y, [q, k, v], g)], strict=True))
     got = run(forward, **inputs) | run(backward, **inputs)
     errors = {name: error(got[name], want[name]) for name in want}
-    print(errors)
-    assert max(errors.values()) < bound
+    assert all(each < bound for each in errors.values()), errors
 
 
 @pytest.mark.parametrize(("name", "reach", "units"), [("exp", 87, 4), ("tanh", 10, 8), ("erf", 5, 8), ("log", 1e4, 3)])
@@ -120,7 +119,8 @@ def test_torch_compile_keeps_attention_with_groups_masks_and_autocast(mask):
     want = with_gradients(attend, [tensor.double() for tensor in tensors], wide_mask)
     with torch.autocast(PLACE, torch.bfloat16):
         got = with_gradients(strictly(attend), tensors, mask)
-    assert got[0].dtype == torch.bfloat16 and max(map(error, got, want)) < 1e-2
+    errors = list(map(error, got, want))
+    assert got[0].dtype == torch.bfloat16 and all(each < 1e-2 for each in errors), errors
 
 
 def test_training_follows_pytorchs_adam():
