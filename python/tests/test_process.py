@@ -33,14 +33,21 @@ def counter(mesh=""):
 
 @contextmanager
 def ctrl_c_after(*delays):
-    """The timers are Python threads, so they fire only if irc has released the GIL."""
-    timers = [threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)) for delay in delays]
+    """The last press must stop the work. The timers are Python threads, so they fire only if irc releases the GIL."""
+    pressed = []
+
+    def press():
+        pressed.append(None)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    timers = [threading.Timer(delay, press) for delay in delays]
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             for timer in timers:
                 timer.start()
             yield
+        assert len(pressed) == len(delays), "an earlier press has stopped the work"
     finally:
         for timer in timers:
             timer.cancel()
