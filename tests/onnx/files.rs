@@ -120,7 +120,10 @@ fn a_damaged_file_is_refused_or_gives_a_sound_program() {
             damaged[position] = byte;
             match Program::open(scratch.write("damaged.onnx", damaged)) {
                 Ok(program) => assert!(Program::parse(&program.to_string()).is_ok(), "{program}"),
-                Err(error) => refused += usize::from(error.kind() != irc::ErrorKind::Internal),
+                Err(error) => {
+                    assert_ne!(error.kind(), irc::ErrorKind::Internal, "{byte} at {position}: {error}");
+                    refused += 1;
+                }
             }
         }
         assert!(Program::open(scratch.write("short.onnx", &whole[..position])).is_err());
