@@ -26,7 +26,9 @@ fn kernels(program: &Program) -> Vec<(String, String)> {
         let kind = line.split_once("kind = \"")?.1.split_once('"')?.0;
         Some((kind.to_owned(), line.split_once(" { |")?.0.rsplit_once(") : ")?.1.to_owned()))
     };
-    text.lines().filter_map(kernel).collect()
+    let kernels: Vec<_> = text.lines().filter_map(kernel).collect();
+    assert!(!kernels.is_empty(), "{text}");
+    kernels
 }
 
 /// One kernel goes forward and one back, and no kernel stores anything of the size of the scores.

@@ -149,6 +149,7 @@ fn tasks_copy_their_own_rows_of_a_large_operand() {
         let period: Vec<f64> = (0..2 * 7).map(|at| sum(at).into()).collect();
         for cpu in cpus() {
             let y = parse(&text).compile(&on(cpu)).unwrap().run(&given).unwrap().get("y").unwrap().to_f64();
+            assert_eq!(y.len(), 2 * rows);
             assert!(y.iter().zip(period.iter().cycle()).all(|(got, wanted)| got == wanted), "{flag} on {cpu}");
         }
     }

@@ -38,7 +38,7 @@ fn what_has_no_meaning_is_refused() {
         let message = refusal(&format!("mesh m = [a = 2, b = 2] func f{function}"));
         assert!(message.contains(cause), "{message}");
     }
-    assert!(refusal("mesh m = [_ = 2] func f(%x: f32[1]) { return %x }").contains('_'));
+    assert!(refusal("mesh m = [_ = 2] func f(%x: f32[1]) { return %x }").contains("`_` cannot name a mesh"));
 }
 
 #[test]

@@ -56,8 +56,9 @@ fn a_plan_may_use_the_file_s_own_name() {
 fn no_kernel_writes_a_wide_copy_of_the_codes() {
     for (layer, _) in layers() {
         let fused = layer.run_passes(&[Pass::Fusion], &Options::default()).unwrap().to_string();
-        let results =
-            fused.lines().filter_map(|line| line.split_once("fusion.group")?.1.split_once(") : ")?.1.split('{').next());
+        let groups = fused.lines().filter(|line| line.contains("fusion.group"));
+        let results: Vec<&str> = groups.filter_map(|line| line.split_once(") : ")?.1.split('{').next()).collect();
+        assert!(!results.is_empty(), "{fused}");
         for types in results {
             assert!(!["32[32, 20]", "32[20, 32]", "32[20, 2, 16]"].iter().any(|wide| types.contains(wide)), "{fused}");
         }

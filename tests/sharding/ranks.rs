@@ -89,8 +89,9 @@ mod processes {
         for (count, program) in [(2, &*LOOKUP.replace("tp = 2", "tp = 1")), (4, LOOKUP)] {
             let (status, messages, results) = mpirun(&[], count, program, &lookup_inputs(2));
             assert_eq!(status, Some(0), "{messages}");
-            for (name, tensor) in results.unwrap().iter() {
-                assert_eq!(tensor.to_f64(), expected.get(name).unwrap().to_f64());
+            let results = results.unwrap();
+            for (name, wanted) in expected.iter() {
+                assert_eq!(results.get(name).unwrap().to_f64(), wanted.to_f64(), "{name}");
             }
         }
     }
