@@ -190,7 +190,8 @@ fn positions_of_extremes_are_the_first() {
 
 #[test]
 fn scans_along_either_axis() {
-    assert_one_kernel("%x: f32[M, N]", "%a = abs(%x); %y = cumsum(%a, axis = 0); %z = cumsum(%x, axis = 1); return %y");
+    assert_one_kernel("%x: f32[M, N]", "%a = abs(%x); %y = cumsum(%a, axis = 0); return %y");
+    assert_one_kernel("%x: f32[M, N]", "%y = cumsum(%x, axis = 1); return %y");
     assert_one_kernel("%x: i64[M, N]", "%y = cumsum(%x, axis = 1); return %y");
 }
 

@@ -7,7 +7,7 @@ use crate::support::mpirun;
 
 #[test]
 fn every_schedule_runs_between_processes() {
-    for schedule in ["interleaved", "zero_bubble"] {
+    for schedule in SCHEDULES {
         let plan = plan("pp = 2, dp = 2", 3, schedule, &["x0", "target"], "[shard]\n\"{x0,target}\" = [\"dp\", \"_\"]");
         let program = planned(&stack(4), &plan);
         // The activations are longer than what MPI sends without waiting for the receiver.
