@@ -163,10 +163,9 @@ fn assert_case_right(seed: u64, (arguments, body): (&str, &str), engine: EngineK
 
 /// `IRC_SEEDS=FIRST..END` runs other seeds.
 fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
-    let given = std::env::var("IRC_SEEDS").ok();
-    given
-        .and_then(|range| range.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?)))
-        .unwrap_or(usual)
+    let Ok(given) = std::env::var("IRC_SEEDS") else { return usual };
+    let range = given.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.expect("IRC_SEEDS should be FIRST..END")
 }
 
 #[test]
