@@ -3,7 +3,7 @@
 use irc::{Arrays, Options, Pass, Program, Tensor};
 
 use super::{assert_close, assert_compiles, cpus, on};
-use crate::support::{assert_right, inputs, parse};
+use crate::support::{assert_right, differentiated, inputs, parse};
 
 const HEADS: &str = "%q: f32[2, S, 12], %k: f32[2, T, 12], %v: f32[2, T, 20]";
 const SCORES: &str = "%dots = matmul(%q, %k, transpose_b = true); %s = mul(%dots, 0.3);";
@@ -13,10 +13,8 @@ const SIZES: &[&[usize]] = &[&[1, 1], &[7, 5], &[150, 139], &[0, 3], &[3, 0]];
 /// The gradients of the squares of `%y`, which `body` computes.
 fn backward(header: &str, arguments: &str, body: &str, wrt: &str) -> Program {
     let loss = "%square = mul(%y, %y); %loss = sum(%square); return %loss";
-    let mut options = Options::default();
-    options.wrt = wrt.split(',').map(String::from).collect();
     let text = format!("{header}\nfunc f({arguments}) {{ {body}; {loss} }}").replace(';', "\n");
-    parse(&text).run_passes(&[Pass::Grad], &options).unwrap()
+    differentiated(&parse(&text), &wrt.split(',').collect::<Vec<_>>()).unwrap()
 }
 
 /// For each kernel, its kind and the types of its results.

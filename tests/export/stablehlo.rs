@@ -2,7 +2,7 @@
 
 use irc::{Arrays, Format, Options, Pass, Program};
 
-use crate::support::{Scratch, assert_close, inputs, irc, parse};
+use crate::support::{Scratch, assert_close, differentiated, inputs, irc, parse};
 
 /// The module of a program, once it has been read back and has given the program's results.
 #[track_caller]
@@ -103,9 +103,7 @@ fn windows_become_convolutions_and_pools_in_both_directions() {
     assert_has(&forward, &["stride = [2, 1], pad = [[1, 0], [0, 2]], rhs_dilate = [1, 2]", "feature_group_count = 2"]);
     assert_has(&forward, &["window_dimensions = array<i64: 1, 1, 3, 3>"]);
     assert!(!forward.contains("concatenate"), "{forward}");
-    let mut options = Options::default();
-    options.wrt = vec!["w".into()];
-    let backward = written(&program.run_passes(&[Pass::Grad], &options).unwrap());
+    let backward = written(&differentiated(&program, &["w"]).unwrap());
     assert_eq!(backward.matches("stablehlo.convolution").count(), 2, "{backward}");
 }
 

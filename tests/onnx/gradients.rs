@@ -2,20 +2,19 @@
 //!
 //! `conformance/gradients` compares every operator with PyTorch; the values here are worked out by hand.
 
-use irc::{Options, Pass, Program, Result, Tensor};
+use irc::{Options, Program, Result, Tensor};
 
 use super::{arrays, assert_close, assert_gives, floats, import, ints};
+use crate::support::differentiated;
 
 /// The model with the sum of `y` as its loss, differentiated by `x`.
-fn differentiated(text: &str) -> Result<Program> {
-    let mut options = Options::default();
-    options.wrt = vec!["x".into()];
-    import(&format!("{text}; loss = ReduceSum(y) keepdims=0; output loss")).run_passes(&[Pass::Grad], &options)
+fn backward(text: &str) -> Result<Program> {
+    differentiated(&import(&format!("{text}; loss = ReduceSum(y) keepdims=0; output loss")), &["x"])
 }
 
 #[track_caller]
 fn assert_gradient(text: &str, inputs: &[(&str, Tensor)], expected: &[f64]) {
-    let (program, inputs) = (differentiated(text).unwrap(), arrays(inputs));
+    let (program, inputs) = (backward(text).unwrap(), arrays(inputs));
     let compiled = program.compile(&Options::default()).unwrap().run(&inputs);
     for results in [program.interpret(&inputs), compiled] {
         assert_close(results.unwrap().get("grad_x").unwrap(), inputs.get("x").unwrap().shape(), expected);
@@ -38,7 +37,7 @@ fn functions_keep_their_names_and_have_slopes_at_zero_and_far_from_it() {
     ];
     for (node, name, expected) in cases {
         let text = format!("input x f32[3]; y = {node}");
-        assert!(differentiated(&text).unwrap().to_string().contains(&format!("%y = {name}(")), "{node}");
+        assert!(backward(&text).unwrap().to_string().contains(&format!("%y = {name}(")), "{node}");
         assert_gradient(&text, &[("x", floats(&[3], &[-1e30, 0.0, 1e30]))], &expected);
     }
 }

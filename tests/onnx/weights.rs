@@ -1,8 +1,9 @@
 //! Small weights keep their gradients and can be replaced. The right values are PyTorch's.
 
-use irc::{Options, Pass, Program, Tensor};
+use irc::{Program, Tensor};
 
 use super::{arrays, assert_close, assert_gives, assert_says, counting, floats, import, import_for};
+use crate::support::differentiated;
 
 fn weight_names(program: &Program) -> Vec<&str> {
     program.weights().map(|(name, _)| name).collect()
@@ -10,9 +11,7 @@ fn weight_names(program: &Program) -> Vec<&str> {
 
 #[track_caller]
 fn assert_gradient(text: &str, x: Tensor, shape: &[usize], values: &[f64]) {
-    let mut options = Options::default();
-    options.wrt = vec!["w".into()];
-    let program = import(text).run_passes(&[Pass::Grad], &options).unwrap();
+    let program = differentiated(&import(text), &["w"]).unwrap();
     assert_close(program.interpret(&arrays(&[("x", x)])).unwrap().get("grad_w").unwrap(), shape, values);
 }
 

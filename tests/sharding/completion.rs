@@ -1,9 +1,9 @@
 //! The layouts that completion chooses.
 
-use irc::{Options, Pass};
+use irc::Pass;
 
 use super::{after, assert_completed, on_mesh, traffic};
-use crate::support::{assert_right, parse};
+use crate::support::{assert_right, differentiated, parse};
 
 const MLP: &str = "%h = matmul(%x, %w1)\n%a = gelu(%h)\n%y = matmul(%a, %w2)\nreturn %y";
 
@@ -83,14 +83,12 @@ fn a_fused_weight_is_split_within_each_of_its_parts() {
 #[test]
 fn a_gradient_is_returned_as_its_parameter_is_held() {
     let body = "%y = matmul(%x, %w)\n%s = sin(%y)\n%loss = sum(%s)\nreturn %loss";
-    let mut options = Options::default();
-    options.wrt = vec!["w".into()];
     for (weight, expected) in [
         ("f32[64, 64]", &["all_reduce(dp) 24582"][..]),
         ("f32[64@dp, 64]!", &["all_gather(dp) 12288", "reduce_scatter(dp) 12288", "all_reduce(dp) 6"]),
     ] {
         let program = on_mesh("dp = 4", &format!("%x: f32[B@dp, 64]!, %w: {weight}"), body);
-        let step = program.run_passes(&[Pass::Grad], &options).unwrap();
+        let step = differentiated(&program, &["w"]).unwrap();
         assert_eq!(traffic(&step), expected);
         assert_right(&step, &[("B", 5)]);
     }
@@ -101,9 +99,7 @@ fn the_backward_pass_of_a_split_block_mirrors_its_forward_pass() {
     let arguments = "%x: f32[8@dp, 16]!, %w1: f32[16, 64@tp]!, %w2: f32[64, 16], %bias: f32[16]";
     let body = "%h = matmul(%x, %w1)\n%a = tanh(%h)\n%o = matmul(%a, %w2)\n%y = add(%o, %bias)
                 %z = matmul(%y, %w1)\n%s = sin(%z)\n%loss = sum(%s)\nreturn %loss";
-    let mut options = Options::default();
-    options.wrt = vec!["w*".into(), "bias".into()];
-    let step = on_mesh("dp = 2, tp = 4", arguments, body).run_passes(&[Pass::Grad], &options).unwrap();
+    let step = differentiated(&on_mesh("dp = 2, tp = 4", arguments, body), &["w*", "bias"]).unwrap();
     assert_completed(&step, &[("w2", "f32[64@tp, 16]!"), ("bias", "f32[16]!")]);
     let over_tp: Vec<String> = traffic(&step).into_iter().filter(|each| each.contains("(tp)")).collect();
     assert_eq!(over_tp, ["all_reduce(tp) 384"; 2]);

@@ -3,7 +3,7 @@
 use irc::{Format, Options, Pass, Program};
 
 use super::{after, on_mesh, traffic};
-use crate::support::{assert_right, parse};
+use crate::support::{assert_right, differentiated, parse};
 
 const GROUPED: &str = r#"%qg = reshape(%q, shape = [B, S, 2, 4, 3])
     %kh = reshape(%k, shape = [B, S, 2, 3])
@@ -46,9 +46,7 @@ fn the_plan_survives_its_text_and_its_plan_file() {
 
 #[test]
 fn the_gradient_of_shared_keys_is_summed() {
-    let mut options = Options::default();
-    options.wrt = vec!["w*".into(), "x".into()];
-    let program = layer("%s = sin(%y) %loss = sum(%s) return %loss").run_passes(&[Pass::Grad], &options).unwrap();
+    let program = differentiated(&layer("%s = sin(%y) %loss = sum(%s) return %loss"), &["w*", "x"]).unwrap();
     let moved = traffic(&at_one_size(&program));
     assert!(moved.iter().all(|each| each.starts_with("all_reduce")), "{moved:?}");
     assert_right(&program, &[("B", 3), ("S", 5)]);

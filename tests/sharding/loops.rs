@@ -1,9 +1,9 @@
 //! What moves before a loop, in each turn, and after it.
 
-use irc::{Options, Pass, Program};
+use irc::{Pass, Program};
 
 use super::{after, on_mesh};
-use crate::support::{assert_right, parse};
+use crate::support::{assert_right, differentiated, parse};
 
 /// A loop of `turns` turns over `%k`, which takes `%h` from `%first` to `%next` and gives `%last`.
 fn repeated(turns: &str, carried: &str, body: &str) -> String {
@@ -70,10 +70,8 @@ fn a_sum_over_turns_is_reduced_once() {
 fn a_fully_sharded_recurrence_moves_its_weight_once_each_way() {
     let steps = repeated("6", "f32[B, 9]", "%y = matmul(%h, %w) %next = tanh(%y)");
     let body = format!("{steps} %loss = sum(%last) return %loss");
-    let mut options = Options::default();
-    options.wrt = vec!["w".into()];
     let program = on_mesh("dp = 3", "%first: f32[B@dp, 9]!, %w: f32[9@dp, 9]!", &body);
-    let program = program.run_passes(&[Pass::Grad], &options).unwrap();
+    let program = differentiated(&program, &["w"]).unwrap();
     let mut moves = outline(&program);
     moves.retain(|entry| entry != "all_reduce");
     assert_eq!(moves, ["all_gather", "while", "while", "reduce_scatter"]);

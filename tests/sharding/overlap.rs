@@ -140,14 +140,12 @@ fn a_rank_that_fails_beside_a_collective_ends_the_run_and_the_next_run_works() {
 #[cfg(feature = "mpi")]
 mod processes {
     use super::*;
-    use crate::support::mpirun;
+    use crate::support::{differentiated, mpirun};
 
     #[test]
     fn processes_give_the_bits_that_threads_do() {
-        let mut options = Options::default();
-        options.wrt = vec!["w*".into()];
         let step = parse(&layers("H@dp")).bind_dims(&[("B", 2048), ("H", 384)]).unwrap();
-        let step = step.run_passes(&[Pass::Grad], &options).unwrap().to_string();
+        let step = differentiated(&step, &["w*"]).unwrap().to_string();
         for (count, text) in [(2, &*step), (4, LOOP)] {
             assert!(outline(text, &[]).contains('w'));
             let (program, inputs) = (parse(text), inputs(&parse(text), &[]));

@@ -2,7 +2,7 @@
 
 use irc::{Options, Pass, Program};
 
-use crate::support::{assert_right, parse};
+use crate::support::{assert_right, differentiated, parse};
 
 const GROUPED: &str = "%all = full(shape = [S, S], value = 1, dtype = bool); %causal = tril(%all);
     %s = einsum(%q, %k, equation = \"bskgd,btkd->bkgst\"); %m = where(%causal, %s, -inf); %p = softmax(%m);
@@ -22,10 +22,8 @@ fn program(arguments: &str, body: &str) -> Program {
 }
 
 fn backward(arguments: &str, body: &str) -> Program {
-    let mut options = Options::default();
-    options.wrt = vec!["q".into(), "k".into(), "v".into()];
     let loss = "%square = mul(%y, %y); %loss = sum(%square); return %loss";
-    program(arguments, &format!("{body}; {loss}")).run_passes(&[Pass::Grad], &options).unwrap()
+    differentiated(&program(arguments, &format!("{body}; {loss}")), &["q", "k", "v"]).unwrap()
 }
 
 /// How many gathers, reduce-scatters and permutes there are.

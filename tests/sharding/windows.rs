@@ -3,14 +3,12 @@
 use irc::{Options, Pass, Program};
 
 use super::{on_mesh, traffic};
-use crate::support::{assert_close, assert_right, inputs};
+use crate::support::{assert_close, assert_right, differentiated, inputs};
 
 /// The gradients of a program that computes `%y`.
 fn backward(axes: &str, arguments: &str, body: &str) -> Program {
     let forward = on_mesh(axes, arguments, &format!("{body} %s = sin(%y) %loss = sum(%s) return %loss"));
-    let mut options = Options::default();
-    options.wrt = vec!["x".into()];
-    forward.run_passes(&[Pass::Grad], &options).unwrap()
+    differentiated(&forward, &["x"]).unwrap()
 }
 
 /// All that moves but the loss.
@@ -94,8 +92,6 @@ fn every_phase_of_a_transposed_convolution_meets_its_taps() {
 fn rows_that_two_axes_cut_are_planned_one_axis_at_a_time() {
     let arguments = "%x: f32[1, 2, 16@(a, b), 5]!, %w: f32[3, 2, 3, 3]";
     let body = "%y = conv2d(%x, %w, padding = [1, 1])\n%square = mul(%y, %y)\n%loss = sum(%square)\nreturn %loss";
-    let mut options = irc::Options::default();
-    options.wrt = vec!["x".into(), "w".into()];
-    let backward = on_mesh("a = 2, b = 4", arguments, body).run_passes(&[irc::Pass::Grad], &options).unwrap();
+    let backward = differentiated(&on_mesh("a = 2, b = 4", arguments, body), &["x", "w"]).unwrap();
     assert_right(&backward, &[]);
 }

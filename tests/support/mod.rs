@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use irc::{Arrays, ElementType, Options, Program};
+use irc::{Arrays, ElementType, Options, Pass, Program};
 
 #[track_caller]
 pub fn parse(text: &str) -> Program {
@@ -15,6 +15,13 @@ pub fn parse(text: &str) -> Program {
 #[track_caller]
 pub fn refusal(text: &str) -> String {
     Program::parse(text).expect_err("the text should be refused").to_string()
+}
+
+/// The program with the gradients by all that these patterns match.
+pub fn differentiated(program: &Program, patterns: &[&str]) -> irc::Result<Program> {
+    let mut options = Options::default();
+    options.wrt = patterns.iter().map(ToString::to_string).collect();
+    program.run_passes(&[Pass::Grad], &options)
 }
 
 /// Random inputs for a program at some sizes.

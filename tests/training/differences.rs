@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use irc::{Arrays, ElementType, Program, Tensor};
 use irc_dialects::internal::*;
 
-use super::differentiated;
-use crate::support::{inputs, parse};
+use crate::support::{differentiated, inputs, parse};
 
 pub const SIZES: &[(&str, usize)] = &[("M", 3), ("N", 4), ("U", 1)];
 

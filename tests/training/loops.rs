@@ -1,8 +1,7 @@
 //! Gradients of `cf.while`. `conformance/gradients` compares those of recurrent layers with PyTorch.
 
 use super::differences::{SIZES, assert_matches_differences, program};
-use super::differentiated;
-use crate::support::{assert_right, parse};
+use crate::support::{assert_right, differentiated, parse};
 
 /// A loop over `%k` from 0 to below `end`, which gives `%r` as its last result. `next` is what it yields.
 fn counted(end: &str, first: &str, params: &str, body: &str, next: &str) -> String {

@@ -2,8 +2,7 @@
 
 use irc::{Arrays, ElementType, Options, Pass, Program, Tensor};
 
-use super::differentiated;
-use crate::support::{assert_right, inputs, parse};
+use crate::support::{assert_right, differentiated, inputs, parse};
 
 fn layer(body: &str) -> Program {
     parse(&format!("func f(%x: f32[B, 4], %w: f32[4, 4], %n: i64[]) {{ {body} %loss = sum(%y) return %loss }}"))

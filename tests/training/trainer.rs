@@ -2,8 +2,7 @@
 
 use irc::{Adam, Arrays, Options, Program, Tensor, Trainer};
 
-use super::differentiated;
-use crate::support::parse;
+use crate::support::{differentiated, parse};
 
 const START: [f64; 3] = [1.0, -2.0, 0.5];
 
