@@ -2,7 +2,7 @@
 
 use irc::{Arrays, Format, Options, Pass, Program};
 
-use crate::support::{Scratch, assert_close, differentiated, inputs, irc, parse};
+use crate::support::{Scratch, assert_close, assert_has, differentiated, inputs, irc, parse};
 
 /// The module of a program, once it has been read back and has given the program's results.
 #[track_caller]
@@ -13,11 +13,6 @@ fn written(program: &Program) -> String {
     let all: Arrays = given.iter().chain(weights.iter()).map(|(name, array)| (name, array.clone())).collect();
     assert_close(&imported.interpret(&all).unwrap(), &program.interpret(&given).unwrap(), &module);
     module
-}
-
-#[track_caller]
-fn assert_has(module: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(module.contains(part), "`{part}` is not in\n{module}"));
 }
 
 #[test]

@@ -15,7 +15,7 @@ mod writer;
 
 use irc::{Arrays, ElementType, Options, Program, Result, Tensor};
 
-use crate::support::{Scratch, is_within};
+use crate::support::{Scratch, assert_says, is_within};
 
 fn floats(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::new(shape, values.to_vec()).unwrap()
@@ -42,12 +42,6 @@ fn import_for(text: &str, inputs: &[(&str, Tensor)]) -> Result<Program> {
 #[track_caller]
 fn import(text: &str) -> Program {
     import_for(text, &[]).unwrap_or_else(|error| panic!("{error}"))
-}
-
-#[track_caller]
-fn assert_says<T>(outcome: Result<T>, words: &[&str]) {
-    let message = outcome.map(drop).expect_err("it should be refused").to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in:\n{message}");
 }
 
 #[track_caller]

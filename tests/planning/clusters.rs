@@ -3,12 +3,11 @@
 use irc::Cluster;
 
 use super::{PLAIN, fused, on_cluster, stack};
-use crate::support::{Scratch, irc};
+use crate::support::{Scratch, assert_says, irc};
 
 #[track_caller]
 fn assert_refused(text: &str, words: &[&str]) {
-    let message = Cluster::parse(text).expect_err("the file should be refused").to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in:\n{message}");
+    assert_says(Cluster::parse(text), words);
 }
 
 #[test]

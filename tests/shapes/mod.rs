@@ -4,7 +4,7 @@ mod long;
 
 use irc::{Arrays, EngineKind, Options, Pass, Program, Tensor};
 
-use crate::support::{assert_right, parse, refusal};
+use crate::support::{assert_right, assert_says, parse, refusal};
 
 fn after(pass: Pass, text: &str) -> irc::Result<Program> {
     parse(text).run_passes(&[pass], &Options::default())
@@ -27,11 +27,6 @@ fn runs(text: &str, inputs: &[(&str, Tensor)]) -> [irc::Result<Arrays>; 2] {
     })
 }
 
-#[track_caller]
-fn assert_says(error: irc::Error, words: &[&str]) {
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} are not all in: {error}");
-}
-
 #[test]
 fn a_contradiction_names_both_operations() {
     let text = "func f(%x: f32[2, K], %a: f32[3, 4], %b: f32[5, 4]) {
@@ -39,7 +34,7 @@ fn a_contradiction_names_both_operations() {
       %q = matmul(%x, %b)
       return %p, %q
     }";
-    assert_says(after(Pass::Shapes, text).unwrap_err(), &["matmul %q needs K == 5", "matmul %p needs K == 3"]);
+    assert_says(after(Pass::Shapes, text), &["matmul %q needs K == 5", "matmul %p needs K == 3"]);
 }
 
 #[test]
@@ -47,9 +42,9 @@ fn a_contradiction_names_the_assumption() {
     let text =
         |fact| format!("func f(%x: f32[2, K], %a: f32[9, 4]) {{\nassume {fact}\n%p = matmul(%x, %a)\nreturn %p\n}}");
     for fact in ["K <= 8", "K == 8", "mod(K, 2) == 0"] {
-        let error =
+        let outcome =
             Program::parse(&text(fact)).and_then(|program| program.run_passes(&[Pass::Shapes], &Options::default()));
-        assert_says(error.unwrap_err(), &["matmul", &format!("assumes {fact}")]);
+        assert_says(outcome, &["matmul", &format!("assumes {fact}")]);
     }
 }
 
@@ -63,7 +58,7 @@ fn a_failed_check_names_the_operation_and_the_sizes() {
     let cases = [([3, 2], &["matmul %h", "%w", "[3, 4]", "K = 5"]), ([5, 3], &["add %z", "%y", "B = 2", "M = 3"])];
     for ([n, m], words) in cases {
         for outcome in runs(text, &[("x", ones(&[2, 5])), ("w", ones(&[n, 4])), ("y", ones(&[m, 4]))]) {
-            assert_says(outcome.unwrap_err(), words);
+            assert_says(outcome, words);
         }
     }
 }
@@ -77,7 +72,7 @@ fn a_branch_checks_its_sizes_only_when_it_runs() {
         assert_eq!(outcome.unwrap().get("rows").unwrap().shape(), [5, 3]);
     }
     for outcome in runs(REGIONS, &inputs(true)) {
-        assert_says(outcome.unwrap_err(), &["matmul %p", "K = 3", "N = 5"]);
+        assert_says(outcome, &["matmul %p", "K = 3", "N = 5"]);
     }
 }
 
@@ -106,7 +101,7 @@ fn ill_formed_control_flow_is_refused() {
         assert!(refusal(&text(op)).contains(cause), "{}", refusal(&text(op)));
     }
     let rebinding = text("cf.if(%c, defines = [A]) { yield %x } { yield %y }");
-    assert_says(after(Pass::Shapes, &rebinding).unwrap_err(), &["A is a dim of %x"]);
+    assert_says(after(Pass::Shapes, &rebinding), &["A is a dim of %x"]);
 }
 
 #[test]
@@ -116,7 +111,7 @@ fn a_symbol_of_a_region_is_unknown_outside_it() {
       %r = cf.if(%c, defines = [N]) { yield %x } { yield %y }
       return %r, %early
     }";
-    assert_says(after(Pass::Shapes, text).unwrap_err(), &["iota %early", "N is used where it is not defined"]);
+    assert_says(after(Pass::Shapes, text), &["iota %early", "N is used where it is not defined"]);
 }
 
 #[test]
@@ -163,6 +158,6 @@ fn a_constant_index_out_of_range_names_its_operation() {
       return %y
     }";
     for outcome in runs(text, &[]) {
-        assert_says(outcome.unwrap_err(), &["gather %y"]);
+        assert_says(outcome, &["gather %y"]);
     }
 }

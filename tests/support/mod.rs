@@ -61,6 +61,19 @@ pub fn is_within(slack: f64, found: f64, wanted: f64) -> bool {
     found == wanted || (found.is_nan() && wanted.is_nan()) || (wanted.is_finite() && (found - wanted).abs() <= slack)
 }
 
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
+}
+
+/// Asserts that the outcome is an error, and says all of these things.
+#[track_caller]
+pub fn assert_says<T>(outcome: irc::Result<T>, words: &[&str]) {
+    assert_has(&outcome.map(drop).expect_err("it should be refused").to_string(), words);
+}
+
 /// How a call of the driver ended.
 #[derive(Debug)]
 pub struct Exit {
@@ -81,7 +94,7 @@ impl Exit {
     #[track_caller]
     pub fn assert_failed(&self, status: i32, words: &[&str]) {
         assert_eq!(self.status, status, "{self:?}");
-        assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?} are not all in:\n{}", self.stderr);
+        assert_has(&self.stderr, words);
     }
 }
 
