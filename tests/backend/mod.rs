@@ -14,9 +14,9 @@ mod sums;
 mod tails;
 mod text;
 
-use irc::{Executable, Options, Program, Tensor};
+use irc::{Executable, Options, Program};
 
-use crate::support::{assert_close, inputs, parse};
+use crate::support::{assert_close, floats, inputs, parse};
 
 /// The families of processors that this one can stand in for.
 fn cpus() -> Vec<&'static str> {
@@ -61,8 +61,4 @@ fn assert_compiles(program: &Program, symbols: &[&str], sizes: &[&[usize]]) {
             assert_close(&executable.run(&inputs).unwrap(), &expected, &format!("on {cpu} at {dims:?}"));
         }
     }
-}
-
-fn floats(shape: &[usize], elements: &[f32]) -> Tensor {
-    Tensor::new(shape, elements.to_vec()).unwrap()
 }

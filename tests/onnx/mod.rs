@@ -15,11 +15,7 @@ mod writer;
 
 use irc::{Arrays, ElementType, Options, Program, Result, Tensor};
 
-use crate::support::{Scratch, assert_says, is_within};
-
-fn floats(shape: &[usize], values: &[f32]) -> Tensor {
-    Tensor::new(shape, values.to_vec()).unwrap()
-}
+use crate::support::{Scratch, assert_says, floats, is_within};
 
 fn ints(shape: &[usize], values: &[i64]) -> Tensor {
     Tensor::new(shape, values.to_vec()).unwrap()

@@ -3,6 +3,7 @@
 use irc::{Cluster, Format, Stats};
 
 use super::*;
+use crate::support::number;
 
 const LARGE: [(&str, usize); 2] = [("B", 16384), ("H", 256)];
 
@@ -14,10 +15,6 @@ fn stats(program: &Program, options: &Options) -> Stats {
     through(Pass::Fusion, program, options)
         .and_then(|fused| fused.stats_with(options))
         .unwrap_or_else(|error| panic!("{error}"))
-}
-
-fn number(figure: irc::Dim) -> i64 {
-    figure.as_constant().unwrap()
 }
 
 #[test]

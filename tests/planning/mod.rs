@@ -8,7 +8,7 @@ mod time;
 
 use irc::{Cluster, Options, Pass, Program, Stats};
 
-use crate::support::parse;
+use crate::support::{number, parse};
 
 /// A slow axis `dp` and a fast one `tp`, with only the keys that every cluster has.
 const PLAIN: &str = "[device]\nflops = 1e12\nmemory = 1e12
@@ -34,11 +34,6 @@ fn fused(program: &Program, options: &Options) -> irc::Result<Program> {
 #[track_caller]
 fn stats(program: &Program, options: &Options) -> Stats {
     fused(program, options).and_then(|fused| fused.stats_with(options)).unwrap_or_else(|error| panic!("{error}"))
-}
-
-#[track_caller]
-fn number(figure: irc::Dim) -> i64 {
-    figure.as_constant().unwrap_or_else(|| panic!("{figure} is no number"))
 }
 
 #[track_caller]

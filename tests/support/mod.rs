@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use irc::{Arrays, ElementType, Options, Pass, Program};
+use irc::{Arrays, ElementType, Options, Pass, Program, Tensor};
 
 #[track_caller]
 pub fn parse(text: &str) -> Program {
@@ -22,6 +22,17 @@ pub fn differentiated(program: &Program, patterns: &[&str]) -> irc::Result<Progr
     let mut options = Options::default();
     options.wrt = patterns.iter().map(ToString::to_string).collect();
     program.run_passes(&[Pass::Grad], &options)
+}
+
+/// A figure that no longer depends on any size.
+#[track_caller]
+pub fn number(figure: irc::Dim) -> i64 {
+    figure.as_constant().unwrap_or_else(|| panic!("{figure} is no number"))
+}
+
+#[track_caller]
+pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
+    Tensor::new(shape, values.to_vec()).unwrap()
 }
 
 /// Random inputs for a program at some sizes.
