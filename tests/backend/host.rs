@@ -1,10 +1,8 @@
 //! The operations that compiled programs leave to the host.
 
-use std::process::Command;
-
 use irc::{Arrays, ElementType, Options, Tensor};
 
-use crate::support::{Scratch, parse};
+use crate::support::{Scratch, irc_under, parse};
 
 /// The result of `%y = OPERATION`, whose operand is `%x`.
 fn result(operation: &str, x: &Tensor) -> Vec<i64> {
@@ -64,9 +62,8 @@ fn an_operation_without_its_memory_is_an_error() {
         let ones = if operation.contains("%ones") { "%ones = add(%w, 1)" } else { "" };
         let text = format!("func f(%w: {ty} = file(\"zeros\", 0)) {{ {ones} %y = {operation} return %y }}");
         let (file, engine) = (scratch.write("large.ir", text), format!("--engine={engine}"));
-        let capped =
-            ["-c", r#"ulimit -v 3400000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc"), "run", &file, &engine];
-        let done = Command::new("sh").args(capped).env("RAYON_NUM_THREADS", "1").output().unwrap();
+        let done =
+            irc_under("ulimit -v 3400000", &["run", &file, &engine]).env("RAYON_NUM_THREADS", "1").output().unwrap();
         let message = String::from_utf8_lossy(&done.stderr);
         assert_eq!(done.status.code(), Some(1), "{operation}: {message}");
         assert!(message.contains("%y") && message.contains("out of memory"), "{operation}: {message}");

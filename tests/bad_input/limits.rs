@@ -1,9 +1,8 @@
 use std::fmt::Write;
-use std::process::Command;
 
 use irc::{Options, Pass};
 
-use crate::support::{Scratch, inputs, parse, refusal};
+use crate::support::{Scratch, inputs, irc_under, parse, refusal};
 
 fn function(arguments: &str, body: &str) -> String {
     format!("func f({arguments}) {{\n{body}\nreturn %y\n}}")
@@ -67,8 +66,7 @@ fn a_run_without_its_memory_is_an_error() {
     let scratch = Scratch::new();
     let file = scratch.write("large.ir", function("%x: f32[4]", "%y = broadcast(%x, shape = [500000000, 4])"));
     for engine in ["--engine=interp", "--engine=jit"] {
-        let capped = ["-c", r#"ulimit -v 4000000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc"), "run", &file, engine];
-        let done = Command::new("sh").args(capped).output().unwrap();
+        let done = irc_under("ulimit -v 4000000", &["run", &file, engine]).output().unwrap();
         let message = String::from_utf8_lossy(&done.stderr);
         assert_eq!(done.status.code(), Some(1), "{message}");
         assert!(message.contains("broadcast %y") && message.contains("cannot allocate"), "{message}");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Scratch, irc, irc_with};
+use crate::support::{Scratch, irc, irc_under, irc_with};
 
 #[test]
 fn a_saved_model_moves_with_its_weights_and_reads_back_the_same() {
@@ -86,9 +86,8 @@ fn an_ending_that_names_another_format_is_refused() {
 fn a_write_that_is_killed_leaves_no_file() {
     let scratch = Scratch::new();
     // Going over the limit on a file's size ends the process with a signal.
-    let capped = ["-c", r#"ulimit -c 0; ulimit -f 2; exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc")];
-    let mut command = std::process::Command::new("sh");
-    command.args(capped).args(["examples/gpt2/model.onnx", "-o", &scratch.path("model.ir")]);
+    let mut command =
+        irc_under("ulimit -c 0; ulimit -f 2", &["examples/gpt2/model.onnx", "-o", &scratch.path("model.ir")]);
     assert_eq!(command.output().unwrap().status.code(), None);
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
 }
@@ -131,9 +130,8 @@ fn a_failed_save_keeps_the_old_text_with_its_weights() {
     irc_with(&model("1.0", 1), &["-", "-o", &saved]).output();
     let before = irc(&["run", &saved]).output();
     // The new weights are within this limit on a file's size, and the new text is not.
-    let capped =
-        ["-c", r#"trap '' XFSZ; ulimit -f 2; exec "$@""#, "sh", env!("CARGO_BIN_EXE_irc"), &longer, "-o", &saved];
-    assert_eq!(std::process::Command::new("sh").args(capped).output().unwrap().status.code(), Some(1));
+    let done = irc_under("trap '' XFSZ; ulimit -f 2", &[&longer, "-o", &saved]).output().unwrap();
+    assert_eq!(done.status.code(), Some(1));
     assert_eq!(irc(&["run", &saved]).output(), before);
 }
 

@@ -125,6 +125,13 @@ pub fn irc(arguments: &[&str]) -> Exit {
     irc_with("", arguments)
 }
 
+/// A call of the driver after these commands of the shell, which set its limits.
+pub fn irc_under(limits: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!(r#"{limits} && exec "$@""#), "sh", env!("CARGO_BIN_EXE_irc")]).args(arguments);
+    command
+}
+
 /// A folder that is removed at the end of the test.
 pub struct Scratch(tempfile::TempDir);
 
