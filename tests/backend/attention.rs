@@ -1,6 +1,4 @@
-use irc::{Arrays, Tensor};
-
-use super::{assert_close, assert_compiles, cpus, on};
+use super::{assert_close, assert_compiles, cpus, floats, on};
 use crate::support::{inputs, parse};
 
 const MASKED: &str = "
@@ -21,10 +19,9 @@ fn any_numbers_of_queries_and_keys() {
 #[test]
 fn a_fully_masked_row_is_nan_as_written() {
     let program = parse(MASKED);
-    let given = inputs(&program, &[("S", 2), ("T", 3)]);
+    let mut given = inputs(&program, &[("S", 2), ("T", 3)]);
     let never = f32::NEG_INFINITY;
-    let mask = Tensor::new(&[2, 3], vec![never, never, never, 0.0, never, 0.0]).unwrap();
-    let given: Arrays = given.iter().map(|(name, x)| (name, if name == "mask" { &mask } else { x }.clone())).collect();
+    given.insert("mask", floats(&[2, 3], &[never, never, never, 0.0, never, 0.0]));
     let expected = program.interpret(&given).unwrap();
     assert!(expected.get("y").unwrap().to_f64()[0].is_nan());
     for cpu in cpus() {

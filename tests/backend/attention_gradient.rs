@@ -1,8 +1,8 @@
 //! The backward pass of attention, however it is written, against the interpreter's run of the unfused program.
 
-use irc::{Arrays, Options, Pass, Program, Tensor};
+use irc::{Options, Pass, Program};
 
-use super::{assert_close, assert_compiles, cpus, on};
+use super::{assert_close, assert_compiles, cpus, floats, on};
 use crate::support::{assert_right, differentiated, inputs, parse};
 
 const HEADS: &str = "%q: f32[2, S, 12], %k: f32[2, T, 12], %v: f32[2, T, 20]";
@@ -131,8 +131,9 @@ fn skipping_hidden_keys_changes_nothing() {
         for low in [f32::NEG_INFINITY, f32::MIN] {
             let is_seen = |query: usize, key: usize| query != 170 && key <= query && query < key + 30;
             let bias = |at: usize| if is_seen(at / keys, at % keys) { 0.0 } else { low };
-            let mask = super::floats(&[queries, keys], &Vec::from_iter((0..queries * keys).map(bias)));
-            let given = with(&inputs(&program, &[("S", queries), ("T", keys)]), "mask", &mask);
+            let mask = floats(&[queries, keys], &Vec::from_iter((0..queries * keys).map(bias)));
+            let mut given = inputs(&program, &[("S", queries), ("T", keys)]);
+            given.insert("mask", mask);
             let expected = program.interpret(&given).unwrap();
             assert!(expected.get("grad_k").unwrap().to_f64().iter().all(|each| each.is_finite()));
             assert_close(&executable.run(&given).unwrap(), &expected, &format!("{low} on {cpu}"));
@@ -148,14 +149,10 @@ fn early_queries_never_read_the_last_value() {
     let (length, width) = (200, 20);
     let values: Vec<f32> =
         (0..2 * length * width).map(|at| if at / width == length - 1 { f32::NAN } else { 1.0 }).collect();
-    let given =
-        with(&inputs(&program, &[("S", length), ("T", length)]), "v", &super::floats(&[2, length, width], &values));
+    let mut given = inputs(&program, &[("S", length), ("T", length)]);
+    given.insert("v", floats(&[2, length, width], &values));
     let results = program.compile(&Options::default()).unwrap().run(&given).unwrap();
     let gradient = results.get("grad_q").unwrap().to_f64();
     assert!(gradient[..100 * 12].iter().all(|each| each.is_finite()));
     assert!(gradient[(length - 1) * 12].is_nan());
-}
-
-fn with(arrays: &Arrays, name: &str, array: &Tensor) -> Arrays {
-    arrays.iter().map(|(own, x)| (own, if own == name { array } else { x }.clone())).collect()
 }
