@@ -71,10 +71,7 @@ fn links_lead_somewhere() {
 #[test]
 fn a_pattern_can_fail() {
     assert!(matches("a\n...\nc ... e", "a\nb\nc d e\n"));
-    assert!(
-        !matches("a", "a b")
-            && !matches("a ... c", "a b")
-            && !matches("b ...", "a b")
-            && !matches("a ... x ... c", "a c")
-    );
+    for (pattern, text) in [("a", "a b"), ("a ... c", "a b"), ("b ...", "a b"), ("a ... x ... c", "a c")] {
+        assert!(!matches(pattern, text), "`{pattern}` matches `{text}`");
+    }
 }

@@ -80,7 +80,8 @@ fn the_first_few_are_those_of_a_whole_sort() {
         for (element, descending) in [(ElementType::F32, true), (ElementType::F32, false), (ElementType::F64, true)] {
             let x = Tensor::from_f64(element, &[size], values.iter().copied()).unwrap();
             let rank = |at: &i64| {
-                Some(values[*at as usize]).filter(|x| !x.is_nan()).map_or(i64::MAX, |x| x.clamp(-1e9, 1e9) as i64)
+                let value = values[*at as usize];
+                if value.is_nan() { i64::MAX } else { value.clamp(-1e9, 1e9) as i64 }
             };
             let mut order: Vec<i64> = (0..size as i64).collect();
             order.sort_by_key(|at| if descending { -rank(at) } else { rank(at) });

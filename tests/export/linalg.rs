@@ -29,8 +29,7 @@ fn assert_runs(program: &Program, sizes: &[(&str, usize)]) {
 #[test]
 fn a_model_runs_with_its_sizes_open_before_and_after_fusion() {
     let model = Program::open("examples/gpt2/model.onnx").unwrap();
-    let symbols: Vec<String> = model.arguments().next().unwrap().1.shape.iter().map(ToString::to_string).collect();
-    let sizes = [(&*symbols[0], 2), (&*symbols[1], 3)];
+    let sizes = [("B", 2), ("S", 3)];
     assert!(linalg(&model).contains("tensor<?x?xi64>"));
     assert_runs(&model, &sizes);
     assert!(linalg(&fused(&model)).contains("irc.kernel = \"attention\""));

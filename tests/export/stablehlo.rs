@@ -121,8 +121,7 @@ fn weights_follow_the_arguments_and_names_stay_text() {
 #[test]
 fn a_planned_model_reads_back() {
     let model = Program::open("examples/gpt2/model.onnx").unwrap().with_plan_file("examples/gpt2/plan.toml").unwrap();
-    let symbols: Vec<String> = model.arguments().next().unwrap().1.shape.iter().map(ToString::to_string).collect();
-    written(&model.bind_dims(&[(&symbols[0], 2), (&symbols[1], 4)]).unwrap());
+    written(&model.bind_dims(&[("B", 2), ("S", 4)]).unwrap());
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Each way in which a loop nest is scheduled, against the interpreter: with open symbols, and with bound ones.
 
-use irc::{Arrays, Options, Program, Tensor};
+use irc::{Arrays, ElementType, Options, Program, Tensor};
 
 use super::{kernels, program};
-use crate::support::inputs;
+use crate::support::{inputs, is_within};
 
 /// Values of `M` and `N`: empty, below a vector, at its edges, and past the unrolled loops.
 const SIZES: &[[usize; 2]] = &[[0, 5], [3, 0], [1, 1], [2, 15], [5, 16], [17, 33], [70, 131]];
@@ -16,10 +16,14 @@ fn assert_close(got: &Arrays, want: &Arrays, context: &str) {
         let (values, wanted) = (got.to_f64(), want.to_f64());
         let scale =
             wanted.iter().filter(|value| value.is_finite()).fold(1e-3, |most: f64, value| most.max(value.abs()));
-        let slack = scale * [0.0, 0.0, 1e-2, 0.0, 2e-5, 0.0, 0.0, 0.0, 1e-12][want.element().bytes()];
-        for (at, (a, b)) in values.iter().zip(&wanted).enumerate() {
-            let is_close = want.element().is_float() && (a - b).abs() <= slack;
-            assert!(a == b || is_close || a.is_nan() && b.is_nan(), "%{name}[{at}] is {a}, not {b}, {context}");
+        let tolerance = match want.element() {
+            ElementType::F16 | ElementType::Bf16 => 1e-2,
+            ElementType::F32 => 2e-5,
+            ElementType::F64 => 1e-12,
+            _ => 0.0,
+        };
+        for (at, (a, b)) in values.into_iter().zip(wanted).enumerate() {
+            assert!(is_within(tolerance * scale, a, b), "%{name}[{at}] is {a}, not {b}, {context}");
         }
     }
 }

@@ -192,8 +192,7 @@ fn weights_are_loaded_on_their_stages_and_an_artefact_keeps_them() {
     let model = Program::open("examples/gpt2/model.onnx").unwrap();
     let batch: Vec<&str> = model.arguments().map(|(name, _)| name).collect();
     let program = model.with_plan(&plan("pp = 2", 2, "1f1b", &batch, "")).unwrap();
-    let symbols: Vec<String> = model.arguments().next().unwrap().1.shape.iter().map(ToString::to_string).collect();
-    let inputs = inputs(&model, &[(&symbols[0], 3), (&symbols[1], 6)]);
+    let inputs = inputs(&model, &[("B", 3), ("S", 6)]);
     let (scratch, options) = (Scratch::new(), Options::default());
     program.build(scratch.path("staged.irc"), &options).unwrap();
     let results = Executable::open(scratch.path("staged.irc"), &options).unwrap().run(&inputs).unwrap();

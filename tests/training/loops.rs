@@ -72,7 +72,8 @@ fn gradients_match_finite_differences() {
 
 #[test]
 fn the_way_back_reads_back_and_compiles() {
-    for case in cases().iter().filter(|case| !case.contains("70")) {
+    // Only the data end the loop with this condition, and random inputs may never do so.
+    for case in cases().iter().filter(|case| !case.contains("less(%c, 70)")) {
         assert_right(&parse(&differentiated(&program(case), &["*"]).unwrap().to_string()), SIZES);
     }
 }
