@@ -27,7 +27,7 @@ def test_the_same_program_is_compiled_once_whatever_its_weights(tmp_path):
     assert len(first) == 1 and entries(tmp_path) == first
 
 
-def test_another_constant_or_target_is_another_entry(tmp_path):
+def test_another_constant_or_number_of_threads_is_another_entry(tmp_path):
     assert result(irc_compiler.parse(SCALE), cache=tmp_path, threads=1) == 6.5
     assert result(irc_compiler.parse(SCALE), cache=tmp_path, threads=2) == 6.5
     assert result(irc_compiler.parse(SCALE.replace("0.5", "1.5")), cache=tmp_path, threads=1) == 7.5

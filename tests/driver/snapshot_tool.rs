@@ -37,6 +37,6 @@ fn a_broken_program_or_an_empty_folder_never_passes() {
 }
 
 #[test]
-fn the_repositorys_own_snapshots_pass() {
+fn the_tool_reads_the_snapshots_that_insta_checks() {
     irc(&["test", "snapshots/text"]).output();
 }
