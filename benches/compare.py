@@ -48,7 +48,7 @@ def race(irc: Path, file: Path, inputs: Path, flags: list[str], peers: list[str]
         times = output_of(sys.executable, HERE / "peer.py", peer, file, inputs, theirs, environment=KEEP_MEMORY)
         result.peers[peer] = json.loads(times)
         for (name, got), expected in zip(np.load(ours).items(), np.load(theirs).values(), strict=True):
-            if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
+            if got.shape != expected.shape or not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
                 sys.exit(f"{file.stem}: irc and {peer} disagree on {name}")
     print(f"{file.stem}: {result.lead('median_ms'):.2f}x", file=sys.stderr)
     return result
