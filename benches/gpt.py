@@ -61,8 +61,11 @@ def program(model: Model, needs_whole_layers: bool = False) -> str:
         body += [f"{p}u0 = matmul({p}n2, {up})", f"{p}u1 = add({p}u0, {bias})", f"{p}u = gelu({p}u1)"]
         down, bias = weight(f"{at}.down", 4 * width, width), weight(f"{at}.downb", width)
         body += [f"{p}d0 = matmul({p}u, {down})", f"{p}d1 = add({p}d0, {bias})"]
-        body += [f"{p}d2 = mul({p}d1, {weight(f'{at}.last.gain', width)})"] if needs_whole_layers else []
-        body += [f"{p}d = {dropout(f'{p}d{1 + needs_whole_layers}')}", f"%x{at + 1} = add({p}y, {p}d)"]
+        end = f"{p}d1"
+        if needs_whole_layers:
+            body.append(f"{p}d2 = mul({end}, {weight(f'{at}.last.gain', width)})")
+            end = f"{p}d2"
+        body += [f"{p}d = {dropout(end)}", f"%x{at + 1} = add({p}y, {p}d)"]
     body.append(f"%last = {norm('last', f'%x{model.layers}')}")
     body += [f"%logits = matmul(%last, {table}, transpose_b = true)", "%wide = cast(%logits, to = f32)"]
     body += ["%losses = cross_entropy(%wide, %labels)", "%loss = mean(%losses)", "return %loss"]

@@ -47,15 +47,7 @@ class Runner:
         return self.folder / name
 
     def run(self, command: list[str], program: str, batch: int, *flags: str | Path) -> str:
-        step: list[str | Path] = [
-            self.saved("gpt.ir", program),
-            "--dim",
-            f"B={batch}",
-            "--wrt",
-            "w.*",
-            "--optimizer",
-            "adam",
-        ]
+        step: list[str | Path] = [self.saved("gpt.ir", program), f"--dim=B={batch}", "--wrt=w.*", "--optimizer=adam"]
         return subprocess.run([self.irc, *command, *step, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def seconds(self, program: str, plan: str, batch: int, *flags: str | Path) -> float:
@@ -82,9 +74,8 @@ def korthikanti(runner: Runner) -> None:
     rows = []
     for name, model, setup, batch, full, selective in KORTHIKANTI:
         rows.append((f"{name}, full", runner.as_megatron(model, setup, batch), full))
-        rows.append(
-            (f"{name}, selective", runner.as_megatron(model, replace(setup, recompute="selective"), batch), selective)
-        )
+        estimated = runner.as_megatron(model, replace(setup, recompute="selective"), batch)
+        rows.append((f"{name}, selective", estimated, selective))
     report("Korthikanti et al.", rows)
 
 

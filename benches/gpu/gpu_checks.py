@@ -113,7 +113,10 @@ def run_checks(irc: Irc, pattern: str, tool: str | None = None) -> int:
     def holds(name: str) -> bool:
         own, case = irc.in_folder(name), named[name]
         try:
-            check(own, case, launcher) if case else check_bad_index(own)
+            if case:
+                check(own, case, launcher)
+            else:
+                check_bad_index(own)
         except FailureError as error:
             print(f"FAILED  {name}\n{error}", flush=True)
             return False
