@@ -81,6 +81,11 @@ fn sixteen_bit_operators_do_not_overflow_or_round_between_their_steps() {
     let cases = [
         ("r = Gemm(h,h) alpha=0.25 transB=1", 44_992.0),
         ("w = Transpose(h); c = ReduceMax(h); r = Gemm(h,w,c) beta=-500.0", 30_000.0),
+        (
+            "const a i64[1] 0; u = Unsqueeze(h,a); const k f32[1,1,2] 150 150; w = CastLike(k,h)
+             const low f32[1] -60000; b = CastLike(low,h); r = Conv(u,w,b)",
+            30_000.0,
+        ),
         (r#"k = Reciprocal(h); r = Einsum(h,h,k) equation="ij,ij,ij->i""#, 600.0),
         ("const k f32[] 200; f = CastLike(k,h); g = Mul(h,f); m = Mean(g,g); r = ReduceMax(m)", 60_000.0),
         ("const k f32[] 200; f = CastLike(k,h); g = Mul(h,f); n = Neg(g); s = Sum(g,g,n); r = ReduceMax(s)", 60_000.0),

@@ -122,7 +122,7 @@ def pools() -> Model:
         model.add("MaxPool", image, results=2, ceil_mode=int(auto_pad == "VALID"), **window)
         model.add("Conv", image, model.weight(3, 2, 3, 2), model.weight(3), **window)
         model.add("ConvTranspose", image, model.weight(2, 3, 3, 2), model.weight(3), **window)
-    # Only the sum with the bias is within the range of f16.
+    # The sum is beyond the range of f16 even with the bias, so the result is infinite.
     large, weight = model.add("Abs", model.input(1, 1, 4, dtype="float16")), model.constant([[[6e4] * 4]], "float16")
     model.add("Conv", large, weight, model.constant([-6e4], "float16"))
     return model
