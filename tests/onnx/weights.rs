@@ -66,7 +66,7 @@ fn a_weight_that_an_operator_needs_at_compile_time_cannot_change_afterwards() {
     let other = [x.clone(), ("w", floats(&[1], &[-2.0]))];
     let program = import_for(text, &other).unwrap();
     assert_gives(&program, &other, &[1, 2], &[-2.0, -4.0]);
-    assert_says(program.interpret(&arrays(&[x, ("w", floats(&[1], &[1.0]))])), &["w"]);
+    assert_says(program.interpret(&arrays(&[x, ("w", floats(&[1], &[1.0]))])), &["`w`"]);
 }
 
 #[test]
