@@ -1,11 +1,19 @@
 """Tells the user which layouts of a plan another framework cannot express."""
 
+import re
 import warnings
 from collections.abc import Sequence
 
 from .errors import UnsupportedError
+from .program import Program
 
 _MOST_LISTED = 8
+
+
+def pipeline_faults(program: Program) -> list[str]:
+    """Layouts alone do not make a pipeline, so a plan that has one loses it."""
+    has_pipeline = re.search(r"^\s*pipeline\(", str(program), re.MULTILINE)
+    return ["the pipeline: every rank holds all stages, and runs the batch in one piece"] if has_pipeline else []
 
 
 def report_faults(heading: str, faults: Sequence[str], category: type[Warning], strict: bool) -> None:

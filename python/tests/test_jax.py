@@ -99,6 +99,13 @@ def test_jit_runs_a_completed_plan():
     assert_close(jax.jit(step, in_shardings=arguments, out_shardings=results)(PARAMS, X), step(PARAMS, X))
 
 
+def test_shardings_name_the_pipeline_that_they_lose():
+    staged = '[mesh]\npp = 2\n[pipeline]\naxis = "pp"\nmicro_batches = 2\nbatch = ["x"]\n'
+    program = from_jax(step, (PARAMS, X)).with_plan(staged)
+    with pytest.raises(irc_compiler.UnsupportedError, match="the pipeline"):
+        shardings(program, step, (PARAMS, X), strict=True)
+
+
 def test_uneven_blocks_are_named_and_left_whole():
     program = from_jax(step, (PARAMS, X), dims={"x": ["B"]}).with_plan(PLAN)
     with pytest.warns(LayoutWarning, match=r"x: .*only even blocks"):

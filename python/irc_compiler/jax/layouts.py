@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .._layout_faults import report_faults
+from .._layout_faults import pipeline_faults, report_faults
 from ..errors import InvalidError
 from ..options import Options
 from ..program import Program
@@ -44,7 +44,7 @@ def shardings(
     for completion: give those of the search, if one found the plan.
     """
     completed = complete(program, options)
-    devices, faults, trees = chosen_devices(completed, devices), [], []
+    devices, faults, trees = chosen_devices(completed, devices), pipeline_faults(program), []
     for types, tree in [(completed.arguments, tuple(args)), (completed.results, jax.eval_shape(function, *args))]:
         leaves, structure = jax.tree.flatten(tree)
         if [len(ty.shape) for ty in types.values()] != [np.ndim(leaf) for leaf in leaves]:

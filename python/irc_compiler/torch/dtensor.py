@@ -1,6 +1,5 @@
 """Applies a plan to a PyTorch module, as placements of DTensor."""
 
-import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
@@ -11,7 +10,7 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard, distr
 from torch.nn import Module, Parameter
 from torch.utils import _pytree as pytree
 
-from .._layout_faults import report_faults
+from .._layout_faults import pipeline_faults, report_faults
 from ..errors import InvalidError
 from ..options import Options
 from ..program import Program
@@ -47,9 +46,7 @@ def distribute(
         raise InvalidError("the module is distributed already")
     types = _planned_types(module, program, options)
     _check_fit(types, stored, mesh)
-    placements, faults = {}, []
-    if re.search(r"^\s*pipeline\(", str(program), re.MULTILINE):
-        faults.append("the pipeline: every rank holds all stages, and runs the batch in one piece")
+    placements, faults = {}, pipeline_faults(program)
     for name, ty in types.items():
         along_axes = [translate(ty.layout, axis, _names(mesh)) for axis in _names(mesh)]
         # Stored tensors stay split, since the plan may not fit otherwise.
