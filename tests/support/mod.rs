@@ -57,7 +57,11 @@ pub fn assert_close(got: &Arrays, expected: &Arrays, context: &str) {
         let tolerance = match expected.element() {
             ElementType::Bf16 => 2e-2,
             ElementType::F16 => 2e-3,
-            _ => 1e-5,
+            ElementType::F32 | ElementType::F64 => 1e-5,
+            _ => {
+                assert!(got.bytes() == expected.bytes(), "{name} is {got:?}, not {expected:?}, {context}");
+                continue;
+            }
         };
         let (got, expected) = (got.to_f64(), expected.to_f64());
         let scale = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most: f64, x| most.max(x.abs()));
