@@ -163,13 +163,13 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     pub fn new(tables: &'a mut Tables, own: Vec<VectorId>) -> Self {
         let count = own.len();
-        let (leaving, links) = (vec![SmallVec::new(); count], Vec::with_capacity(4 * count));
+        let leaving = std::iter::repeat_with(SmallVec::new).take(count).collect();
         Self {
             tables,
             own,
             leaving,
             degrees: vec![0; count],
-            links,
+            links: Vec::with_capacity(4 * count),
             eliminated: vec![false; count],
             order: Vec::with_capacity(count),
         }

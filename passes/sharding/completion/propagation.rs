@@ -183,7 +183,7 @@ impl<'a> Propagator<'a> {
             axis,
             uses: IndexSet::default(),
             arrivals: Vec::with_capacity(graph.nodes.len()),
-            proposals: vec![Proposals::new(); graph.nodes.len()],
+            proposals: graph.ids().map(|_| Proposals::new()).collect(),
             is_time: mesh.time() == Some(axis),
             crossings: FxHashMap::default(),
             translations: Vec::new(),
