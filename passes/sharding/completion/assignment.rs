@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use super::domains::CostTables;
 use super::graph::{Edge, Graph, NodeId};
 use super::micro_batches::Rows;
-use super::pbqp::Problem;
+use super::pbqp;
 use super::propagation::{Propagation, Users};
 use super::style::Style;
 use super::variables::{Lives, Variables};
@@ -210,11 +210,8 @@ impl<'a> Assignment<'a> {
             matrices.push(self.reshard_costs(costs, given, wanted, coupling.weight));
         }
         let own = of_variables.iter().map(|id| domains[id.index()].costs).collect();
-        let mut problem = Problem::new(&mut costs.tables, own);
-        for (coupling, matrix) in self.variables.couplings.iter().zip(matrices) {
-            problem.connect(coupling.producer, coupling.user, matrix);
-        }
-        let labels = problem.solve();
+        let pairs = self.variables.couplings.iter().zip(&matrices).map(|(it, &matrix)| (it.producer, it.user, matrix));
+        let labels = pbqp::solve(&mut costs.tables, own, pairs);
         let chosen =
             self.variables.of_nodes.iter().map(|&variable| domain(variable).strategies[labels[variable as usize]]);
         let chosen: Vec<StrategyId> = chosen.collect();
