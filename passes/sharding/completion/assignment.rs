@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
+use super::beside::{beside, is_large};
 use super::domains::CostTables;
 use super::graph::{Edge, Graph, NodeId};
 use super::micro_batches::Rows;
@@ -25,8 +26,6 @@ use crate::sharding::strategy::{Strategy, axes_of};
 
 /// How often an axis is planned at most: again only while it shares a collective's fate with another that changed.
 const ROUNDS: usize = 3;
-/// From so many nodes on, a walk over them repays a thread of its own.
-pub(super) const LARGE_GRAPH: usize = 1 << 14;
 /// From so many nodes on, equal layers share their choices where plans are priced in seconds.
 const LAYERED_GRAPH: usize = 3000;
 
@@ -248,7 +247,12 @@ fn propagations(graph: &Graph<'_>, function: &Function, is_free: bool) -> Vec<Pr
         (is_free && mesh.size(axis) > 1 && !holds_stages(mesh, axis))
             || graph.pins.iter().any(|pin| pin.mesh == mesh && pin.uses(axis))
     };
-    let axes_a_thread = if graph.nodes.len() < LARGE_GRAPH { usize::MAX } else { 1 };
-    let axes = axes.filter(is_planned).collect::<Vec<_>>().into_par_iter().with_min_len(axes_a_thread);
-    axes.map(|(mesh, axis)| Propagation::new(graph, &users, function.facts(), (mesh, axis), is_free)).collect()
+    let axes: Vec<(Mesh, Axis)> = axes.filter(is_planned).collect();
+    let follow = |&axis: &(Mesh, Axis)| Propagation::new(graph, &users, function.facts(), axis, is_free);
+    let Some((last, others)) = axes.split_last().filter(|_| is_large(graph)) else {
+        return axes.iter().map(follow).collect();
+    };
+    let (last, mut all) = beside(|| follow(last), || others.par_iter().map(follow).collect::<Vec<_>>());
+    all.push(last);
+    all
 }

@@ -8,6 +8,7 @@
 //! `micro_batches` adds one more axis to a completed program, which runs in time.
 
 mod assignment;
+mod beside;
 mod candidates;
 mod domains;
 mod evidence;
@@ -30,7 +31,7 @@ use irc_dialects::internal::*;
 use irc_dialects::ir::Function;
 
 pub(super) use self::assignment::Assignment;
-use self::assignment::LARGE_GRAPH;
+use self::beside::{beside, is_large};
 pub(super) use self::domains::CostTables;
 use self::graph::NodeRole;
 pub use self::landmarks::Landmarks;
@@ -74,13 +75,13 @@ pub(super) fn planned<'a>(function: &'a Function, context: &mut Context) -> Resu
 
 /// The program with an assignment written into it.
 pub(super) fn completed(found: &mut Assignment<'_>) -> Function {
-    let (function, is_large) = (found.catalogue.function, found.graph.nodes.len() >= LARGE_GRAPH);
+    let (function, in_parallel) = (found.catalogue.function, is_large(&found.graph));
     let mut decide = || {
         let reshards = refine::follow_neighbours(found);
         record::choices(found, &reshards)
     };
     let (choices, mut completed) =
-        if is_large { rayon::join(decide, || function.clone()) } else { (decide(), function.clone()) };
+        if in_parallel { beside(decide, || function.clone()) } else { (decide(), function.clone()) };
     state_layouts(found, &mut completed);
     *completed.choices_mut() = choices;
     completed
