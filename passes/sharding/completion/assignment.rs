@@ -10,13 +10,13 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::beside::{beside, is_large};
-use super::domains::CostTables;
+use super::domains::{CostTables, Domain};
 use super::graph::{Edge, Graph, NodeId};
 use super::micro_batches::Rows;
-use super::pbqp;
+use super::pbqp::Problem;
 use super::propagation::{Propagation, Users};
 use super::style::Style;
-use super::variables::{Lives, Variables};
+use super::variables::{Coupling, Lives, Variables};
 use crate::Context;
 use crate::sharding::catalogue::Catalogue;
 use crate::sharding::cost::{self, Cost, Prices};
@@ -197,10 +197,21 @@ impl<'a> Assignment<'a> {
         moves || self.chosen.iter().any(inside)
     }
 
-    /// Says whether anything changed.
-    fn take(&mut self, costs: &mut CostTables, turn: &Turn) -> bool {
-        let (domains, of_variables) = self.domains(costs, turn);
-        let domain = |variable: u32| &domains[of_variables[variable as usize].index()];
+    /// Each variable's one cheapest label, if those need no reshard, as along the batch of a forward pass.
+    fn unopposed<'d>(&self, domain: impl Fn(u32) -> &'d Domain) -> Option<Vec<usize>> {
+        let mut labels = Vec::with_capacity(self.variables.list.len());
+        for variable in 0..self.variables.list.len() as u32 {
+            labels.push(domain(variable).only_cheapest?);
+        }
+        let strategy = |variable: u32| domain(variable).strategies[labels[variable as usize]];
+        let agrees = |&Coupling { producer, user, port, .. }: &Coupling| {
+            self.catalogue.result_type(strategy(producer)) == self.catalogue.port_types(strategy(user))[port as usize]
+        };
+        self.variables.couplings.iter().all(agrees).then_some(labels)
+    }
+
+    /// The label of each variable in the cheapest whole.
+    fn solved<'d>(&mut self, costs: &mut CostTables, domain: impl Fn(u32) -> &'d Domain) -> Vec<usize> {
         let mut matrices = Vec::with_capacity(self.variables.couplings.len());
         for at in 0..self.variables.couplings.len() {
             let coupling = &self.variables.couplings[at];
@@ -208,9 +219,19 @@ impl<'a> Assignment<'a> {
             let wanted = domain(coupling.user).ports[coupling.port as usize];
             matrices.push(self.reshard_costs(costs, given, wanted, coupling.weight));
         }
-        let own = of_variables.iter().map(|id| domains[id.index()].costs).collect();
-        let pairs = self.variables.couplings.iter().zip(&matrices).map(|(it, &matrix)| (it.producer, it.user, matrix));
-        let labels = pbqp::solve(&mut costs.tables, own, pairs);
+        let own = (0..self.variables.list.len() as u32).map(|variable| domain(variable).costs).collect();
+        let mut problem = Problem::new(&mut costs.tables, own);
+        for (coupling, matrix) in self.variables.couplings.iter().zip(matrices) {
+            problem.connect(coupling.producer, coupling.user, matrix);
+        }
+        problem.solve()
+    }
+
+    /// Says whether anything changed.
+    fn take(&mut self, costs: &mut CostTables, turn: &Turn) -> bool {
+        let (domains, of_variables) = self.domains(costs, turn);
+        let domain = |variable: u32| &domains[of_variables[variable as usize].index()];
+        let labels = self.unopposed(domain).unwrap_or_else(|| self.solved(costs, domain));
         let chosen =
             self.variables.of_nodes.iter().map(|&variable| domain(variable).strategies[labels[variable as usize]]);
         let chosen: Vec<StrategyId> = chosen.collect();

@@ -47,6 +47,8 @@ impl Reducers {
 pub struct Domain {
     pub strategies: Vec<StrategyId>,
     pub costs: VectorId,
+    /// The position of the strategy that costs less than every other, if one does.
+    pub only_cheapest: Option<usize>,
     pub ports: Vec<TypeListId>,
     /// Those under which the result can be partial along an axis of the turn.
     partial_under: Reducers,
@@ -261,6 +263,17 @@ impl Assignment<'_> {
             TypeListId::new(tables.type_lists.insert_full(types).0)
         };
         let ports = (0..catalogue.rule(rule).ports.len()).map(list_of_port).collect();
-        Domain { strategies, costs: tables.tables.add_vector(costs), ports, partial_under }
+        Domain {
+            strategies,
+            only_cheapest: only_least(&costs),
+            costs: tables.tables.add_vector(costs),
+            ports,
+            partial_under,
+        }
     }
+}
+
+fn only_least(costs: &[Cost]) -> Option<usize> {
+    let least = (0..costs.len()).min_by_key(|&at| costs[at])?;
+    (!costs[least + 1..].contains(&costs[least])).then_some(least)
 }

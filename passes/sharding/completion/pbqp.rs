@@ -142,33 +142,6 @@ fn sum(a: &[Cost], b: &[Cost]) -> Vec<Cost> {
     a.iter().zip(b).map(|(a, b)| a + b).collect()
 }
 
-/// Two variables, and their costs with a row for each label of the first.
-pub type Pair = (u32, u32, MatrixId);
-
-/// A label for each variable.
-pub fn solve(tables: &mut Tables, own: Vec<VectorId>, pairs: impl Iterator<Item = Pair> + Clone) -> Vec<usize> {
-    unopposed(tables, &own, pairs.clone()).unwrap_or_else(|| {
-        let mut problem = Problem::new(tables, own);
-        pairs.for_each(|(a, b, matrix)| problem.connect(a, b, matrix));
-        problem.solve()
-    })
-}
-
-/// Each variable's one cheapest label, if no pair of those costs anything, as along the batch of a forward pass.
-fn unopposed(tables: &Tables, own: &[VectorId], mut pairs: impl Iterator<Item = Pair>) -> Option<Vec<usize>> {
-    let only_cheapest = |&id: &VectorId| {
-        let costs = tables.vector(id);
-        let mut cheapest = (0..costs.len()).filter(|&label| costs[label] == 0);
-        cheapest.next().filter(|_| cheapest.next().is_none())
-    };
-    let mut labels = Vec::with_capacity(own.len());
-    for id in own {
-        labels.push(only_cheapest(id)?);
-    }
-    let is_free = |(a, b, matrix): Pair| tables.matrix(matrix).at(labels[a as usize], labels[b as usize]) == 0;
-    pairs.all(is_free).then_some(labels)
-}
-
 /// One direction of an edge; `id ^ 1` is the other. The rows of its matrix are the labels of the variable it leaves.
 #[derive(Clone, Copy)]
 struct Link {
@@ -176,7 +149,7 @@ struct Link {
     matrix: MatrixId,
 }
 
-struct Problem<'a> {
+pub struct Problem<'a> {
     tables: &'a mut Tables,
     own: Vec<VectorId>,
     /// The links that leave each variable. Those to eliminated variables are dropped lazily.
@@ -188,7 +161,7 @@ struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    fn new(tables: &'a mut Tables, own: Vec<VectorId>) -> Self {
+    pub fn new(tables: &'a mut Tables, own: Vec<VectorId>) -> Self {
         let count = own.len();
         let leaving = std::iter::repeat_with(SmallVec::new).take(count).collect();
         Self {
@@ -202,7 +175,8 @@ impl<'a> Problem<'a> {
         }
     }
 
-    fn connect(&mut self, a: u32, b: u32, matrix: MatrixId) {
+    /// Adds the costs of a pair, with a row for each label of `a`.
+    pub fn connect(&mut self, a: u32, b: u32, matrix: MatrixId) {
         let table = self.tables.matrix(matrix);
         if a == b {
             let diagonal = self.tables.add_vector((0..table.columns).map(|label| table.at(label, label)).collect());
@@ -274,7 +248,7 @@ impl<'a> Problem<'a> {
         }
     }
 
-    fn solve(mut self) -> Vec<usize> {
+    pub fn solve(mut self) -> Vec<usize> {
         let count = self.own.len() as u32;
         let mut ready: Vec<u32> = (0..count).rev().collect();
         self.eliminate_ready(&mut ready);
@@ -330,17 +304,6 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn the_cheapest_labels_are_taken_at_once_only_if_each_is_alone_and_they_agree() {
-        let mut tables = Tables::default();
-        let [first, second, either] = [[0, 1], [3, 2], [4, 4]].map(|costs| tables.add_vector(costs.to_vec()));
-        let alike = tables.add_matrix(Matrix { columns: 2, cells: vec![0, 9, 9, 0] });
-        let labels = |own: [VectorId; 2]| unopposed(&tables, &own, [(0, 1, alike)].into_iter());
-        assert_eq!(labels([second, second]), Some(vec![1, 1]));
-        assert_eq!(labels([first, second]), None);
-        assert_eq!(labels([first, either]), None);
-    }
-
     proptest! {
         /// A ladder has no variable with three neighbours left once its ends are gone, so the result must be exact.
         #[test]
@@ -354,9 +317,10 @@ mod tests {
             let mut tables = Tables::default();
             let vectors = own.chunks(3).map(|own| tables.add_vector(own.to_vec())).collect();
             let matrices: Vec<_> = cells.chunks(9).map(|cells| tables.add_matrix(Matrix { columns: 3, cells: cells.to_vec() })).collect();
-            let edges = pairs.iter().zip(matrices).map(|(&(a, b), matrix)| (a as u32, b as u32, matrix));
+            let mut problem = Problem::new(&mut tables, vectors);
+            pairs.iter().zip(matrices).for_each(|(&(a, b), matrix)| problem.connect(a as u32, b as u32, matrix));
             let every = (0..729).map(|code| total(&[1, 3, 9, 27, 81, 243].map(|place| code / place % 3)));
-            prop_assert_eq!(Some(total(&solve(&mut tables, vectors, edges))), every.min());
+            prop_assert_eq!(Some(total(&problem.solve())), every.min());
         }
     }
 }

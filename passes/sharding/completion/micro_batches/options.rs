@@ -12,7 +12,7 @@ use super::needs_whole_batch;
 use super::reach::{NodeReach, Reach, is_parameter};
 use crate::sharding::completion::assignment::Assignment;
 use crate::sharding::completion::graph::{Edge, NodeId, NodeRole};
-use crate::sharding::completion::pbqp::{self, Matrix, Tables, VectorId};
+use crate::sharding::completion::pbqp::{Matrix, Problem, Tables, VectorId};
 use crate::sharding::completion::propagation::{AxisUse, Propagation, Proposals};
 use crate::sharding::cost::Cost;
 use crate::sharding::ids::{StrategyId, TypeId};
@@ -64,10 +64,12 @@ impl<'f, 'a> Options<'f, 'a> {
                 self.tables.add_matrix(matrix)
             }));
         }
-        let pair = |(edge, &matrix): (&Edge, _)| (edge.producer.index() as u32, edge.user.index() as u32, matrix);
-        let own = domains.iter().map(|domain| domain.costs).collect();
-        let labels = pbqp::solve(&mut self.tables, own, edges.iter().zip(&matrices).map(pair));
-        self.found.chosen = domains.iter().zip(labels).map(|(domain, label)| domain.strategies[label]).collect();
+        let mut problem = Problem::new(&mut self.tables, domains.iter().map(|domain| domain.costs).collect());
+        for (edge, matrix) in edges.iter().zip(matrices) {
+            problem.connect(edge.producer.index() as u32, edge.user.index() as u32, matrix);
+        }
+        self.found.chosen =
+            domains.iter().zip(problem.solve()).map(|(domain, label)| domain.strategies[label]).collect();
         let found = &*self.found;
         match edges.iter().find(|&&it| self.of_edge(it, found.result(it.producer), found.wanted(it)) == IMPOSSIBLE) {
             Some(edge) => Err(needs_whole_batch(found.catalogue.function, found.graph.node(edge.user).value)),
