@@ -1,5 +1,7 @@
 //! The strategies among which each variable chooses in one turn, and what they cost.
 
+use std::hash::{Hash, Hasher};
+
 use indexmap::IndexSet;
 use irc_dialects::dist::Axis;
 use irc_dialects::internal::*;
@@ -55,7 +57,7 @@ pub struct Domain {
 }
 
 /// All that a domain depends on.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 struct DomainKey {
     /// What the program states, or else the choice so far.
     current: StrategyId,
@@ -71,6 +73,13 @@ struct DomainKey {
     weight_port: Option<usize>,
     /// In a pipeline, the loops over the rows of the batch.
     rows: Option<EvidenceId>,
+}
+
+impl Hash for DomainKey {
+    /// Every variable's key is hashed in every turn, and these fields tell nearly all keys apart.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.current, self.role, self.evidence[0], self.weight.kept).hash(state);
+    }
 }
 
 /// The costs that all turns share, for as long as the prices stay.
