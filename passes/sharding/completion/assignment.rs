@@ -64,16 +64,18 @@ impl<'a> Assignment<'a> {
         let (mut catalogue, typical) = (Catalogue::new(function), context.typical(function));
         let graph = Graph::read(&mut catalogue, &typical)?;
         let stated = super::record::stated_strategies(&graph, &mut catalogue, &mut context.warnings);
-        let propagations = propagations(&graph, function, is_free);
         let trains = !function.returned_gradients().is_empty() || !function.replaced_arguments().is_empty();
-        let lives = (context.cluster.is_some() || trains || function.pipeline().is_some())
-            .then(|| Lives::new(&graph, function));
-        let variables = match &lives {
-            Some(lives) if context.cluster.is_some() && graph.nodes.len() >= LAYERED_GRAPH => {
-                Variables::shared(&graph, lives, |id| stated.get(&id).copied())
+        let has_cluster = context.cluster.is_some();
+        let variables = || {
+            let lives = (has_cluster || trains || function.pipeline().is_some()).then(|| Lives::new(&graph, function));
+            match &lives {
+                Some(lives) if has_cluster && graph.nodes.len() >= LAYERED_GRAPH => {
+                    Variables::shared(&graph, lives, |id| stated.get(&id).copied())
+                }
+                _ => Variables::one_for_each_node(&graph, lives.as_ref()),
             }
-            _ => Variables::one_for_each_node(&graph, lives.as_ref()),
         };
+        let (propagations, variables) = propagations_beside(&graph, function, is_free, variables);
         let mut prices = Prices::new(context.cluster_of(function), typical);
         prices.micro_batches = micro_batches(function).filter(|_| !is_free);
         let rows = function.pipeline().as_ref().and_then(|pipeline| Rows::of(&graph, function, pipeline));
@@ -259,8 +261,13 @@ fn micro_batches(function: &Function) -> Option<(u32, Axes)> {
     Some((pipeline.micro_batches as u32, pins.flat_map(|pin| axes_of(pin.dims[0].parts())).collect()))
 }
 
-/// Follows the pins of each axis that is planned.
-fn propagations(graph: &Graph<'_>, function: &Function, is_free: bool) -> Vec<Propagation> {
+/// Follows the pins of each axis that is planned. This thread is done first as a rule, and then makes the variables.
+fn propagations_beside(
+    graph: &Graph<'_>,
+    function: &Function,
+    is_free: bool,
+    variables: impl FnOnce() -> Variables,
+) -> (Vec<Propagation>, Variables) {
     let users = Users::new(graph);
     let axes = function.meshes().iter().flat_map(|&mesh| (0..mesh.axes().len()).map(move |axis| (mesh, axis)));
     let holds_stages = |mesh, axis| function.pipeline().as_ref().is_some_and(|it| it.axis_in(mesh) == Some(axis));
@@ -271,9 +278,10 @@ fn propagations(graph: &Graph<'_>, function: &Function, is_free: bool) -> Vec<Pr
     let axes: Vec<(Mesh, Axis)> = axes.filter(is_planned).collect();
     let follow = |&axis: &(Mesh, Axis)| Propagation::new(graph, &users, function.facts(), axis, is_free);
     let Some((last, others)) = axes.split_last().filter(|_| is_large(graph)) else {
-        return axes.iter().map(follow).collect();
+        return (axes.iter().map(follow).collect(), variables());
     };
-    let (last, mut all) = beside(|| follow(last), || others.par_iter().map(follow).collect::<Vec<_>>());
+    let ((last, variables), mut all) =
+        beside(|| (follow(last), variables()), || others.par_iter().map(follow).collect::<Vec<_>>());
     all.push(last);
-    all
+    (all, variables)
 }
