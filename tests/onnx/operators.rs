@@ -181,6 +181,15 @@ fn resizing() {
         &[1, 4],
         &[-0.0717773, 0.529785, 1.47021, 2.07178],
     );
+    // At the last output, the weights inside the image sum to almost nothing. The value is NumPy's, in `f64`.
+    check(
+        &[1, 2],
+        r#"const s i64[2] 1 10000; const last i64[1] 9999;
+           r = Resize(x,,,s) mode="cubic" coordinate_transformation_mode="asymmetric" exclude_outside=1;
+           y = Gather(r,last) axis=1"#,
+        &[1, 1],
+        &[1.0002],
+    );
     // An image whose shape stays is copied, as in ONNX Runtime.
     check(&[1, 3], r#"const s f32[2] 1 1.2; y = Resize(x,,s) mode="linear""#, &[1, 3], &[0.0, 1.0, 2.0]);
     check(&[1, 6], r#"const s i64[2] 1 2; y = Resize(x,,,s) mode="linear" antialias=1"#, &[1, 2], &[1.11111, 3.88889]);

@@ -111,11 +111,12 @@ impl Emitter {
             let tent = self.sub(1, distances)?;
             return self.maximum(tent, 0);
         };
-        let mut polynomial = |[first, second, rest @ ..]: [f64; 4]| {
-            let start = self.affine(distances, first, second)?;
-            rest.iter().try_fold(start, |sum, &next| self.mul(sum, distances).and_then(|sum| self.affine(sum, 1, next)))
-        };
-        let (near, far) = (polynomial([a + 2.0, -a - 3.0, 0.0, 1.0])?, polynomial([a, -5.0 * a, 8.0 * a, -4.0 * a])?);
+        // As products, the two cubics stay precise near their zeros, where scaling to a sum of 1 magnifies errors.
+        let (from_one, from_two) = (self.sub(distances, 1)?, self.sub(distances, 2)?);
+        let inner = self.affine(distances, a + 2.0, -1.0).and_then(|linear| self.mul(linear, distances))?;
+        let near = self.sub(inner, 1).and_then(|quadratic| self.mul(quadratic, from_one))?;
+        let outer = self.mul(from_two, from_two).and_then(|square| self.mul(square, a))?;
+        let far = self.mul(outer, from_one)?;
         let (is_near, is_within) = (self.less_equal(distances, 1)?, self.less(distances, 2)?);
         let far = self.select(is_within, far, 0)?;
         self.select(is_near, near, far)
