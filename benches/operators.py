@@ -40,7 +40,8 @@ def race(irc: Path, case: Case, scratch: Path) -> tuple[float, float]:
     subprocess.run([irc, "run", file, "--inputs", inputs, "-o", outputs], check=True, stdout=subprocess.DEVNULL)
     for got, want in zip(np.load(outputs).values(), expected, strict=True):
         error = np.abs(got.astype(np.float64) - want).max(initial=0) if got.shape == want.shape else np.inf
-        if not (case.is_random or error <= case.steps + 1e-3 * np.abs(want.astype(np.float64)).max(initial=0)):
+        allowed = 1e-3 * np.abs(want.astype(np.float64)).max(initial=0) if want.dtype.kind == "f" else case.steps
+        if not (case.is_random or error <= allowed):
             sys.exit(f"{case.name}: irc and ONNX Runtime disagree")
     runs = str(int(np.clip(1e3 * SECONDS_EACH / theirs, 5, 200)))
     ours = json.loads(subprocess.check_output([irc, "bench", file, "--inputs", inputs, "--json", "--runs", runs]))
