@@ -1,4 +1,4 @@
-use super::{assert_close, assert_compiles, cpus, floats, on};
+use super::{assert_close, assert_kernels_agree, cpus, floats, on};
 use crate::support::{inputs, parse};
 
 const MASKED: &str = "
@@ -13,7 +13,11 @@ const MASKED: &str = "
 
 #[test]
 fn any_numbers_of_queries_and_keys() {
-    assert_compiles(&parse(MASKED), &["S", "T"], &[&[1, 1], &[1, 33], &[2, 16], &[7, 5], &[45, 18], &[0, 3], &[3, 0]]);
+    assert_kernels_agree(
+        &parse(MASKED),
+        &["S", "T"],
+        &[&[1, 1], &[1, 33], &[2, 16], &[7, 5], &[45, 18], &[0, 3], &[3, 0]],
+    );
 }
 
 #[test]
@@ -45,7 +49,7 @@ fn heads_share_keys_that_grow_by_a_cache() {
            return %y, %all
          }",
     );
-    assert_compiles(&program, &["S", "P"], &[&[1, 0], &[1, 20], &[9, 4]]);
+    assert_kernels_agree(&program, &["S", "P"], &[&[1, 0], &[1, 20], &[9, 4]]);
 }
 
 /// The bytes that one run's kernels are given, which would include the scores if they were stored.

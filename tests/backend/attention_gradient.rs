@@ -2,7 +2,7 @@
 
 use irc::{Options, Pass, Program};
 
-use super::{assert_close, assert_compiles, cpus, floats, on};
+use super::{assert_close, assert_kernels_agree, cpus, floats, on};
 use crate::support::{assert_right, differentiated, inputs, parse};
 
 const HEADS: &str = "%q: f32[2, S, 12], %k: f32[2, T, 12], %v: f32[2, T, 20]";
@@ -44,7 +44,7 @@ fn assert_linear(program: &Program) {
 fn assert_linear_and_right(arguments: &str, body: &str) {
     let program = backward("", arguments, body, "q,k,v");
     assert_linear(&program);
-    assert_compiles(&program, &["S", "T"], SIZES);
+    assert_kernels_agree(&program, &["S", "T"], SIZES);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_learned_bias_gets_its_gradient() {
     let body = format!("{SCORES} %m = add(%s, %bias); %p = softmax(%m); %y = matmul(%p, %v)");
     let program = backward("", &format!("{HEADS}, %bias: f32[S, T]"), &body, "q,k,v,bias");
     assert_eq!(kernels(&program).iter().filter(|(kind, _)| kind == "attention").count(), 2);
-    assert_compiles(&program, &["S", "T"], SIZES);
+    assert_kernels_agree(&program, &["S", "T"], SIZES);
 }
 
 #[test]

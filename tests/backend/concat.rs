@@ -2,7 +2,7 @@
 
 use irc::{Format, Program};
 
-use super::{assert_compiles, on, with_weights};
+use super::{assert_kernels_agree, on, with_weights};
 use crate::support::parse;
 
 fn names(prefix: &str, numbers: impl Iterator<Item = usize>) -> String {
@@ -26,7 +26,7 @@ fn reversal(pieces: usize, axis: usize) -> Program {
 #[test]
 fn pieces_are_copied_along_any_axis() {
     for axis in 0..3 {
-        assert_compiles(&reversal(40, axis), &["M", "N"], &[&[0, 2], &[1, 1], &[3, 17]]);
+        assert_kernels_agree(&reversal(40, axis), &["M", "N"], &[&[0, 2], &[1, 1], &[3, 17]]);
     }
 }
 
@@ -50,5 +50,5 @@ fn pieces_may_be_padded_made_up_or_stored_with_their_channels_last() {
            return %y
          }}"
     ));
-    assert_compiles(&program, &["M"], &[&[1], &[6]]);
+    assert_kernels_agree(&program, &["M"], &[&[1], &[6]]);
 }

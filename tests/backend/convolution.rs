@@ -1,6 +1,6 @@
 use irc::{Arrays, Program, Tensor};
 
-use super::{assert_compiles, cpus, on, with_weights};
+use super::{assert_kernels_agree, cpus, on, with_weights};
 use crate::support::parse;
 
 #[test]
@@ -14,7 +14,7 @@ fn strides_padding_dilation_and_groups() {
     ] {
         let text =
             format!("func f(%x: f32[B, 4, H, 7], %w: f32[{filter}]) {{ %y = conv2d(%x, %w, {attributes}) return %y }}");
-        assert_compiles(&with_weights(&text), &["B", "H"], &[&[1, 3], &[2, 8], &[0, 4]]);
+        assert_kernels_agree(&with_weights(&text), &["B", "H"], &[&[1, 3], &[2, 8], &[0, 4]]);
     }
 }
 
@@ -29,14 +29,14 @@ fn each_channel_may_have_its_own_filter() {
            return %y
          }",
     );
-    assert_compiles(&program, &["B", "H"], &[&[1, 2], &[3, 7], &[1, 1]]);
+    assert_kernels_agree(&program, &["B", "H"], &[&[1, 2], &[3, 7], &[1, 1]]);
 }
 
 #[test]
 fn a_filter_may_be_an_argument() {
     let program =
         parse("func f(%x: f32[2, C, 6, 5], %k: f32[O, C, 3, 2]) { %y = conv2d(%x, %k, padding = [1, 1]) return %y }");
-    assert_compiles(&program, &["C", "O"], &[&[1, 1], &[3, 17]]);
+    assert_kernels_agree(&program, &["C", "O"], &[&[1, 1], &[3, 17]]);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn values_between_convolutions_are_stored_channels_last_unseen() {
            return %pooled, %running, %flat
          }",
     );
-    assert_compiles(&program, &["B"], &[&[1], &[3]]);
+    assert_kernels_agree(&program, &["B"], &[&[1], &[3]]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn winograd_takes_images_of_any_size() {
            %c = conv2d(%x, %w, padding = [1, 1]) %s = add(%c, %r) %y = relu(%s) return %y
          }",
     );
-    assert_compiles(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 4], &[1, 12, 11], &[0, 3, 3]]);
+    assert_kernels_agree(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 4], &[1, 12, 11], &[0, 3, 3]]);
 }
 
 /// A filter of bytes whose elements follow from their position, after an image of bytes.
@@ -124,6 +124,6 @@ fn one_filter_may_follow_a_convolution() {
                %a = conv2d(%x, %w1) %b = conv2d(%a, %w2, {attributes}) %y = tanh(%b) return %y, %b
              }}"
         ));
-        assert_compiles(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 11], &[0, 3, 3]]);
+        assert_kernels_agree(&program, &["B", "H", "W"], &[&[1, 1, 1], &[2, 5, 11], &[0, 3, 3]]);
     }
 }

@@ -1,7 +1,7 @@
 use half::f16;
 use irc::{Arrays, Tensor};
 
-use super::{assert_compiles, cpus, on, with_weights};
+use super::{assert_kernels_agree, cpus, on, with_weights};
 use crate::support::parse;
 
 const ROWS: &[&[usize]] = &[&[0], &[1], &[2], &[5], &[6], &[7], &[29]];
@@ -21,7 +21,7 @@ fn every_size_may_be_symbolic() {
     ];
     for (a, b, flags) in [("M, K", "K, N", ""), ("K, M", "N, K", ", transpose_a = true, transpose_b = true")] {
         let text = format!("func f(%a: f32[{a}], %b: f32[{b}]) {{ %y = matmul(%a, %b{flags}) return %y }}");
-        assert_compiles(&parse(&text), &["M", "K", "N"], sizes);
+        assert_kernels_agree(&parse(&text), &["M", "K", "N"], sizes);
     }
 }
 
@@ -36,7 +36,7 @@ fn a_packed_weight_meets_bias_activation_and_residual() {
            return %y, %b
          }",
     );
-    assert_compiles(&program, &["M"], ROWS);
+    assert_kernels_agree(&program, &["M"], ROWS);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_weight_may_stand_on_the_left_and_be_used_twice() {
            return %y
          }",
     );
-    assert_compiles(&program, &["M"], ROWS);
+    assert_kernels_agree(&program, &["M"], ROWS);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn siblings_share_their_input_and_may_share_an_epilogue() {
            return %y, %z
          }",
     );
-    assert_compiles(&program, &["M"], ROWS);
+    assert_kernels_agree(&program, &["M"], ROWS);
 }
 
 #[test]
@@ -76,14 +76,14 @@ fn batches_broadcast_and_several_dims_are_summed() {
              return %y
            }"#,
     );
-    assert_compiles(&program, &["B", "M"], &[&[1, 1], &[2, 7], &[3, 0]]);
+    assert_kernels_agree(&program, &["B", "M"], &[&[1, 1], &[2, 7], &[3, 0]]);
 }
 
 #[test]
 fn every_element_type_multiplies() {
     for element in ["f16", "bf16", "f64", "i32"] {
         let text = format!("func f(%a: {element}[M, 9], %b: {element}[9, 18]) {{ %y = matmul(%a, %b) return %y }}");
-        assert_compiles(&parse(&text), &["M"], &[&[1], &[8]]);
+        assert_kernels_agree(&parse(&text), &["M"], &[&[1], &[8]]);
     }
 }
 
@@ -97,7 +97,7 @@ fn vectors_multiply_on_either_side() {
            return %a, %b, %c
          }",
     );
-    assert_compiles(&program, &["K"], &[&[0], &[1], &[35]]);
+    assert_kernels_agree(&program, &["K"], &[&[0], &[1], &[35]]);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn deep_products_are_summed_in_slabs() {
              return %y
            }"#,
     );
-    assert_compiles(&program, &["M"], &[&[1], &[19]]);
+    assert_kernels_agree(&program, &["M"], &[&[1], &[19]]);
 }
 
 /// Arguments with few rows and many panels.
@@ -126,7 +126,7 @@ fn tasks_pack_their_own_panels() {
            return %y
          }",
     );
-    assert_compiles(&program, &["K"], &[&[0], &[37]]);
+    assert_kernels_agree(&program, &["K"], &[&[0], &[37]]);
 }
 
 /// The operands are too large for the interpreter, so they repeat, and so does the result.
@@ -172,6 +172,6 @@ fn four_bit_weights_meet_any_number_of_rows() {
                }}"#,
             codes.join(", ")
         ));
-        assert_compiles(&program, &["M"], ROWS);
+        assert_kernels_agree(&program, &["M"], ROWS);
     }
 }

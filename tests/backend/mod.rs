@@ -50,7 +50,7 @@ fn with_weights(text: &str) -> Program {
 
 /// Compiled once for each processor, with guard pages, the program gives the interpreter's results at all these sizes.
 #[track_caller]
-fn assert_compiles(program: &Program, symbols: &[&str], sizes: &[&[usize]]) {
+fn assert_kernels_agree(program: &Program, symbols: &[&str], sizes: &[&[usize]]) {
     let executables: Vec<(&str, Executable)> =
         cpus().into_iter().map(|cpu| (cpu, program.compile(&on(cpu)).unwrap())).collect();
     for sizes in sizes {

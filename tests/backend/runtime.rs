@@ -1,6 +1,6 @@
 use irc::{Arrays, ErrorKind, Options, Tensor};
 
-use super::{assert_close, assert_compiles, cpus, floats, on, with_weights};
+use super::{assert_close, assert_kernels_agree, cpus, floats, on, with_weights};
 use crate::support::{inputs, irc_with, parse};
 
 const LAYERS: &str = "
@@ -71,7 +71,7 @@ fn regions_run_kernels_on_outer_values_and_weights() {
            return %turns, %y
          }",
     );
-    assert_compiles(&program, &["M"], &[&[1], &[7]]);
+    assert_kernels_agree(&program, &["M"], &[&[1], &[7]]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn a_bad_index_names_its_own_operation_and_spoils_no_later_run() {
 #[test]
 fn a_masked_load_keeps_its_mask_where_it_feeds_a_masked_sum() {
     let program = parse("func f(%x: f32[2, 1, 1], %rows: f32[2, 1, N]) { %y = matmul(%x, %rows) return %y }");
-    assert_compiles(&program, &["N"], &[&[3], &[67]]);
+    assert_kernels_agree(&program, &["N"], &[&[3], &[67]]);
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn a_result_goes_over_an_operand_only_where_nothing_reads_that_later() {
     ];
     for body in bodies {
         let program = parse(&format!("func f(%x: f32[N, N], %z: f32[N, N]) {{ {body} }}"));
-        assert_compiles(&program, &["N"], &[&[5], &[70]]);
+        assert_kernels_agree(&program, &["N"], &[&[5], &[70]]);
     }
 }
 
@@ -190,5 +190,5 @@ fn memory_that_a_view_or_a_loop_shares_is_not_written_over() {
 #[test]
 fn a_weight_is_not_written_over_at_load() {
     let program = with_weights("func f(%w1: f32[4], %w2: f32[4]) { %a = neg(%w1) %b = add(%w1, %w2) return %a, %b }");
-    assert_compiles(&program, &[], &[&[]]);
+    assert_kernels_agree(&program, &[], &[&[]]);
 }

@@ -2,7 +2,7 @@
 
 use irc::{Arrays, Format, Tensor};
 
-use super::{assert_compiles, cpus, on, with_weights};
+use super::{assert_kernels_agree, cpus, on, with_weights};
 use crate::support::parse;
 
 /// Runs a program with every element of each argument set to one value, with symbolic and with bound sizes.
@@ -80,7 +80,11 @@ fn blocks_cover_every_run_of_the_depth() {
              return %y, %z
            }"#,
     );
-    assert_compiles(&program, &["B", "K"], &[&[0, 2000], &[2000, 0], &[1, 1025], &[2, 2051], &[7, 300], &[1100, 1]]);
+    assert_kernels_agree(
+        &program,
+        &["B", "K"],
+        &[&[0, 2000], &[2000, 0], &[1, 1025], &[2, 2051], &[7, 300], &[1100, 1]],
+    );
 }
 
 #[test]
@@ -93,7 +97,7 @@ fn widened_operands_take_no_kernel_and_no_memory() {
            return %y
          }",
     );
-    assert_compiles(&program, &["M"], &[&[1], &[7]]);
+    assert_kernels_agree(&program, &["M"], &[&[1], &[7]]);
     let text = program.emit(Format::Mlir, &on("portable")).unwrap();
     let setup = text.lines().find(|line| line.contains("func.func @setup")).unwrap();
     assert!(setup.contains("xf16>") && !setup.contains("f32"), "{setup}");

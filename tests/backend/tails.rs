@@ -3,14 +3,14 @@
 
 use irc::{Arrays, ElementType, Tensor};
 
-use super::{assert_compiles, cpus, on};
+use super::{assert_kernels_agree, cpus, on};
 use crate::support::parse;
 
 #[test]
 fn a_sixteen_bit_product_stores_one_last_column() {
     for element in ["f16", "bf16"] {
         let text = format!("func f(%a: {element}[4, 768], %b: {element}[768, 17]) {{ %y = matmul(%a, %b) return %y }}");
-        assert_compiles(&parse(&text), &[], &[&[]]);
+        assert_kernels_agree(&parse(&text), &[], &[&[]]);
     }
 }
 
@@ -27,7 +27,7 @@ fn a_narrowed_integer_is_stored_at_its_own_width() {
                return %y
              }}"
         );
-        assert_compiles(&parse(&text), &[], &[&[]]);
+        assert_kernels_agree(&parse(&text), &[], &[&[]]);
     }
 }
 
