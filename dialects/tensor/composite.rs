@@ -82,5 +82,6 @@ pub(super) fn conformed(b: &mut Builder, mut x: Value, shape: &[Dim], what: &str
 
 /// Requires one dim of `x` to have `size`, where a reshape that follows would not: it lets any two empty shapes pass.
 pub(super) fn require_before_reshape(b: &mut Builder, x: Value, axis: usize, size: Dim) -> Result<()> {
-    if b.ty(x).count() == Dim::ZERO { require_equal(b, b.ty(x).shape[axis], size) } else { Ok(()) }
+    let is_empty = b.ty(x).count() == Dim::ZERO || b.simplify(size) == Dim::ZERO;
+    if is_empty { require_equal(b, b.ty(x).shape[axis], size) } else { Ok(()) }
 }

@@ -38,6 +38,15 @@ fn an_empty_operand_does_not_hide_a_wrong_size() {
 }
 
 #[test]
+fn nor_does_a_part_that_is_always_empty() {
+    let arguments = "%x: f32[S, min(T, 2)], %t: bool[T]";
+    let program = parse(&format!("func f({arguments}) {{ %a, %b, %c = split(%x, axis = 1, parts = 3) return %a }}"));
+    let signature = parse(&format!("func f({arguments}) {{ return %x }}"));
+    assert!(program.interpret(&inputs(&signature, &[("S", 2), ("T", 0)])).is_ok());
+    assert!(program.interpret(&inputs(&signature, &[("S", 0), ("T", 2)])).is_err());
+}
+
+#[test]
 fn a_product_does_not_overflow_on_one_rank_alone() {
     let program = parse("mesh m = [x = 2] func f(%x: f16[4@x] on m) { %y = prod(%x) return %y }");
     let factors = Tensor::from_f64(ElementType::F16, &[4], [300.0, 300.0, 0.0, 1.0]).unwrap();
