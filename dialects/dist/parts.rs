@@ -118,6 +118,10 @@ pub fn aligned(a: &[Part], b: &[Part], size: Dim, mesh: Mesh, facts: &Facts) -> 
         }
         let [mut x, mut y] = [&mut a, &mut b].map(|side| side.pop().unwrap_or(Part::whole(Dim::ONE)));
         if x.size != y.size {
+            x.size = spelled_by(&y, &b, &a).unwrap_or(x.size);
+            y.size = spelled_by(&x, &a, &b).unwrap_or(y.size);
+        }
+        if x.size != y.size {
             let x_is_longer = x.size.exact_div(y.size).is_some();
             let (longer, outer, rest) = if x_is_longer { (&mut x, y.size, &mut a) } else { (&mut y, x.size, &mut b) };
             let (major, minor) = longer.cut(outer, mesh, facts)?;
@@ -136,6 +140,14 @@ pub fn aligned(a: &[Part], b: &[Part], size: Dim, mesh: Mesh, facts: &Facts) -> 
         pairs.push((x, y));
     }
     Some(pairs)
+}
+
+/// The size of one side's next factor as the other side writes it, if the factors after it end both sides. Facts may
+/// have shortened it. The factors that are left come last first.
+fn spelled_by(other: &Part, others_left: &[Part], own_left: &[Part]) -> Option<Dim> {
+    let (last, between) = others_left.split_at_checked(own_left.len())?;
+    let end_alike = last.iter().zip(own_left).all(|(theirs, own)| theirs.size == own.size);
+    end_alike.then(|| between.iter().chain([other]).map(|part| part.size).product())
 }
 
 /// The parts with only some of their axes. Where sizes allow, those go on cutting where they did.
