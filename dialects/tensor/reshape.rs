@@ -149,7 +149,8 @@ fn factored(op: &OpView<'_>, shape: Shape, known: &Facts) -> Result<Description>
     }
     // A dim that is made out of nothing has size 1 on every rank, however it is written.
     let read: Vec<usize> = access.iter().flat_map(Index::factors).collect();
-    (0..pieces.len()).filter(|factor| !read.contains(factor)).for_each(|factor| nest.keep_whole(factor));
+    // Nor are the factors of an empty tensor split: they would take sizes into dims that do not depend on them.
+    (0..pieces.len()).filter(|factor| empty || !read.contains(factor)).for_each(|factor| nest.keep_whole(factor));
     nest.result = (0..shape.len()).map(|axis| product_of(&pieces, |piece| piece.to == axis)).collect();
     (nest.operands, nest.ty.shape) = (vec![access], shape);
     Ok(nest)
