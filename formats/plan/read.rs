@@ -286,7 +286,10 @@ fn factors(written: &str, size: Dim, mesh: Mesh, facts: &mut Facts) -> Result<Pa
     if spelled.contains(REST) && is_positive && size.as_constant().is_none() && !facts.divides(others, size) {
         facts.assume(Constraint::equal(size.modulo(others), 0).asked_by(format!("the plan's `{written}`")))?;
     }
-    let rest = size.exact_div(others).or_else(|| facts.divides(others, size).then(|| size.floor_div(others)));
+    let rest = match others.as_constant() {
+        Some(0) => Some(Dim::ZERO),
+        _ => size.exact_div(others).or_else(|| facts.divides(others, size).then(|| size.floor_div(others))),
+    };
     let rest = rest.filter(|&rest| facts.equal(with_rest(facts, parsed.shape[0], rest), size));
     let rest = rest.ok_or_else(|| error!(Invalid, "the factors `{written}` do not make a dim of {size}"))?;
     let ty = parsed.map_dims(|dim| with_rest(facts, dim, rest));

@@ -47,7 +47,7 @@ impl ShortPlan<'_> {
         let layouts: FxHashMap<&str, &Layout> = layouts.into_iter().map(|(name, _, layout)| (name, layout)).collect();
         let unlike_its_parameter = |(name, param): &'_ (String, Value)| {
             let (&name, &layout) = layouts.get_key_value(&**name)?;
-            (layouts.get(&*self.program.value(*param).name) != Some(&layout)).then_some((name, layout))
+            (layouts.get(&*self.program.value(*param).name) != Some(&layout)).then(|| (name, layout.clone()))
         };
         names.extend(state.iter().map(|(name, _)| &**name));
         text + &self.lines(state.iter().filter_map(unlike_its_parameter).collect(), &names)
@@ -57,7 +57,7 @@ impl ShortPlan<'_> {
         &self,
         named: &[(&str, Value)],
         layouts: &[(&'a str, Value, &'a Layout)],
-    ) -> Vec<(&'a str, &'a Layout)> {
+    ) -> Vec<(&'a str, Layout)> {
         // None for a name that several values have.
         let mut own: FxHashMap<&str, Option<Value>> = FxHashMap::default();
         for &(name, value) in named {
@@ -65,22 +65,25 @@ impl ShortPlan<'_> {
         }
         let (asked, params): (FxHashSet<&Value>, FxHashSet<Value>) =
             (self.pinned.iter().collect(), self.program.params().iter().map(|param| param.value).collect());
-        let is_written = |&&(name, value, layout): &&(&str, Value, &Layout)| {
-            let Some(&Some(original)) = own.get(name) else { return false };
+        let written = |&(name, value, layout): &(&'a str, Value, &Layout)| {
+            let original = (*own.get(name)?)?;
             let ty = self.program.ty(original);
             // Factors that were found at some sizes need not divide others.
             let holds_at_any_size =
                 |(dim, size): (&DimLayout, &Dim)| dim.parts().len() < 2 || size.as_constant().is_some();
             let is_general = params.contains(&original) || layout.dims.iter().zip(&ty.shape).all(holds_at_any_size);
-            ty.dist().is_some() || (asked.contains(&value) && is_general)
+            match ty.dist() {
+                Some(pin) => Some((name, with_factors_of(pin, layout))),
+                None => (asked.contains(&value) && is_general).then(|| (name, layout.clone())),
+            }
         };
-        layouts.iter().filter(is_written).map(|&(name, _, layout)| (name, layout)).collect()
+        layouts.iter().filter_map(written).collect()
     }
 
-    fn lines(&self, pins: Vec<(&str, &Layout)>, names: &[&str]) -> String {
+    fn lines(&self, pins: Vec<(&str, Layout)>, names: &[&str]) -> String {
         let mut by_entry: IndexMap<String, Vec<&str>> = IndexMap::new();
         for (name, layout) in pins.into_iter().filter(|(_, layout)| !layout.dims.is_empty()) {
-            by_entry.entry(entry(layout, self.completed.meshes()[0])).or_default().push(name);
+            by_entry.entry(entry(&layout, self.completed.meshes()[0])).or_default().push(name);
         }
         let mut text = String::new();
         for (entry, wanted) in by_entry {
@@ -88,4 +91,15 @@ impl ShortPlan<'_> {
         }
         text
     }
+}
+
+/// A layout that was found at some sizes, with the factors that its pin states for all sizes.
+fn with_factors_of(pin: &Layout, found: &Layout) -> Layout {
+    let mut layout = found.clone();
+    for (dim, pinned) in layout.dims.iter_mut().zip(&pin.dims) {
+        if pinned.parts().len() > 1 && pin.mesh.axes() == found.mesh.axes() {
+            *dim = pinned.clone();
+        }
+    }
+    layout
 }

@@ -3,7 +3,7 @@
 use irc::{Options, Program, Search};
 
 use super::{PLAIN, assert_near, number, on_cluster, stack, stats, training};
-use crate::support::{Scratch, assert_right, irc};
+use crate::support::{Scratch, assert_right, irc, parse};
 
 const MESH: &str = "[mesh]\ndp = 2\ntp = 4\n";
 const DATA: &str = "[shard]\n\"x*\" = [[\"dp\", \"tp\"], \"_\"]\n\"w*\" = [\"_\", \"_\"]";
@@ -87,4 +87,18 @@ fn the_command_writes_the_plan_and_prints_the_runners_up() {
     let report = irc(&[&flags[..], &[&plan]].concat()).output();
     assert!(report.contains("Runners-up:") && report.contains("This is at B = 128"), "{report}");
     irc(&["check", &file, "--plan", &plan, "--wrt", "w*", "--dim", "B=3,H=5"]).output();
+}
+
+#[test]
+fn a_pin_keeps_its_symbolic_factors() {
+    for (factors, written) in [("{B, 4@tp}", "{B, *@tp}"), ("{0, B@tp}", "{0, *@tp}")] {
+        let text = format!("mesh m = [tp = 4] func f(%v: f32[{factors}] on m, %sizes: f32[B, H]) {{ return %v }}");
+        for batch in [0, 5] {
+            let mut options = at(batch, 8, PLAIN);
+            options.wrt.clear();
+            let plan = search(&parse(&text), &options).plan;
+            assert!(plan.contains(written), "{plan}");
+            assert_right(&parse(&text).with_plan(&plan).unwrap(), &[("B", 3), ("H", 2)]);
+        }
+    }
 }
