@@ -235,7 +235,10 @@ impl Facts {
         }
         self.simplified.get(dim, || {
             // One rewrite can make room for another. Those that follow only shorten, so they end.
-            let step = |dim: Dim| self.cancel_exact_quotients(dim.map_atoms(&mut |atom| self.simplify_atom(atom)));
+            let step = |dim: Dim| {
+                let dim = dim.map_atoms(&mut |atom| self.simplify_atom(atom));
+                self.join_exact_quotients(self.cancel_exact_quotients(dim))
+            };
             let shorter = |&dim: &Dim| Some(step(dim)).filter(|next| next.is_valid() && next.weight() < dim.weight());
             std::iter::successors(Some(step(dim)), shorter).last().unwrap_or(dim)
         })
@@ -294,6 +297,21 @@ impl Facts {
         terms.sum::<Dim>() + dim.constant_term()
     }
 
+    /// `B - B // 2` is `B // 2` where 2 divides `B`.
+    fn join_exact_quotients(&self, dim: Dim) -> Dim {
+        if self.multiples.is_empty() || dim.terms().len() < 2 {
+            return dim;
+        }
+        let joined = |&quotient: &Atom| {
+            let Atom::FloorDiv(a, b) = quotient else { return None };
+            let whole = a.as_atom().filter(|_| b.as_constant().is_some_and(|b| b > 0) && self.divides(b, a))?;
+            let in_quotients = dim.map_atoms(&mut |atom| if atom == whole { b * quotient } else { atom.into() });
+            let is_shorter = in_quotients.is_valid() && in_quotients.terms().len() < dim.terms().len();
+            is_shorter.then(|| self.cancel_exact_quotients(in_quotients))
+        };
+        dim.terms().iter().flat_map(|term| &term.atoms).find_map(joined).unwrap_or(dim)
+    }
+
     /// Draws the consequences of a constraint. False if it cannot hold.
     fn learn(&mut self, constraint: &Constraint) -> bool {
         let (left, right) = (self.simplify(constraint.left), self.simplify(constraint.right));
@@ -330,16 +348,7 @@ impl Facts {
         if zero.terms().is_empty() {
             return;
         }
-        let mut divisibility = None;
-        zero.mentions(&mut |atom| {
-            if let Atom::Mod(a, b) | Atom::FloorDiv(a, b) = atom
-                && [a.modulo(b), a - b * a.floor_div(b)].iter().any(|&rest| rest == zero || rest == -zero)
-            {
-                divisibility = Some((a, b));
-            }
-            divisibility.is_some()
-        });
-        if let Some((multiple, divisor)) = divisibility {
+        if let Some((multiple, divisor)) = divisibility(zero) {
             self.multiples.insert(multiple, divisor);
         } else if let Some((symbol, value)) = solve_for_a_symbol(zero) {
             let old = Atom::Symbol(symbol);
@@ -351,10 +360,31 @@ impl Facts {
         } else if let Some(empty) = [zero, -zero].into_iter().find_map(forced_to_zero) {
             self.learn_zero(empty);
         } else {
+            // Half of an even `B` is even where 4 divides `B`, which shows once the half is multiplied out.
+            let multiplied = |(_, divisor): (Dim, Dim)| {
+                divisor.as_constant().filter(|&divisor| divisor > 0)?;
+                divisibility(self.cancel_exact_quotients(zero * divisor))
+            };
+            let further = self.multiples.within(zero).find_map(multiplied);
+            further.into_iter().for_each(|(multiple, divisor)| self.multiples.insert(multiple, divisor));
             self.non_negative.insert(zero);
             self.non_negative.insert(-zero);
         }
     }
+}
+
+/// The multiple and the divisor, where `zero == 0` says that the one is a multiple of the other.
+fn divisibility(zero: Dim) -> Option<(Dim, Dim)> {
+    let mut found = None;
+    zero.mentions(&mut |atom| {
+        if let Atom::Mod(a, b) | Atom::FloorDiv(a, b) = atom
+            && [a.modulo(b), a - b * a.floor_div(b)].iter().any(|&rest| rest == zero || rest == -zero)
+        {
+            found = Some((a, b));
+        }
+        found.is_some()
+    });
+    found
 }
 
 /// The one symbol of `non_negative`, if any size but 0 would make that negative.
