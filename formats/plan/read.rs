@@ -284,11 +284,20 @@ fn factors(written: &str, size: Dim, mesh: Mesh, facts: &mut Facts) -> Result<Pa
     let others = with_rest(facts, parsed.shape[0], Dim::ONE);
     let is_positive = others.as_constant().is_some_and(|others| others > 0);
     if spelled.contains(REST) && is_positive && size.as_constant().is_none() && !facts.divides(others, size) {
-        facts.assume(Constraint::equal(size.modulo(others), 0).asked_by(format!("the plan's `{written}`")))?;
+        // The first reads better, but shows the second only where the remainder is written with the whole size.
+        for need in
+            [Constraint::equal(size.modulo(others), 0), Constraint::equal(size, others * size.floor_div(others))]
+        {
+            if facts.decide(&need) != Some(true) {
+                facts.assume(need.asked_by(format!("the plan's `{written}`")))?;
+            }
+        }
     }
     let rest = match others.as_constant() {
         Some(0) => Some(Dim::ZERO),
-        _ => size.exact_div(others).or_else(|| facts.divides(others, size).then(|| size.floor_div(others))),
+        _ => size
+            .exact_div(others)
+            .or_else(|| (is_positive || facts.divides(others, size)).then(|| size.floor_div(others))),
     };
     let rest = rest.filter(|&rest| facts.equal(with_rest(facts, parsed.shape[0], rest), size));
     let rest = rest.ok_or_else(|| error!(Invalid, "the factors `{written}` do not make a dim of {size}"))?;

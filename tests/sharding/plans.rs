@@ -44,6 +44,18 @@ fn a_plan_written_at_one_size_applies_to_the_symbolic_program() {
 }
 
 #[test]
+fn factors_fit_a_dim_that_is_an_expression() {
+    for (dim, fitting) in [("S + 34", 2), ("2*S", 12), ("5*S + 34", 10), ("S // 2", 25), ("3*S*S + 12", 2)] {
+        let program = parse(&format!("func f(%x: f32[{dim}], %s: f32[S]) {{ %y = cumsum(%x, axis = 0) return %y }}"));
+        let planned = program.with_plan("[mesh]\na = 2\n[shard]\nx = ['{12, *@a}']").unwrap();
+        crate::support::assert_right(&planned, &[("S", fitting)]);
+        assert!(planned.bind_dims(&[("S", fitting + 1)]).unwrap_err().message().contains("the plan's `{12, *@a}`"));
+        let partitioned = planned.run_passes(&[irc::Pass::Partition], &Options::default()).unwrap().to_string();
+        assert_eq!(parse(&partitioned).to_string(), partitioned);
+    }
+}
+
+#[test]
 fn a_fault_in_a_plan_is_named_with_its_line() {
     for (shard, words) in [
         ("'l.0/v' = ['_', 'tp']", "nearest names are `l.0/w`"),
