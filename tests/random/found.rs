@@ -55,6 +55,25 @@ fn a_product_does_not_overflow_on_one_rank_alone() {
 }
 
 #[test]
+fn an_infinity_that_a_branch_only_hands_to_an_unused_result_spoils_no_gradient() {
+    let program = parse(
+        "func f(%x: f32[2]) {
+           %huge = exp(%x)
+           %first = sum(%x)
+           %positive = less(0, %first)
+           %unused, %y = cf.if(%positive) { yield %huge, %x } { yield %x, %x }
+           %loss = sum(%y)
+           return %loss
+         }",
+    );
+    let mut options = Options::default();
+    options.wrt = vec!["x".into()];
+    let x = Arrays::from_iter([("x", Tensor::from_f64(ElementType::F32, &[2], [1000.0, 1.0]).unwrap())]);
+    let outputs = program.run_passes(&[Pass::Grad], &options).unwrap().interpret(&x).unwrap();
+    assert_eq!(outputs.get("grad_x").unwrap().to_f64(), [1.0, 1.0]);
+}
+
+#[test]
 fn a_running_sum_of_negative_zeros_is_positive() {
     let program = parse("func f(%x: f64[2]) { %sums = cumsum(%x, axis = 0) %y = div(1, %sums) return %y }");
     let zeros = Arrays::from_iter([("x", Tensor::from_f64(ElementType::F64, &[2], [-0.0, -0.0]).unwrap())]);
