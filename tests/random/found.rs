@@ -2,7 +2,7 @@
 
 use irc::{Arrays, ElementType, Options, Pass, Tensor};
 
-use crate::support::{assert_right, inputs, parse};
+use crate::support::{assert_right, differentiated, inputs, parse};
 
 #[test]
 fn each_reads_back_and_is_right_after_every_pass() {
@@ -66,10 +66,8 @@ fn an_infinity_that_a_branch_only_hands_to_an_unused_result_spoils_no_gradient()
            return %loss
          }",
     );
-    let mut options = Options::default();
-    options.wrt = vec!["x".into()];
     let x = Arrays::from_iter([("x", Tensor::from_f64(ElementType::F32, &[2], [1000.0, 1.0]).unwrap())]);
-    let outputs = program.run_passes(&[Pass::Grad], &options).unwrap().interpret(&x).unwrap();
+    let outputs = differentiated(&program, &["x"]).unwrap().interpret(&x).unwrap();
     assert_eq!(outputs.get("grad_x").unwrap().to_f64(), [1.0, 1.0]);
 }
 
