@@ -48,7 +48,9 @@ fn simplifications(case: &Case) -> Vec<Case> {
                 .for_each(|result| result.pin = None);
         });
     }
-    for (at, statement) in computed().rev() {
+    // A loop whose counter started at random data could take billions of turns.
+    let is_constant = |statement: &Statement| statement.operation.as_ref().is_some_and(|text| !text.contains('%'));
+    for (at, statement) in computed().rev().filter(|(_, statement)| !is_constant(statement)) {
         let arguments =
             || statement.results.iter().map(|result| Statement { results: vec![result.clone()], operation: None });
         add(&|case| drop(case.statements.splice(at..=at, arguments())));
