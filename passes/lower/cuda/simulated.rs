@@ -81,7 +81,9 @@ impl SimulatedLibrary {
                 // SAFETY: `for_host` defines a function of this type under that name.
                 run: unsafe { std::mem::transmute::<usize, ThreadFn>(address) },
                 shared_bytes,
-                waits: ["barrier", "shfl", "mma"].iter().any(|kind| body.contains(&format!("@llvm.nvvm.{kind}."))),
+                waits: ["barrier", "shfl", "mma", "ldmatrix"]
+                    .iter()
+                    .any(|kind| body.contains(&format!("@llvm.nvvm.{kind}."))),
             }))
         };
         Ok(SimulatedLibrary {
