@@ -22,7 +22,7 @@ pub struct Evaluator<'a> {
     /// By value, index and the mask under which it was computed, if that is narrower than the loop's own.
     known: FxHashMap<(Value, Shape, Option<Val>), Val>,
     provided: FxHashMap<Value, Val>,
-    /// The loop variables that stand for a vector of positions that were read from data.
+    /// The loop variables that stand for any vector of positions, such as one that was read from data.
     pub(super) scattered: Vec<Dim>,
     hints: Option<Box<dyn MemoryHints>>,
     /// Results that wait until all loads at their point are done, since they may be written over an input.
@@ -161,11 +161,11 @@ impl<'a> Evaluator<'a> {
         if let Some(&element) = known.find(|&&element| k.in_scope(element)) {
             return Ok(element);
         }
-        let offset = self.offset(value, index)?;
+        let (place, offset) = self.addressable(value, index, active)?;
         let element = match (group.node(value), group.inputs.iter().position(|&input| input == value)) {
             _ if data.ty.shape.contains(&Dim::ZERO) => k.integer(0, data.ty.element),
             (Some(node), _) if node.is_trivial() => {
-                self.body(Point { node, at: &factors_at(&node.description, index), active })?
+                self.body(Point { node, at: &factors_at(&node.description, &place), active })?
             }
             (None, Some(input)) => {
                 let (pointer, offset) = self.based(k.buffer(Buffer::Input(input), data.ty.element), offset);
@@ -178,6 +178,29 @@ impl<'a> Evaluator<'a> {
         };
         self.known.insert((value, index.into(), active.guard()), element);
         Ok(element)
+    }
+
+    /// An index and its offset. Where that would be too long an expression, each position becomes a variable.
+    fn addressable(&mut self, value: Value, index: &[Dim], active: Active) -> Result<(Shape, Dim)> {
+        if let Ok(offset) = self.offset(value, index) {
+            return Ok((index.into(), offset));
+        }
+        let mut variables = Shape::new();
+        for (&position, &size) in index.iter().zip(&self.group.function.ty(value).shape) {
+            ensure!(position.is_valid(), Unsupported, "an index is too complicated");
+            variables.push(self.variable_for(self.positions(position, ElementType::I64, active), size));
+        }
+        let offset = self.offset(value, &variables)?;
+        Ok((variables, offset))
+    }
+
+    /// A loop variable for positions of which the index algebra knows nothing.
+    fn variable_for(&mut self, positions: Val, size: Dim) -> Dim {
+        let variable = self.k.new_index(positions, size);
+        if positions.lanes() > 1 && variable != Dim::ZERO {
+            self.scattered.push(variable);
+        }
+        variable
     }
 
     /// For one of many pieces, moves the constant part of an offset out of the code.
@@ -317,11 +340,7 @@ impl<'a> Evaluator<'a> {
         let failed = mask.map_or(k.not(inside), |mask| k.and(k.not(inside), mask));
         let message = format!("{}: index {{value}} is out of range for a dim of size {{limit}}", point.node.origin);
         k.fail_if(failed, Fault { message, offset: point.node.origin.offset }, given, k.dim(size));
-        let variable = k.new_index(position, size);
-        if position.lanes() > 1 && variable != Dim::ZERO {
-            self.scattered.push(variable);
-        }
-        Ok((variable, Some(inside)))
+        Ok((self.variable_for(position, size), Some(inside)))
     }
 
     /// Makes the checks of [`Self::update`], and writes nothing.
