@@ -14,7 +14,7 @@ use irc_dialects::ir::{Function, Value};
 pub use read::apply;
 use rustc_hash::FxHashMap;
 pub use short::ShortPlan;
-pub use write::{entry, write};
+pub use write::{entry, reassumed, write};
 
 pub use crate::toml_text::quoted;
 

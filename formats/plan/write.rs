@@ -30,6 +30,11 @@ pub(super) fn assumptions(function: &Function) -> String {
     top_level_list("assume", assumed.map(|fact| fact.to_string()))
 }
 
+/// A plan that irc wrote for one program, with the assumptions of another.
+pub fn reassumed(plan: &str, written_for: &Function, other: &Function) -> String {
+    assumptions(other) + plan.strip_prefix(&assumptions(written_for)).expect("a plan begins with its assumptions")
+}
+
 /// A key that stands before the tables, with the blank line after it, or nothing if its list is empty.
 pub(super) fn top_level_list(key: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut texts = texts.into_iter().peekable();

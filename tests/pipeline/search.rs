@@ -23,6 +23,7 @@ fn slow_links_lead_to_a_pipeline_whose_figures_are_those_of_its_plan() {
         "{search}{}",
         search.plan
     );
+    assert!(!search.plan.contains("assume"), "{}", search.plan);
     let planned = program.with_plan(&search.plan).unwrap();
     let fused = through(Pass::Fusion, &planned.bind_dims(&[("B", 512), ("H", 2048)]).unwrap(), &options).unwrap();
     assert_eq!(fused.stats_with(&options).unwrap().step_seconds, Some(search.best.step_seconds));
@@ -42,6 +43,20 @@ fn a_given_mesh_has_stages_only_along_an_axis_pp() {
 fn a_program_that_needs_its_whole_batch_gets_a_plan_with_no_pipeline() {
     let text = stack(8).replace("%a3 = tanh(%h3)", "%a3 = softmax(%h3, axis = 0)");
     assert!(!parse(&text).search_plan(&on_slow_links(), |_| {}).unwrap().plan.contains("[pipeline]"));
+}
+
+#[test]
+fn a_pipeline_assumes_just_the_sizes_without_which_its_batch_cannot_be_cut() {
+    let program = parse(
+        &stack(8)
+            .replace("%target: f32[B, H]", "%target: f32[B, H], %mask: f32[M, H]")
+            .replace("%square = mul(%miss, %miss)", "%masked = mul(%miss, %mask) %square = mul(%masked, %masked)"),
+    );
+    let mut options = on_slow_links();
+    options.sizes.push(("M".into(), 1));
+    let plan = program.search_plan(&options, |_| {}).unwrap().plan;
+    assert!(plan.starts_with("assume = [\"M == 1\"]\n") && plan.contains("[pipeline]"), "{plan}");
+    assert_as_one_rank(&program.with_plan(&plan).unwrap(), &[("B", 9), ("H", 3)], &training());
 }
 
 /// The work is so small that repeating it is as fast as splitting it, but the pins that are kept split it.
