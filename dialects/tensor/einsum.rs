@@ -3,13 +3,14 @@
 use super::equation::{Equation, LABEL_VALUES, Labels};
 use super::matmul::batched_product;
 use super::operands::{Domain, broadcast_dim};
+use crate::interp::scalar::Number;
 use crate::interp::{Evaluation, Sizes, Tensor, array, scalar};
 use crate::ir::{
     Attrs, Backward, BinaryOp, Builder, Combine, Description, ElementType, Expr, FactorKind, Index, OpDef, OpView,
     Reducer, Type, Value,
 };
 use crate::shape::{Dim, Facts, Shape};
-use crate::{Result, ensure};
+use crate::{Result, ensure, with_number};
 
 /// The most operands, which bounds the depth of the body.
 const MAX_OPERANDS: usize = 32;
@@ -120,6 +121,12 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         array::strided(x, &shape_of(&wanted), 0, &steps)?.reshaped(&grouped)
     };
     let wide = if element.is_float() { ElementType::F64 } else { ElementType::I64 };
+    if equation.operands.iter().flatten().all(|label| equation.result.contains(label)) {
+        // A sum starts from 0, and would lose the sign of a product that is -0.
+        let spread = |(x, labels): (&Tensor, &Labels)| arranged(x, labels, &[&equation.result]);
+        let factors = run.operands.iter().zip(&equation.operands).map(spread).collect::<Result<Vec<_>>>()?;
+        return Ok(vec![with_number!(element, elementwise_product(&factors, &shape_of(&equation.result)))?]);
+    }
     let mut factors: Vec<(Tensor, Labels)> = run.operands.iter().cloned().zip(equation.operands).collect();
     if factors.len() == 1 {
         factors.push((Tensor::from_i64(element, &[], [1])?, Labels::new()));
@@ -139,6 +146,17 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
     }
     let result = arranged(&product, &held, &[&equation.result])?.reshaped(&shape_of(&equation.result))?;
     Ok(vec![scalar::cast(&result, element)?])
+}
+
+/// The product of arrays that each have as many elements as `shape`, rounded once at the end.
+fn elementwise_product<N: Number>(factors: &[Tensor], shape: &[usize]) -> Result<Tensor> {
+    let (element, mut product) = (factors[0].element(), N::load(&factors[0])?);
+    for factor in &factors[1..] {
+        for (so_far, next) in product.iter_mut().zip(N::load(factor)?) {
+            *so_far = N::binary(BinaryOp::Mul, *so_far, next, element);
+        }
+    }
+    N::store(element, shape, product)
 }
 
 /// The product of the cotangent and the other operands, summed to the operand's labels.

@@ -79,3 +79,20 @@ fn a_running_sum_of_negative_zeros_is_positive() {
         assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::INFINITY; 2]);
     }
 }
+
+#[test]
+fn an_einsum_that_sums_nothing_keeps_the_sign_of_a_zero() {
+    let program = parse(
+        "func f(%a: f64[2], %b: f64[1]) {
+           %outer = einsum(%a, %b, equation = \"i,j->ji\")
+           %turned = einsum(%outer, equation = \"ji->ij\")
+           %y = div(1, %turned)
+           return %y
+         }",
+    );
+    let floats = |values: &[f64]| Tensor::new(&[values.len()], values.to_vec()).unwrap();
+    let inputs = Arrays::from_iter([("a", floats(&[-3.0, 3.0])), ("b", floats(&[0.0]))]);
+    for outputs in [program.interpret(&inputs), program.compile(&Options::default()).unwrap().run(&inputs)] {
+        assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::NEG_INFINITY, f64::INFINITY]);
+    }
+}
