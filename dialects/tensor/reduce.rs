@@ -110,11 +110,20 @@ fn fold<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tensor>
     let (x, element) = (&run.operands[0], run.operands[0].element());
     let (values, length, shape) =
         groups::<N>(x, &run.attrs.axes("axes", x.shape().len())?, run.attrs.flag("keepdims")?)?;
-    let totals = (0..shape.iter().product()).map(|group: usize| {
-        let values = values[group * length..][..length].iter();
-        values.fold(N::identity(reducer, element), |total, &value| N::binary(reducer.step(), total, value, element))
-    });
+    let totals =
+        (0..shape.iter().product()).map(|group: usize| total(reducer, &values[group * length..][..length], element));
     Ok(vec![N::store(element, &shape, totals)?])
+}
+
+/// A long sum goes by halves. Term by term, like terms all round the same way, and `f64` has no wider type to hide that.
+fn total<N: Number>(reducer: Reducer, values: &[N], element: ElementType) -> N {
+    const LONGEST_IN_TURN: usize = 8;
+    let step = |a: N, b: N| N::binary(reducer.step(), a, b, element);
+    if reducer == Reducer::Sum && values.len() > LONGEST_IN_TURN {
+        let (first, second) = values.split_at(values.len() / 2);
+        return step(total(reducer, first, element), total(reducer, second, element));
+    }
+    values.iter().copied().fold(N::identity(reducer, element), step)
 }
 
 fn locate<N: Number>(reducer: Reducer, run: &Evaluation<'_>) -> Result<Vec<Tensor>> {

@@ -96,3 +96,11 @@ fn an_einsum_that_sums_nothing_keeps_the_sign_of_a_zero() {
         assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::NEG_INFINITY, f64::INFINITY]);
     }
 }
+
+#[test]
+fn the_interpreter_loses_no_digits_in_a_long_sum_of_like_terms() {
+    let program = parse("func f(%x: f64[N]) { %y = sum(%x) return %y }");
+    let tenths = Arrays::from_iter([("x", Tensor::new(&[100_000], vec![0.1f64; 100_000]).unwrap())]);
+    let sum = program.interpret(&tenths).unwrap().get("y").unwrap().to_f64()[0];
+    assert!((sum - 10_000.0).abs() < 1e-11, "{sum}");
+}
