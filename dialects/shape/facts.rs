@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
+use super::division::gcd;
 use super::known::{Inequalities, Multiples};
-use super::{Atom, Constraint, Dim, Named, Relation};
+use super::{Atom, Constraint, Dim, Named, Relation, Term};
 use crate::{Error, Name, Result, ensure, error};
 
 /// Answers that hold until the facts change. A copy starts empty.
@@ -289,12 +290,24 @@ impl Facts {
             return dim;
         }
         let terms = dim.terms().iter().map(|term| {
-            term.atoms.iter().fold(Dim::from(term.clone()), |term, &atom| match atom {
-                Atom::FloorDiv(a, b) if self.divides(b, a) => term.exact_div(b * atom).map_or(term, |rest| rest * a),
-                _ => term,
-            })
+            let whole = Dim::from(term.clone());
+            term.atoms.iter().fold(whole, |term, &atom| self.cancel_quotient(term, atom).unwrap_or(term))
         });
         terms.sum::<Dim>() + dim.constant_term()
+    }
+
+    /// A term with an exact quotient in it multiplied out, if the term also has its divisor.
+    fn cancel_quotient(&self, term: Dim, quotient: Atom) -> Option<Dim> {
+        let Atom::FloorDiv(a, b) = quotient else { return None };
+        if self.divides(b, a) {
+            return Some(term.exact_div(b * quotient)? * a);
+        }
+        // Half of an even `T // 2` is written `T // 4`, whether or not `T` is even.
+        self.multiples.within(a).find_map(|(multiple, divisor)| {
+            let inner = multiple.as_atom().filter(|_| multiple.floor_div(divisor).as_atom() == Some(quotient))?;
+            let term = term.exact_div(divisor * quotient)? * multiple;
+            Some(self.cancel_quotient(term, inner).unwrap_or(term))
+        })
     }
 
     /// `B - B // 2` is `B // 2` where 2 divides `B`.
@@ -366,7 +379,9 @@ impl Facts {
                 divisibility(self.cancel_exact_quotients(zero * divisor))
             };
             let further = self.multiples.within(zero).find_map(multiplied);
-            further.into_iter().for_each(|(multiple, divisor)| self.multiples.insert(multiple, divisor));
+            if let Some((multiple, divisor)) = further.or_else(|| divisibility_of_a_quotient(zero)) {
+                self.multiples.insert(multiple, divisor);
+            }
             self.non_negative.insert(zero);
             self.non_negative.insert(-zero);
         }
@@ -375,7 +390,9 @@ impl Facts {
 
 /// The multiple and the divisor, where `zero == 0` says that the one is a multiple of the other.
 fn divisibility(zero: Dim) -> Option<(Dim, Dim)> {
-    let mut found = None;
+    // That 9 divides `3*T` comes as `3*mod(T, 3) == 0`.
+    let shared = zero.all_terms().iter().fold(0, |shared, term| gcd(shared, term.coefficient));
+    let (zero, mut found) = (zero.exact_div(shared.into())?, None);
     zero.mentions(&mut |atom| {
         if let Atom::Mod(a, b) | Atom::FloorDiv(a, b) = atom
             && [a.modulo(b), a - b * a.floor_div(b)].iter().any(|&rest| rest == zero || rest == -zero)
@@ -385,6 +402,16 @@ fn divisibility(zero: Dim) -> Option<(Dim, Dim)> {
         found.is_some()
     });
     found
+}
+
+/// As [`divisibility`], for a multiple that is a quotient itself, as in `T // 2 == 2*(T // 4)`.
+fn divisibility_of_a_quotient(zero: Dim) -> Option<(Dim, Dim)> {
+    let [first, second] = zero.terms() else { return None };
+    [(first, second), (second, first)].into_iter().find_map(|(whole, parts)| {
+        let multiple = Dim::from(Term { coefficient: 1, ..whole.clone() });
+        let divisor = Dim::from(parts.coefficient.checked_div(-whole.coefficient).filter(|&divisor| divisor > 1)?);
+        (zero == (multiple - divisor * multiple.floor_div(divisor)) * whole.coefficient).then_some((multiple, divisor))
+    })
 }
 
 /// The one symbol of `non_negative`, if any size but 0 would make that negative.

@@ -87,6 +87,20 @@ fn facts_combine() {
 }
 
 #[test]
+fn a_multiple_has_one_spelling() {
+    let cases = [
+        ("3*S == 9*(S // 3)", "18*(S // 3)", "6*S"),
+        ("mod(3*S, 9) == 0", "9*(S // 3)", "3*S"),
+        ("S // 2 == 4*(S // 8)", "12*(S // 8)", "3*(S // 2)"),
+        ("mod(S // 2, 2) == 0", "2*B*(S // 4)", "B*(S // 2)"),
+        ("S // 2 == 2*(S // 4)", "4*(S // 4)", "2*(S // 2)"),
+    ];
+    for (fact, written, kept) in cases {
+        assert_eq!(facts(&[fact]).unwrap().simplify(parse_dim(written).unwrap()).to_string(), kept, "{fact}");
+    }
+}
+
+#[test]
 fn two_bounds_make_an_equality() {
     assert_eq!(facts(&["S <= 4", "S >= 4"]).unwrap().simplify(Dim::symbol("S")), 4.into());
 }
