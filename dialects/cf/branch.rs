@@ -5,7 +5,8 @@ use indexmap::IndexSet;
 use super::{Joins, check_condition, defined, defining, is_true, same_kind};
 use crate::interp::{Evaluation, Tensor};
 use crate::ir::{Block, Builder, ElementType, OpDef, OpView, Type, Value, Values};
-use crate::{Result, ensure, error};
+use crate::shape::Dim;
+use crate::{Result, bail, ensure};
 
 pub static IF: OpDef =
     OpDef::opaque("cf.if", 1, &["defines"], infer, evaluate).with_odd_operand(0, ElementType::Bool).with_regions(2);
@@ -26,14 +27,16 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
         for (axis, dim) in result.shape.iter_mut().enumerate() {
             let sources = (*dim, b.shape[axis]);
             let written = op.declared.get(position).and_then(|ty| ty.shape.get(axis)).copied();
-            let symbol = match written.filter(|dim| symbols.contains(dim)) {
-                Some(symbol) => symbol,
-                None if op.facts.equal(*dim, b.shape[axis]) => continue,
-                None => {
-                    let unused = || symbols.iter().copied().find(|&symbol| !joins.uses(symbol));
-                    let lacking = || error!(Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash());
-                    joins.symbol_of(sources).or_else(unused).ok_or_else(lacking)?
-                }
+            let seems_shared = |size: Dim| op.facts.seem_equal(sources.0, size) && op.facts.seem_equal(sources.1, size);
+            let unused = || symbols.iter().copied().find(|&symbol| !joins.uses(symbol));
+            let symbol = match written {
+                Some(symbol) if symbols.contains(&symbol) => symbol,
+                _ if op.facts.equal(sources.0, sources.1) || written.is_some_and(seems_shared) => continue,
+                _ => match joins.symbol_of(sources).or_else(unused) {
+                    Some(symbol) => symbol,
+                    None if seems_shared(sources.0) => continue,
+                    None => bail!(Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash()),
+                },
             };
             *dim = joins.record(sources, symbol)?;
         }

@@ -1,7 +1,8 @@
 //! The control-flow dialect: branches and loops over regions.
 //!
 //! A dim that differs between branches or iterations is a symbol listed in the attribute `defines`,
-//! which the operation binds from the tensors that it carries.
+//! which the operation binds from the tensors that it carries. Any other dim need only seem equal on all sides, since a
+//! run holds each of those tensors to its type.
 
 mod branch;
 mod repeat;

@@ -30,7 +30,7 @@ fn infer(op: &OpView<'_>) -> Result<Vec<Type>> {
             if symbols.contains(&dim) {
                 joins.record(sources, dim)?;
             } else {
-                let steady = op.facts.equal(sources.0, dim) && op.facts.equal(sources.1, dim);
+                let steady = op.facts.seem_equal(sources.0, dim) && op.facts.seem_equal(sources.1, dim);
                 ensure!(steady, Invalid, "{}; name dim {axis} with a new symbol in `defines`", clash());
                 let changes = dim.symbols().iter().any(|name| symbols.iter().any(|own| own.as_symbol() == Some(*name)));
                 ensure!(!changes, Invalid, "{dim} changes in the loop, so it must be a symbol of its own");

@@ -1,7 +1,6 @@
 //! Rebuilds a function operation by operation, which is how most passes work.
 
 use super::{Block, Builder, Choice, Choices, Function, Op, OpDef, Output, Param, Type, Value, Values};
-use crate::cf::WHILE;
 use crate::shape::Facts;
 use crate::{Result, error};
 
@@ -129,7 +128,7 @@ impl<'a> Rewriter<'a> {
         op: &'a Op,
         visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>,
     ) -> Result<Values> {
-        let regions = op.regions.iter().map(|region| self.copy_region(op, region, visit)).collect::<Result<_>>()?;
+        let regions = op.regions.iter().map(|region| self.copy_region(region, visit)).collect::<Result<_>>()?;
         self.stand_for(op);
         let operands = self.get_all(&op.operands)?;
         let declared = match op.def.semantics {
@@ -148,33 +147,12 @@ impl<'a> Rewriter<'a> {
         old.iter().map(|&value| self.builder.checked(self.source.ty(value))).collect()
     }
 
-    /// The types of a region's parameters. New facts can shorten the size of a loop's first value so that no proof
-    /// leads back to how its parameter writes it. The parameter then follows.
-    fn carried_types(&mut self, op: &Op, region: &Block) -> Result<Vec<Type>> {
-        let (source, mut types) = (self.source, self.types_of(&region.params)?);
-        if op.def != &WHILE {
-            return Ok(types);
-        }
-        for ((ty, &param), &first) in types.iter_mut().zip(&region.params).zip(&op.operands[1..]) {
-            let Some(new_first) = self.map[first.index()] else { continue };
-            for (axis, new) in self.builder.shape(new_first).into_iter().enumerate() {
-                let was_steady = source.facts.equal(source.ty(param).shape[axis], source.ty(first).shape[axis]);
-                let written = ty.shape[axis];
-                if was_steady && !self.builder.function().facts.equal(written, new) {
-                    *ty = ty.map_dims(|dim| if dim == written { new } else { dim });
-                }
-            }
-        }
-        Ok(types)
-    }
-
     fn copy_region(
         &mut self,
-        op: &Op,
         region: &'a Block,
         visit: &mut dyn FnMut(&mut Self, &'a Op) -> Result<()>,
     ) -> Result<Block> {
-        let types = self.carried_types(op, region)?;
+        let types = self.types_of(&region.params)?;
         let params = self.builder.begin_region(&types)?;
         region.params.iter().zip(params).for_each(|(&old, new)| self.replace(old, new));
         region.ops.iter().try_for_each(|op| visit(self, op))?;

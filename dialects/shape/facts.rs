@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::division::gcd;
 use super::known::{Inequalities, Multiples};
+use super::trial::Trial;
 use super::{Atom, Constraint, Dim, Named, Relation, Term};
 use crate::{Error, Name, Result, ensure, error};
 
@@ -205,6 +206,16 @@ impl Facts {
         a == b
             || (self.at_most(a, b) && self.at_most(b, a))
             || self.multiples.within(a).chain(self.multiples.within(b)).any(cancels)
+    }
+
+    /// Whether two simplified dims are provably equal, or at least equal at many sizes that the facts allow. Two ways
+    /// to write a size can outgrow any proof, so this is enough where each run checks that they agree.
+    pub(crate) fn seem_equal(&self, a: Dim, b: Dim) -> bool {
+        if self.equal(a, b) {
+            return true;
+        }
+        let facts = self.connected_to(Constraint::equal(a, b).symbols());
+        !Trial::all(&self.replaced).any(|trial| trial.tells_apart(a, b) && facts.iter().all(|fact| trial.allows(fact)))
     }
 
     fn differ(&self, a: Dim, b: Dim) -> bool {

@@ -13,6 +13,7 @@ mod named;
 mod prove;
 mod sample;
 mod solve;
+mod trial;
 mod typical;
 
 pub use bindings::Bindings;

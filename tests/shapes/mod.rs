@@ -105,6 +105,26 @@ fn ill_formed_control_flow_is_refused() {
 }
 
 #[test]
+fn a_run_checks_the_sizes_that_only_seem_equal_in_a_branch_or_a_loop() {
+    const LONGEST: usize = 3_000_000;
+    let clipped = format!("%part = slice(%x, axes = [0], starts = [0], ends = [{LONGEST}])");
+    let operations = [
+        "cf.if(%c) { yield %part } { yield %x }",
+        "cf.while(%yes, %x) { |%v: f32[A]| yield %c, %part }",
+        "cf.while(%c, %part) { |%v: f32[A]| yield %c, %v }",
+    ];
+    for op in operations {
+        let text = format!("func f(%c: bool[], %x: f32[A]) {{ {clipped} %yes = not(%c) %y = {op} return %y }}");
+        for outcome in runs(&text, &[("c", scalar(false)), ("x", ones(&[5]))]) {
+            assert_eq!(outcome.unwrap().get("y").unwrap().to_f64(), [1.0; 5]);
+        }
+        for outcome in runs(&text, &[("c", scalar(false)), ("x", ones(&[LONGEST + 1]))]) {
+            assert_says(outcome, &["[3000000]", "[3000001]"]);
+        }
+    }
+}
+
+#[test]
 fn a_symbol_of_a_region_is_unknown_outside_it() {
     let text = "func f(%c: bool[], %x: f32[A], %y: f32[B]) {
       %early = iota(shape = [N], axis = 0, dtype = i64)
