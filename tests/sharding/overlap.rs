@@ -1,6 +1,7 @@
 //! Collectives that are under way while kernels run.
 
-use irc::{Arrays, Options, Pass, Tensor};
+use irc::{Arrays, Options, Pass, Program, Tensor};
+use irc_dialects::dist::staged::Staged;
 
 use crate::support::{assert_close, assert_right, inputs, irc_with, parse};
 
@@ -125,6 +126,38 @@ fn collectives_overlap_in_each_turn_of_a_loop() {
     let steps = outline(LOOP, &[]);
     assert!(steps.contains("CCkww"), "{steps}");
     assert_right(&parse(LOOP), &[]);
+}
+
+#[test]
+fn collectives_overlap_in_each_stage_of_a_pipeline() {
+    let layer = |at: usize| {
+        format!(
+            "%h{at} = matmul(%x{at}, %w{at}) : f32[4096, 256] on m
+             %running{at} = cumsum(%x{at}, axis = 1) : f32[4096, 256] on m
+             %both{at} = mul(%h{at}, %running{at})
+             %wide{at} = concat(%both{at}, %both{at}, %both{at}, %both{at}, axis = 1) : f32[4096, 1024] on m
+             %sums{at} = cumsum(%wide{at}, axis = 1) : f32[4096, 1024] on m
+             %x{} = slice(%sums{at}, axes = [1], starts = [0], ends = [1024], steps = [4]) : f32[4096, 256] on m\n",
+            at + 1
+        )
+    };
+    let program = parse(&format!(
+        "mesh m = [pp = 2, tp = 2]
+         func f(%x0: f32[4096, 256] on m, %w0: f32[256, 256@tp] on m, %w1: f32[256, 256@tp] on m) {{
+           pipeline(axis = pp, micro_batches = 2, schedule = \"gpipe\", batch = [%x0])
+           {}{} return %x2
+         }}",
+        layer(0),
+        layer(1)
+    ));
+    let fused = program.run_passes(&[Pass::Fusion], &Options::default()).unwrap().to_string();
+    let fused = irc_dialects::text::parse(&fused, "").unwrap();
+    // Each task is compiled on its own.
+    let staged = Staged::read(&fused).unwrap();
+    let outlines = (0..staged.tasks.len()).map(|task| outline(&staged.excerpt(task).function.to_string(), &[]));
+    assert_eq!(outlines.filter(|steps| steps.contains("Ckw")).count(), 2);
+    let run = |it: &Program| it.compile(&Options::default()).unwrap().run(&inputs(&program, &[])).unwrap();
+    assert_close(&run(&program), &run(&program.without_layouts()), "against one rank");
 }
 
 #[test]
