@@ -6,8 +6,8 @@ mod report;
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
-use irc_dialects::{ErrorKind, Result, ensure, error};
-use irc_formats::plan::{self, ShortPlan};
+use irc_dialects::{Result, ensure, error};
+use irc_formats::plan::ShortPlan;
 use irc_passes::Pass;
 use irc_passes::sharding::search::{Outcome, Ranking, Roles, Trial, search};
 
@@ -69,7 +69,9 @@ impl Program {
         all.truncate(1 + RUNNERS_UP);
         progress("writing the plan");
         let (plan, summary, outcome) = match pipelines.iter().find(|it| it.summary == all[0].0) {
-            Some(best) => (self.with_needed_sizes(&best.plan, options)?, best.summary.clone(), best.outcome.clone()),
+            Some(best) => {
+                (pipelines::with_needed_sizes(self, &best.plan, options)?, best.summary.clone(), best.outcome.clone())
+            }
             None => {
                 let plan = self.shortest_plan(&trials[0], options)?;
                 let summary = self.roles(&plan, &trials[0], options)?.summary(&trials[0].completed);
@@ -94,36 +96,6 @@ impl Program {
         passes.extend([Pass::Canonicalize, last]);
         passes.dedup();
         self.run_passes(&passes, options)
-    }
-
-    /// A pipeline's plan, which also assumes those of the given sizes without which the batch cannot be cut. A dim that
-    /// may be broadcast, for one, must be known not to be.
-    fn with_needed_sizes(&self, plan: &str, options: &Options) -> Result<String> {
-        let assuming = |sizes: &[&(String, usize)]| {
-            let fix = |program: Self, (symbol, size): &&(String, usize)| program.assume(&format!("{symbol} == {size}"));
-            Ok(plan::reassumed(plan, &self.function, &sizes.iter().try_fold(self.clone(), fix)?.function))
-        };
-        let serves = |sizes: &[&(String, usize)]| {
-            let partitioned =
-                assuming(sizes).and_then(|plan| self.with_plan(&plan)?.step_at_any_size(options, Pass::Partition));
-            match partitioned {
-                Err(error) if !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) => Err(error),
-                other => Ok(other.is_ok()),
-            }
-        };
-        let mut needed = Vec::from_iter(&options.sizes);
-        if needed.is_empty() || serves(&[])? {
-            return Ok(plan.into());
-        }
-        // The largest sizes are the first to be left open, since they are the likeliest to vary.
-        needed.sort_by_key(|(_, size)| size);
-        for position in (0..needed.len()).rev() {
-            let left_open = needed.remove(position);
-            if !serves(&needed)? {
-                needed.insert(position, left_open);
-            }
-        }
-        assuming(&needed)
     }
 
     /// The fewest pins from which completion finds as good a plan again.

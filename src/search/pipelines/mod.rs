@@ -4,16 +4,18 @@
 //! axis, and their pins serve all arrangements with that size.
 
 mod arrangement;
+mod sizes;
 
 use irc_dialects::internal::*;
 use irc_dialects::ir::{Function, Value};
-use irc_dialects::{ErrorKind, Result};
+use irc_dialects::{Error, ErrorKind, Result};
 use irc_formats::plan::{self, ShortPlan};
 use irc_passes::Pass;
 use irc_passes::sharding::search::{self, Outcome, Roles};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::arrangement::{Arrangement, Devices, Room, STAGES};
+pub use self::sizes::with_needed_sizes;
 use super::PlanText;
 use crate::program::context;
 use crate::{Options, Program};
@@ -109,6 +111,11 @@ fn batch_arguments<'a>(function: &'a Function, step: &Function) -> Vec<&'a str> 
     with_rows.into_iter().filter_map(|(name, rows)| (rows == batch).then_some(name)).collect()
 }
 
+/// Whether an error only says that a program does not suit a pipeline.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid)
+}
+
 impl Descent<'_> {
     fn run(&mut self, first: Arrangement, most: usize) -> Result<()> {
         self.try_out(first)?;
@@ -137,7 +144,7 @@ impl Descent<'_> {
         self.tried.push(arrangement);
         match self.candidate(arrangement) {
             Ok(candidate) => self.found.extend(candidate),
-            Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) => {}
+            Err(error) if is_refusal(&error) => {}
             Err(error) => return Err(error),
         }
         Ok(())
