@@ -1,5 +1,6 @@
 //! What a function assumes of its symbols, and what follows from that.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
@@ -154,17 +155,20 @@ impl Facts {
     }
 
     /// The constraints that share symbols with these, directly or through each other.
-    fn connected_to(&self, mut symbols: Vec<Name>) -> Vec<&Constraint> {
-        loop {
-            let touches = |fact: &&Constraint| fact.symbols().iter().any(|symbol| symbols.contains(symbol));
-            let connected: Vec<&Constraint> = self.constraints.iter().filter(touches).collect();
-            let reached: IndexSet<Name> =
-                symbols.iter().copied().chain(connected.iter().flat_map(|fact| fact.symbols())).collect();
-            if reached.len() == symbols.len() {
-                return connected;
-            }
-            symbols = reached.into_iter().collect();
+    fn connected_to(&self, mut pending: Vec<Name>) -> Vec<&Constraint> {
+        let mut by_symbol: FxHashMap<Name, Vec<usize>> = FxHashMap::default();
+        for (position, fact) in self.constraints.iter().enumerate() {
+            fact.symbols().into_iter().for_each(|symbol| by_symbol.entry(symbol).or_default().push(position));
         }
+        let mut connected = BTreeSet::new();
+        while let Some(symbol) = pending.pop() {
+            for position in by_symbol.remove(&symbol).unwrap_or_default() {
+                if connected.insert(position) {
+                    pending.extend(self.constraints[position].symbols());
+                }
+            }
+        }
+        connected.into_iter().map(|position| &self.constraints[position]).collect()
     }
 
     /// The constraints that mention any of the symbols.
@@ -214,8 +218,11 @@ impl Facts {
         if self.equal(a, b) {
             return true;
         }
-        let facts = self.connected_to(Constraint::equal(a, b).symbols());
-        !Trial::all(&self.replaced).any(|trial| trial.tells_apart(a, b) && facts.iter().all(|fact| trial.allows(fact)))
+        // Polynomials of symbols have just one form, and the facts may allow none of the sizes that would show them to differ.
+        let is_polynomial = (a - b).is_valid() && !(a - b).mentions(&mut |atom| !matches!(atom, Atom::Symbol(_)));
+        let facts = LazyCell::new(|| self.connected_to(Constraint::equal(a, b).symbols()));
+        let refutes = |trial: Trial<'_>| trial.tells_apart(a, b) && facts.iter().all(|fact| trial.allows(fact));
+        !is_polynomial && !self.differ(a, b) && !Trial::all(&self.replaced).any(refutes)
     }
 
     fn differ(&self, a: Dim, b: Dim) -> bool {

@@ -102,13 +102,15 @@ fn a_multiple_has_one_spelling() {
 
 #[test]
 fn dims_seem_equal_unless_sizes_that_the_facts_allow_tell_them_apart() {
-    let cases: [(&[&str], &str, &str, bool); 6] = [
+    let cases: [(&[&str], &str, &str, bool); 8] = [
         (&[], "(min(S - 2, 99) + 9) // 10", "(S - max(S - 101, 0) + 7) // 10", true),
         (&[], "min(S, 4096)", "S", false),
         (&[], "mod(S*S*S, 6)", "mod(S, 6)", true),
         (&[], "mod(S*S, 8)", "1", false),
         (&["mod(S, 2) == 1"], "mod(S*S, 8)", "1", true),
-        (&["P == 2*S", "P >= B"], "S", "B", false),
+        (&["P == 2*S", "P >= B"], "S // 2", "B // 2", false),
+        (&["mod(S, 128) == 0", "S <= 512"], "2*S", "S", false),
+        (&["S >= 9000000"], "S + S // 2 + 1", "S", false),
     ];
     for (given, a, b, verdict) in cases {
         let seem_equal = facts(given).unwrap().seem_equal(parse_dim(a).unwrap(), parse_dim(b).unwrap());
