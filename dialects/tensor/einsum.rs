@@ -121,7 +121,7 @@ fn evaluate(run: &mut Evaluation<'_>) -> Result<Vec<Tensor>> {
         array::strided(x, &shape_of(&wanted), 0, &steps)?.reshaped(&grouped)
     };
     let wide = if element.is_float() { ElementType::F64 } else { ElementType::I64 };
-    if equation.operands.iter().flatten().all(|label| equation.result.contains(label)) {
+    if !equation.sums() {
         // A sum starts from 0, and would lose the sign of a product that is -0.
         let spread = |(x, labels): (&Tensor, &Labels)| arranged(x, labels, &[&equation.result]);
         let factors = run.operands.iter().zip(&equation.operands).map(spread).collect::<Result<Vec<_>>>()?;

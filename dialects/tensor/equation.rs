@@ -19,6 +19,11 @@ pub(super) struct Equation {
 }
 
 impl Equation {
+    /// Whether some letter is summed over.
+    pub fn sums(&self) -> bool {
+        self.operands.iter().flatten().any(|label| !self.result.contains(label))
+    }
+
     pub(super) fn parse(text: &str, ranks: &[usize]) -> Result<Self> {
         let text: String = text.split_whitespace().collect();
         let (inputs, output) = text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));

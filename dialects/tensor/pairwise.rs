@@ -46,6 +46,7 @@ pub fn einsum_in_pairs(b: &mut Builder, operands: &[Value], attrs: Attrs) -> Res
     }
     let (element, ranks) = (b.element(operands[0]), operands.iter().map(|&x| b.rank(x)).collect::<Sizes>());
     let whole = equation_of(&attrs, &ranks)?;
+    let (is_float_sum, mut ends_in_a_sum) = (element.is_float() && whole.sums(), false);
     let wide: Vec<Value> = operands.iter().map(|&operand| b.widened(operand)).collect::<Result<_>>()?;
     let mut terms: Vec<Term> =
         wide.into_iter().zip(whole.operands).map(|(value, labels)| Term { value, labels }).collect();
@@ -57,10 +58,13 @@ pub fn einsum_in_pairs(b: &mut Builder, operands: &[Value], attrs: Attrs) -> Res
         let kept = distinct(left.labels.iter().chain(&right.labels).filter(is_needed));
         let result = if terms.is_empty() { whole.result.clone() } else { kept };
         let pair = Equation { operands: vec![left.labels, right.labels], result, broadcast: Labels::new() };
+        ends_in_a_sum = pair.sums();
         let attrs = attrs![equation = &*pair.to_string()];
         let attrs = if whole.broadcast.is_empty() { attrs } else { attrs.with("stretch", true) };
         let value = b.emit_one(&EINSUM, &[left.value, right.value], attrs)?;
         terms.insert(first, Term { value, labels: pair.result });
     }
-    b.cast(terms[0].value, element)
+    // A sum starts from 0 and is never -0, but a bare product can be.
+    let product = if is_float_sum && !ends_in_a_sum { b.add(terms[0].value, 0.0)? } else { terms[0].value };
+    b.cast(product, element)
 }

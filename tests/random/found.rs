@@ -1,8 +1,8 @@
 //! The small programs to which faults shrank. The first line of each gives its sizes, and what is differentiated.
 
-use irc::{Arrays, ElementType, Options, Pass, Tensor};
+use irc::{Arrays, ElementType, Format, Options, Pass, Program, Tensor};
 
-use crate::support::{assert_right, differentiated, inputs, parse};
+use crate::support::{assert_right, differentiated, floats, inputs, parse};
 
 #[test]
 fn each_reads_back_and_is_right_after_every_pass() {
@@ -83,17 +83,30 @@ fn a_running_sum_of_negative_zeros_is_positive() {
 #[test]
 fn an_einsum_that_sums_nothing_keeps_the_sign_of_a_zero() {
     let program = parse(
-        "func f(%a: f64[2], %b: f64[1]) {
+        "func f(%a: f32[2], %b: f32[1]) {
            %outer = einsum(%a, %b, equation = \"i,j->ji\")
            %turned = einsum(%outer, equation = \"ji->ij\")
            %y = div(1, %turned)
            return %y
          }",
     );
-    let floats = |values: &[f64]| Tensor::new(&[values.len()], values.to_vec()).unwrap();
-    let inputs = Arrays::from_iter([("a", floats(&[-3.0, 3.0])), ("b", floats(&[0.0]))]);
+    let inputs = Arrays::from_iter([("a", floats(&[2], &[-3.0, 3.0])), ("b", floats(&[1], &[0.0]))]);
     for outputs in [program.interpret(&inputs), program.compile(&Options::default()).unwrap().run(&inputs)] {
         assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::NEG_INFINITY, f64::INFINITY]);
+    }
+}
+
+#[test]
+fn an_einsum_that_sums_has_no_negative_zero_in_whatever_steps_it_is_taken() {
+    for call in [r#"%a, %b, equation = "i,j->i""#, r#"%b, %b, %a, equation = "j,j,i->i""#] {
+        let text = format!("func f(%a: f32[2], %b: f32[2]) {{ %sums = einsum({call}) %y = div(1, %sums) return %y }}");
+        let (program, options) = (parse(&text), Options::default());
+        let inputs = Arrays::from_iter([("a", floats(&[2], &[-3.0, 3.0])), ("b", floats(&[2], &[0.0, 0.0]))]);
+        let exported = Program::parse_stablehlo(&program.emit(Format::StableHlo, &options).unwrap()).unwrap();
+        let compiled = program.compile(&options).unwrap();
+        for outputs in [program.interpret(&inputs), compiled.run(&inputs), exported.interpret(&inputs)] {
+            assert_eq!(outputs.unwrap().get("y").unwrap().to_f64(), [f64::INFINITY; 2], "{call}");
+        }
     }
 }
 

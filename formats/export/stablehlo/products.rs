@@ -47,10 +47,17 @@ impl Writer<'_> {
         let first = factors.remove(0);
         let loops = [&first.loops[..], &unread].concat();
         let mut product = Looped { tensor: self.spread(nest, first, &loops), loops };
+        let mut ends_in_a_sum = false;
         while !factors.is_empty() {
             let factor = factors.remove(0);
+            ends_in_a_sum = summed.iter().any(|id| product.loops.contains(id) && factor.loops.contains(id));
             let finished = those(&summed, |id| factors.iter().all(|later| !later.loops.contains(id)));
             product = self.dot(product, factor, &finished, operands.len() > 2)?;
+        }
+        if !ends_in_a_sum && product.tensor.element.is_float() {
+            // A sum starts from 0 and is never -0, but a bare product can be.
+            let zero = self.full_like(&product.tensor, 0)?;
+            product.tensor = self.binary(BinaryOp::Add, &product.tensor, &zero)?;
         }
         Ok(Some(product))
     }
